@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(heddle VERSION 0.1.0 DESCRIPTION "A CUDA device on the CPU that finds races and hangs" LANGUAGES C CXX)
+
+include(cmake/Conventions.cmake)
+include(CTest)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+
+# Every folder under src/ is one stage of the pipeline in docs/architecture.md.
+file(GLOB stages CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+foreach(stage IN LISTS stages)
+  cmake_path(GET stage PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

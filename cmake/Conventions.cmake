@@ -1,0 +1,38 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/heddle)
+
+# PTX says which operations are fused and which signal nothing, so the compiler may not decide.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing)
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-psabi)
+add_link_options(-fuse-ld=lld)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  add_compile_options(-march=x86-64-v3)
+endif()
+
+# heddle_stage(NAME DEPENDENCY...): the sources of this folder as the static library heddle_NAME.
+function(heddle_stage name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(heddle_${name} STATIC ${sources})
+  target_include_directories(heddle_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(heddle_${name} PUBLIC ${ARGN})
+endfunction()
+
+# heddle_unit_tests(NAME DEPENDENCY...): the sources of this folder as the GoogleTest program NAME_tests.
+function(heddle_unit_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_tests ${sources})
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+  target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  # Optimising test bodies costs more time than it saves.
+  target_compile_options(${name}_tests PRIVATE -O0)
+  set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME unit.${name} COMMAND ${name}_tests)
+endfunction()

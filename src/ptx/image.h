@@ -1,0 +1,17 @@
+// Getting PTX out of what programs hand to CUDA: fat binaries, cubins with line info, or PTX itself.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace heddle::ptx {
+
+/// The bytes of the image that starts at `start`. CUDA's entry points pass no length, so the image's own is trusted.
+std::span<const std::byte> image_at(const void* start);
+
+/// The PTX that suits heddle's device best; nothing if the image has only machine code. Throws Error if it is corrupt.
+std::optional<std::string> extract_ptx(std::span<const std::byte> image);
+
+}  // namespace heddle::ptx

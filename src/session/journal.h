@@ -1,0 +1,33 @@
+// The device's line to the command line. Entries are written at once, so a crash loses none.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "session/finding.h"
+#include "session/settings.h"
+
+namespace heddle {
+
+struct Tally {
+  uint64_t launches_checked = 0, launches_skipped = 0, launches_run = 0;
+  uint64_t schedules = 0;  // summed over the checked launches
+};
+
+/// Safe to call from any thread.
+class Journal {
+ public:
+  virtual ~Journal() = default;
+  /// Findings with one cause and the same source lines are merged, and their counts added.
+  virtual void record(Finding finding) = 0;
+  /// Something went unchecked, so the verdict cannot be "clean". The program may go on.
+  virtual void incomplete(const std::string& reason) = 0;
+  /// Cheap enough for every launch.
+  virtual void count(const Tally& tally) = 0;
+};
+
+/// What `heddle` passed to this process. Both throw Error if it was not started by `heddle`.
+const Settings& process_settings();
+Journal& process_journal();
+
+}  // namespace heddle

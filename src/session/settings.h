@@ -1,0 +1,45 @@
+// What the command line asks of the device inside the program's process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace heddle {
+
+enum class Mode : uint8_t { run, check, explore };
+enum class BranchOrder : uint8_t { then_first, else_first };
+enum class BlockOrder : uint8_t { ascending, descending, random };
+enum class JitUse : uint8_t { hot, always, never };
+
+/// Picks out one execution. Everything else about it follows from the settings.
+struct Execution {
+  uint64_t launch = 0;            // counts the process's launches from 0
+  uint32_t schedule = 0;          // 0 is the friendly schedule; the hostile ones follow
+  std::vector<uint32_t> choices;  // explore's decisions, from the start of the program
+};
+
+struct Settings {
+  Mode mode = Mode::run;
+  unsigned jobs = 1;
+  uint64_t seed = 0;
+  uint32_t schedules = 4;
+  uint32_t shard = 0, shards = 1;  // `shard` counts from 0
+  std::optional<std::string> kernel;
+  std::optional<uint64_t> max_launches;
+  JitUse jit = JitUse::hot;
+  bool advise = false;
+  bool timeline = false;  // record what each block and warp does, for the HTML page
+
+  // The what-if device.
+  uint32_t lockstep_width = 0;  // 0: lanes are scheduled independently
+  std::optional<BranchOrder> branch_order;
+  std::optional<BlockOrder> block_order;
+  std::optional<uint32_t> resident_blocks, resident_warps;
+
+  std::optional<Execution> replay;
+  std::string cache_folder;
+};
+
+}  // namespace heddle

@@ -1,0 +1,1 @@
+heddle_stage(support fmt::fmt)
