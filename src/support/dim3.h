@@ -13,7 +13,8 @@ struct Dim3 {
     return position.x + (uint64_t{x} * (position.y + (uint64_t{y} * position.z)));
   }
   constexpr Dim3 position_of(uint64_t index) const {
-    return {static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y), static_cast<uint32_t>(index / x / y)};
+    return {static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y),
+            static_cast<uint32_t>(index / x / y)};
   }
   constexpr uint32_t operator[](unsigned axis) const { return axis == 0 ? x : axis == 1 ? y : z; }
   bool operator==(const Dim3&) const = default;

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "engine/launch.h"
+#include "engine/warp.h"
+
+namespace heddle {
+
+struct Cluster;
+struct Worker;
+
+constexpr unsigned kNamedBarriers = 16;
+
+/// One phase of a named barrier.
+struct Barrier {
+  uint32_t arrived = 0;   // warps, as bits
+  uint32_t waiting = 0;   // those of them that wait
+  uint32_t expected = 0;  // threads; 0 for the whole block
+  uint32_t first_pc = 0, first_warp = 0;
+  uint32_t votes = 0, voters = 0;  // for reductions
+};
+
+struct Block {
+  const Launch* launch = nullptr;
+  Worker* worker = nullptr;
+  Cluster* cluster = nullptr;
+  Dim3 position;
+  uint64_t index = 0;  // linear, in the grid
+  uint32_t rank = 0;   // in the cluster
+  uint32_t serial =
+      0;  // numbers the Block objects of one launch densely; they are reused, so observers index state by it
+
+  std::vector<Warp> warps;
+  uint32_t live_warps = 0;  // as bits
+  bool exits_since_barrier = false;
+  std::array<Barrier, kNamedBarriers> barriers;
+  Region shared;
+
+  std::vector<Slot> storage;  // registers, shared and local memory
+};
+
+/// The unit that starts, and then keeps running, as a whole. Without clusters it is one block.
+struct Cluster {
+  uint64_t index = 0;
+  std::vector<Block> blocks;  // by rank
+  uint32_t live_blocks = 0;
+};
+
+}  // namespace heddle

@@ -1,0 +1,75 @@
+// Which bytes of a piece of memory hold no defined value, and where such values came from.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "session/finding.h"
+
+namespace heddle {
+
+/// Where an undefined value was first read or made.
+struct UndefinedOrigin {
+  std::string cause;  // "unwritten-memory", "absent-lane", ...
+  Site site;
+  std::string variable;
+  std::string kernel;
+};
+
+/// Refers to an UndefinedOrigin, or to a race that counts only if the loaded value is used.
+struct OriginId {
+  uint32_t index : 30 = 0;    // 0: unwritten memory that nothing has read yet
+  bool computed : 1 = false;  // rather than only copied
+  bool raced : 1 = false;     // `index` then belongs to the observer that set it
+};
+
+/// Origins last as long as the process, since the values do. `key` identifies the instruction and the memory.
+std::optional<OriginId> find_origin(uint64_t key);
+OriginId add_origin(uint64_t key, UndefinedOrigin origin);
+const UndefinedOrigin& origin_of(OriginId id);
+
+/// Threads may change different bytes at once.
+class Definedness {
+ public:
+  Definedness();
+  ~Definedness();
+  Definedness(const Definedness&) = delete;
+  Definedness& operator=(const Definedness&) = delete;
+
+  /// Starts tracking; until then everything counts as defined.
+  void reset(uint64_t size, bool defined);
+  /// True only if no byte is undefined. It may lag behind until `settle` is called.
+  bool all_defined() const { return all_defined_; }
+  /// Looks for undefined bytes anew. Not to be called while a launch uses the memory.
+  void settle();
+  /// One bit for each byte, set if it is undefined; 8 bytes may be read from any position. Null if not tracking.
+  uint8_t* bitmap() const { return bitmap_; }
+
+  /// The undefined ones among up to 32 bytes, as bits.
+  uint32_t undefined(uint64_t offset, unsigned size) const;
+  std::optional<uint64_t> first_undefined(uint64_t offset, uint64_t size) const;
+  /// The first byte that holds something computed from an undefined value.
+  std::optional<uint64_t> first_computed(uint64_t offset, uint64_t size) const;
+  OriginId origin(uint64_t offset) const;
+
+  void define(uint64_t offset, uint64_t size);
+  /// Marks some of up to 32 bytes as undefined.
+  void spoil(uint64_t offset, uint32_t bytes, OriginId origin);
+  void copy(uint64_t offset, const Definedness& from, uint64_t from_offset, uint64_t size);
+
+  /// For an undo log, which saves the bitmap itself: the origins as they were before the launch.
+  void begin_attempt();
+  void roll_back_origins();
+
+ private:
+  struct Origins;
+  uint8_t* bitmap_ = nullptr;
+  uint64_t size_ = 0;
+  uint64_t defined_up_to_ = 0;  // where `settle` goes on from
+  bool all_defined_ = true;
+  std::unique_ptr<Origins> origins_;
+};
+
+}  // namespace heddle

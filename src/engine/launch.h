@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/kernel.h"
+#include "engine/memory.h"
+#include "support/dim3.h"
+
+namespace heddle {
+
+constexpr uint32_t kMaxWarpsPerBlock = 32;
+
+/// All that a launch starts from. The device has already checked it against its limits.
+struct Launch {
+  std::shared_ptr<const Kernel> kernel;
+  Dim3 grid, block, cluster;  // `grid` and `cluster` count blocks
+  uint32_t dynamic_shared_bytes = 0;
+  uint32_t stack_bytes = 8192;
+  std::vector<std::byte> parameters;  // laid out as Kernel::parameters says
+  bool cooperative = false;
+  uint64_t grid_workspace = 0;  // cooperative launches: device memory holding {u32 size, u32 barrier = 0}
+  uint32_t device = 0;
+  uint32_t multiprocessors = 1;
+  uint32_t resident_blocks = 1;  // how many the device holds at once
+  uint64_t ordinal = 0;          // counts the process's launches from 0
+  AddressSpace* memory = nullptr;
+  HostStack launched_from;
+
+  uint32_t warps_per_block() const { return (block.count() + kWarpSize - 1) / kWarpSize; }
+  uint32_t shared_bytes() const { return kernel->dynamic_shared_offset + dynamic_shared_bytes; }
+  uint64_t clusters() const { return grid.count() / cluster.count(); }
+};
+
+}  // namespace heddle

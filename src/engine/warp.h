@@ -1,0 +1,92 @@
+// A warp is a small resumable record, which the interpreter and compiled code share.
+#pragma once
+
+#include <boost/container/static_vector.hpp>
+#include <memory>
+#include <vector>
+
+#include "engine/instruction.h"
+#include "engine/memory.h"
+
+namespace heddle {
+
+struct Block;
+class Taint;
+
+enum class Wait : uint8_t {
+  none,
+  collective,  // for the other lanes of the instruction at its pc
+  gathering,   // at a block barrier, for the rest of its warp
+  barrier,     // for the other warps
+  external,    // until something calls Warp::release
+};
+
+/// Lanes that are at one instruction.
+struct Group {
+  uint32_t pc = 0;
+  LaneMask lanes = 0;
+  Wait wait = Wait::none;
+};
+
+/// Why a warp's turn ended.
+enum class Stop : uint8_t {
+  exited,
+  blocked,    // every lane is parked
+  spinning,   // every lane that could run went round a waiting loop to no effect
+  preempted,  // its slice ran out, or it reached a point where the scheduler asked to choose
+};
+
+struct Warp {
+  std::byte* registers = nullptr;
+  const std::byte* constants = nullptr;
+  Block* block = nullptr;
+  uint32_t index = 0;  // in the block
+  LaneMask live = 0;
+
+  /// The running group, which is not in `groups`. Between turns `active` is empty.
+  uint32_t pc = 0;
+  LaneMask active = 0;
+  boost::container::static_vector<Group, kWarpSize> groups;  // by ascending pc
+  LaneMask yielded = 0;  // spinning lanes, passed over until the others have had their go
+  Group last_spin;       // the group that last took a waiting loop's back edge
+  int32_t slice = 0;     // back edges left in this turn
+  uint64_t clock = 0;    // virtual time
+
+  bool tainted = false;  // some register holds an undefined or raced value; only the interpreter runs such a warp
+  std::shared_ptr<Taint> taint;
+  Region local;  // each lane's bytes lie together
+  uint32_t local_stride = 0;
+  std::vector<std::vector<uint64_t>> call_stacks;  // by lane
+
+  /// `T` is uint32_t or uint64_t, as the operand's width says. A predicate is one LaneMask.
+  template <class T>
+  const T* read(const Operand& operand) const {
+    return reinterpret_cast<const T*>((operand.is_register() ? registers : constants) + operand.offset);
+  }
+  template <class T>
+  T* reg(const Operand& operand) const {
+    return reinterpret_cast<T*>(registers + operand.offset);
+  }
+  LaneMask predicate(const Operand& operand) const { return *read<LaneMask>(operand); }
+  template <class T>
+  void write(const Operand& operand, const PerLane<T>& values, LaneMask lanes) const {
+    assign_lanes(reg<T>(operand), values.data(), lanes);
+  }
+  void write_predicate(const Operand& operand, LaneMask values, LaneMask lanes) const {
+    LaneMask& bits = *reg<LaneMask>(operand);
+    bits = (bits & ~lanes) | (values & lanes);
+  }
+  /// One lane of an operand of any width.
+  uint64_t value(const Operand& operand, unsigned lane) const;
+  void set_value(const Operand& operand, unsigned lane, uint64_t value) const;
+
+  /// Files lanes under a pc, joining any group that is there in the same state.
+  void add_group(Group group);
+  /// Takes lanes out of the running group; the handler returns Flow::regroup.
+  void send(LaneMask lanes, uint32_t target, Wait wait = Wait::none);
+  /// Lets parked lanes go on after the instruction that they wait at.
+  void release(LaneMask lanes);
+  LaneMask lanes_in(Wait wait) const;
+};
+
+}  // namespace heddle

@@ -1,0 +1,68 @@
+// What one CPU thread needs to run blocks of one launch, and what running them produced.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/observer.h"
+#include "session/finding.h"
+
+namespace heddle {
+
+/// The allocation or shared variable that an instruction touched last. Most accesses need no other lookup.
+struct SiteCache {
+  uint64_t first = 0, size = 0;  // generic addresses
+  Allocation* allocation = nullptr;
+};
+
+/// An instruction that touched an allocation.
+struct Touch {
+  uint32_t pc = 0;
+  Allocation* allocation = nullptr;
+  auto operator<=>(const Touch&) const = default;
+};
+
+struct Printed {
+  uint64_t block = 0;
+  std::string text;
+};
+
+/// How warps behave on this device, under this schedule.
+struct WarpRules {
+  bool tracks_definedness = false;
+  uint32_t lockstep_width = 0;
+  bool interleaves = false;       // a turn ends before each strong access, so that the scheduler can choose
+  bool lanes_descending = false;  // in which order the lanes of one access take effect
+};
+
+struct Worker {
+  const Launch& launch;
+  WarpRules rules;
+  std::vector<Observer*> observers;
+  std::vector<SiteCache> sites;
+  uint64_t back_edges = 0;      // a measure of the work done
+  uint64_t strong_changes = 0;  // counts strong writes that changed memory
+
+  std::vector<Touch> touches;  // noted when a SiteCache is filled; may repeat
+  std::vector<Finding> findings;
+  std::vector<uint64_t> finding_keys;  // by finding
+  std::vector<Printed> printed;
+
+  Worker(const Launch& launch, WarpRules rules) : launch(launch), rules(rules), sites(launch.kernel->sites) {}
+
+  /// Only the first finding with a key is built; the others are counted.
+  template <class Build>
+  void report(uint64_t key, uint64_t count, Build build) {
+    for (size_t i = 0; i < finding_keys.size(); ++i) {
+      if (finding_keys[i] == key) {
+        findings[i].count += count;
+        return;
+      }
+    }
+    findings.push_back(build());
+    findings.back().count = count;
+    finding_keys.push_back(key);
+  }
+};
+
+}  // namespace heddle

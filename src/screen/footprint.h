@@ -1,0 +1,25 @@
+// What a launch did to global memory, to the byte. The device compares it with other streams' work and the host's.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/memory.h"
+
+namespace heddle {
+
+struct ByteRange {
+  uint64_t first = 0, end = 0;  // offsets into an allocation
+};
+
+/// Each list is ascending and its ranges do not touch. A byte that is written need not also be listed as read.
+struct AllocationUse {
+  Allocation* allocation = nullptr;
+  std::vector<ByteRange> reads, writes;                // weak, or strong with a scope narrower than the device
+  std::vector<ByteRange> strong_reads, strong_writes;  // these do not race with one another
+  std::vector<uint32_t> pcs;                           // the instructions that touched the allocation
+};
+
+using Footprint = std::vector<AllocationUse>;  // by ascending Allocation::id
+
+}  // namespace heddle
