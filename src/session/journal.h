@@ -24,9 +24,12 @@ class Journal {
   virtual void incomplete(const std::string& reason) = 0;
   /// Cheap enough for every launch.
   virtual void count(const Tally& tally) = 0;
+  /// Bytes for whichever part of the command line knows the topic, such as "timeline". Others may ignore them.
+  virtual void attach(const std::string& /*topic*/, const std::string& /*bytes*/) {}
 };
 
 /// What `heddle` passed to this process. Both throw Error if it was not started by `heddle`.
+/// Asking for the journal is what marks a process as one that uses CUDA.
 const Settings& process_settings();
 Journal& process_journal();
 

@@ -20,6 +20,7 @@ struct Execution {
   std::vector<uint32_t> choices;  // explore's decisions, from the start of the program
 };
 
+/// A new field also goes into the list in session/json.cpp.
 struct Settings {
   Mode mode = Mode::run;
   unsigned jobs = 1;

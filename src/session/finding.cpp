@@ -1,0 +1,59 @@
+#include "session/finding.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <string_view>
+#include <unordered_map>
+
+namespace heddle {
+namespace {
+
+constexpr auto kLibraryNamespaces = std::to_array<std::string_view>(
+    {"cub::", "thrust::", "cooperative_groups::", "nvcuda::", "cuda::__", "cuda::std::", "cuda::ptx::",
+     "cuda::device::", "std::", "__gnu_cxx::", "heddle::", "__device_stub_", "__wrapper__device_stub_"});
+constexpr auto kLibraryRoots = std::to_array<std::string_view>({"/usr/include/", "/usr/local/cuda", "/opt/cuda/"});
+constexpr auto kLibraryFolders =
+    std::to_array<std::string_view>({"-linux/include/", "/include/cccl/", "/include/c++/", "/include/heddle/",
+                                     "/lib/clang/", "/site-packages/nvidia/", "/triton/language/", ".cudafe1.stub.c"});
+
+/// Skips the return type that a demangled template starts with.
+std::string_view qualified_name(std::string_view function) {
+  size_t start = 0;
+  int depth = 0;
+  for (size_t i = 0; i < function.size(); ++i) {
+    const char c = function[i];
+    if (depth == 0 && function.substr(i).starts_with("::operator")) break;
+    if (depth == 0 && c == '(' && i != start && !function.substr(start).starts_with("decltype")) break;
+    depth += static_cast<int>(c == '<' || c == '(') - static_cast<int>(c == '>' || c == ')');
+    if (depth == 0 && c == ' ') start = i + 1;
+  }
+  return function.substr(start);
+}
+
+/// A toolkit may be installed anywhere, and a folder called cuda/include may be the user's own.
+bool is_toolkit_header(const std::string& file) {
+  const size_t include = file.rfind("/include/");
+  if (include == std::string::npos) return false;
+  static auto& known = *new std::unordered_map<std::string, bool>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const auto [entry, is_new] = known.try_emplace(file.substr(0, include) + "/include/cuda_runtime_api.h");
+  if (is_new) entry->second = access(entry->first.c_str(), F_OK) == 0;
+  return entry->second;
+}
+
+}  // namespace
+
+bool is_library(const Frame& frame) {
+  const std::string_view name = qualified_name(frame.function);
+  const std::string& file = frame.file;
+  return std::ranges::any_of(kLibraryNamespaces, [&](auto prefix) { return name.starts_with(prefix); }) ||
+         std::ranges::any_of(kLibraryRoots, [&](auto root) { return file.starts_with(root); }) ||
+         std::ranges::any_of(kLibraryFolders, [&](auto part) { return file.find(part) != std::string::npos; }) ||
+         is_toolkit_header(file);
+}
+
+}  // namespace heddle

@@ -1,0 +1,118 @@
+#include "session/journal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <boost/algorithm/string/split.hpp>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "session/wire.h"
+#include "support/files.h"
+
+namespace heddle {
+namespace {
+
+const std::string& session_folder() {
+  static const auto& folder = *new std::string([] {
+    const char* value = std::getenv(kSessionVariable);
+    if (value == nullptr) throw Error("heddle's CUDA library works only under heddle; use `heddle run PROGRAM`");
+    return value;
+  }());
+  return folder;
+}
+
+Process this_process() {
+  std::error_code ignored;
+  Process process{.binary = std::filesystem::read_symlink("/proc/self/exe", ignored),
+                  .folder = std::filesystem::current_path(ignored)};
+  boost::split(process.arguments, read_file("/proc/self/cmdline"), [](char c) { return c == '\0'; });
+  process.arguments.pop_back();
+  return process;
+}
+
+class FileJournal final : public Journal {
+ public:
+  FileJournal() { append(Entry::Type::start, pid_, encode(this_process())); }
+
+  void record(Finding finding) override {
+    const std::scoped_lock lock(mutex_);
+    const auto [known, is_new] = numbers_.try_emplace(merge_key(finding));
+    if (is_new) known->second = counters_.findings++;
+    const uint32_t number = known->second;
+    if (number >= kMaxFindings) {
+      numbers_.erase(known);
+    } else if (is_new) {
+      append(Entry::Type::finding, number, encode(finding));
+    } else {
+      counters_.repeats[number] += finding.count;
+    }
+  }
+
+  void incomplete(const std::string& reason) override {
+    const std::scoped_lock lock(mutex_);
+    if (reasons_.insert(reason).second) append(Entry::Type::incomplete, 0, reason);
+  }
+
+  void count(const Tally& tally) override {
+    counters_.launches_checked += tally.launches_checked;
+    counters_.launches_skipped += tally.launches_skipped;
+    counters_.launches_run += tally.launches_run;
+    counters_.schedules += tally.schedules;
+  }
+
+  void attach(const std::string& topic, const std::string& bytes) override {
+    append(Entry::Type::attachment, topic.size(), topic + bytes);
+  }
+
+  void end() {
+    // A forked child shares this object, and cannot speak for its parent.
+    if (getpid() == pid_) append(Entry::Type::end, 0, "");
+  }
+
+ private:
+  void append(Entry::Type type, uint32_t number, const std::string& body) {
+    const Entry entry{type, process_, number, static_cast<uint32_t>(body.size())};
+    const std::string bytes = std::string(reinterpret_cast<const char*>(&entry), sizeof entry) + body;
+    // What followed a torn entry could not be read.
+    if (counters_.write_error != 0) return;
+    // Opened each time, because the program may close descriptors that it does not know.
+    const int file = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    const ssize_t written = file < 0 ? -1 : write(file, bytes.data(), bytes.size());
+    if (written != std::ssize(bytes)) counters_.write_error = written < 0 ? errno : ENOSPC;
+    if (file >= 0) close(file);
+  }
+
+  std::string path_ = session_folder() + kJournalFile;
+  Counters& counters_ = map_counters(session_folder());
+  uint32_t process_ = counters_.processes++;
+  pid_t pid_ = getpid();
+  std::mutex mutex_;
+  std::unordered_map<std::string, uint32_t> numbers_;
+  std::unordered_set<std::string> reasons_;
+};
+
+FileJournal* opened = nullptr;
+
+[[gnu::destructor]] void end_journal() {
+  if (opened != nullptr) opened->end();
+}
+
+}  // namespace
+
+// Neither is ever destroyed: the program's own destructors may still call CUDA.
+const Settings& process_settings() {
+  static const auto& settings = *new Settings(decode<Settings>(read_file(session_folder() + kSettingsFile)));
+  return settings;
+}
+
+Journal& process_journal() {
+  static FileJournal& journal = *(opened = new FileJournal);
+  return journal;
+}
+
+}  // namespace heddle

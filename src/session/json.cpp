@@ -1,0 +1,74 @@
+#include "session/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "session/names.h"
+#include "session/wire.h"
+#include "support/error.h"
+
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) { out = value ? json(*value) : json(); }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
+  }
+};
+
+template <heddle::Named Enum>
+struct nlohmann::adl_serializer<Enum> {
+  static void to_json(json& out, Enum value) { out = heddle::spelling(value); }
+  static void from_json(const json& in, Enum& value) {
+    const auto found = heddle::spelled<Enum>(in.get<std::string>());
+    if (!found) throw heddle::Error("unknown name `" + in.get<std::string>() + "`");
+    value = *found;
+  }
+};
+
+namespace heddle {
+
+using nlohmann::json;
+
+#define HEDDLE_PUT(field) json[#field] = value.field;
+#define HEDDLE_GET(field) \
+  if (json.contains(#field)) json.at(#field).get_to(value.field);
+#define HEDDLE_JSON(Type, ...)                                                                 \
+  void to_json(json& json, const Type& value) { NLOHMANN_JSON_PASTE(HEDDLE_PUT, __VA_ARGS__) } \
+  void from_json(const json& json, Type& value) { NLOHMANN_JSON_PASTE(HEDDLE_GET, __VA_ARGS__) }
+
+// clang-format off
+HEDDLE_JSON(Dim3, x, y, z)
+HEDDLE_JSON(Execution, launch, schedule, choices)
+HEDDLE_JSON(Settings, mode, jobs, seed, schedules, shard, shards, kernel, max_launches, jit, advise, timeline,
+            lockstep_width, branch_order, block_order, resident_blocks, resident_warps, replay, cache_folder)
+HEDDLE_JSON(Frame, file, line, column, function, binary, address)
+HEDDLE_JSON(Threads, block, warp, lanes)
+HEDDLE_JSON(Site, role, frames, threads, ptx_line, ptx_text)
+HEDDLE_JSON(Finding, kind, cause, severity, in_library, kernel, grid, block, sites, launched_from, facts, count,
+            execution)
+HEDDLE_JSON(Process, binary, arguments, folder)
+// clang-format on
+
+namespace {
+
+// CBOR carries any bytes in a string, and a path need not be UTF-8.
+std::string pack(const json& value) {
+  std::string bytes;
+  json::to_cbor(value, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+std::string encode(const Settings& settings) { return pack(settings); }
+std::string encode(const Finding& finding) { return pack(finding); }
+std::string encode(const Process& process) { return pack(process); }
+
+template <class T>
+T decode(std::string_view bytes) {
+  return json::from_cbor(bytes).get<T>();
+}
+template Settings decode(std::string_view);
+template Finding decode(std::string_view);
+template Process decode(std::string_view);
+
+}  // namespace heddle

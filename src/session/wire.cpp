@@ -1,0 +1,59 @@
+#include "session/wire.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+
+namespace heddle {
+namespace {
+
+/// The innermost frame of the user's code, or else the whole stack.
+std::string place_of(const std::vector<Frame>& frames) {
+  std::string place;
+  for (const Frame& frame : frames) {
+    const std::string here = frame.file.empty() ? fmt::format("{}+{};", frame.binary, frame.address)
+                                                : fmt::format("{}:{};", frame.file, frame.line);
+    if (!frame.file.empty() && !is_library(frame)) return here;
+    place += here;
+  }
+  return place;
+}
+
+bool has_users_line(const Site& site) {
+  return std::ranges::any_of(site.frames, [](const Frame& frame) { return frame.line != 0 && !is_library(frame); });
+}
+
+}  // namespace
+
+Counters& map_counters(const std::string& folder) {
+  const std::string path = folder + kCountersFile;
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) throw file_error("open", path);
+  void* bytes = mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  if (bytes == MAP_FAILED) throw file_error("map", path);
+  return *static_cast<Counters*>(bytes);
+}
+
+std::string merge_key(const Finding& finding) {
+  std::vector<std::string> places;
+  bool located = false;
+  for (const Site& site : finding.sites) {
+    // One faulty line is one finding, whichever allocations it touches.
+    if (site.role == Role::allocation && finding.sites.size() > 1) continue;
+    const bool has_lines = !site.frames.empty() && site.frames.front().line != 0;
+    places.push_back(place_of(site.frames) + (has_lines ? "" : std::to_string(site.ptx_line)));
+    located |= has_users_line(site);
+  }
+  // Which of two racing lines came first is an accident of the schedule.
+  std::ranges::sort(places);
+  return fmt::format("{} {} {} {}", finding.cause, static_cast<int>(finding.severity), fmt::join(places, " "),
+                     located ? "" : finding.kernel + place_of(finding.launched_from));
+}
+
+}  // namespace heddle

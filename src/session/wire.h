@@ -1,0 +1,66 @@
+// What passes between the command line and the processes that it starts: a private folder with three files.
+//
+// The settings are written once. The journal is only appended to, one whole entry with each write. Counters are a
+// mapped file, so counting costs no system call, survives a crash, and works when the disk is full.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "session/finding.h"
+
+namespace heddle {
+
+/// Names the folder. Child processes inherit it.
+constexpr const char* kSessionVariable = "HEDDLE_SESSION";
+constexpr const char* kSettingsFile = "/settings";
+constexpr const char* kJournalFile = "/journal";
+constexpr const char* kCountersFile = "/counters";
+
+constexpr uint32_t kMaxFindings = 50'000;
+
+struct Counters {
+  std::atomic<uint64_t> launches_checked, launches_skipped, launches_run, schedules;
+  std::atomic<uint32_t> processes, findings;
+  std::atomic<int32_t> write_error;                         // the errno that lost an entry
+  std::array<std::atomic<uint64_t>, kMaxFindings> repeats;  // by Entry::number
+};
+
+/// A process that uses CUDA, and how to start it again.
+struct Process {
+  std::string binary;
+  std::vector<std::string> arguments;  // from the 0th
+  std::string folder;
+};
+
+/// Followed by `size` bytes.
+struct Entry {
+  enum class Type : uint32_t {
+    start,       // a Process; `number` is its process id
+    finding,     // a Finding; `number` indexes Counters::repeats
+    incomplete,  // the reason
+    attachment,  // the topic, of `number` bytes, and then the rest
+    end,         // the process has run its exit handlers
+  };
+  Type type;
+  uint32_t process;  // counts them from 0
+  uint32_t number;
+  uint32_t size;
+};
+
+/// Stays mapped for as long as the process lasts.
+Counters& map_counters(const std::string& folder);
+
+std::string encode(const Settings& settings);
+std::string encode(const Finding& finding);
+std::string encode(const Process& process);
+template <class T>
+T decode(std::string_view bytes);
+
+/// Equal for findings with one cause, one severity and the same source lines.
+std::string merge_key(const Finding& finding);
+
+}  // namespace heddle
