@@ -1,0 +1,307 @@
+// Single and double precision.
+//
+// Additions, multiplications and fused multiply-adds that round to nearest are the host's own, because testing each
+// result for NaN would triple their cost: they give a NaN exactly when the GPU does, but not the same NaN.
+#include "isa/arithmetic/approximations.h"
+#include "isa/arithmetic/families.h"
+
+namespace heddle::arithmetic {
+namespace {
+
+/// Holds the product of two `T` exactly.
+template <class T>
+using Wide = std::conditional_t<sizeof(T) == 4, double, __float128>;
+
+// An operation has `nearest`, and `directed` for the other roundings.
+
+/// An exact sum of zero is negative only when rounding down, so that mode rounds the negated operands up.
+template <class T, class F>
+[[gnu::always_inline]] inline T round_sum(Rounding rounding, T x, T y, F sum) {
+  const bool mirrored = rounding == Rounding::down;
+  const T result = sum(pick(mirrored, -x, x), pick(mirrored, -y, y), pick(mirrored, Rounding::up, rounding));
+  return pick(mirrored, -result, result);
+}
+
+struct Add {
+  static constexpr bool kHot = true, kNeedsWide = false;
+  static auto nearest(auto a, auto b) { return a + b; }
+  template <class T>
+  [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
+    return round_sum(rounding, a, b, [](T x, T y, Rounding mode) __attribute__((always_inline)) {
+      const bool ordered = std::abs(x) >= std::abs(y);
+      const T sum = x + y;
+      return round_again(sum, pick(ordered, y, x) - (sum - pick(ordered, x, y)), mode);  // Dekker's two-sum
+    });
+  }
+};
+
+struct Subtract : Add {
+  static auto nearest(auto a, auto b) { return a - b; }
+  [[gnu::always_inline]] static auto directed(Rounding rounding, auto a, auto b) {
+    return Add::directed(rounding, a, -b);
+  }
+};
+
+struct Multiply {
+  static constexpr bool kHot = true, kNeedsWide = true;
+  static auto nearest(auto a, auto b) { return a * b; }
+  template <class T>
+  [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
+    return round_again(a * b, Wide<T>{a} * b - a * b, rounding);
+  }
+};
+
+struct MultiplyAdd {
+  static constexpr bool kHot = true, kNeedsWide = true;
+  static auto nearest(auto a, auto b, auto c) { return std::fma(a, b, c); }
+  template <class T>
+  [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b, T c) {
+    return round_sum(rounding, a, c, [b](T x, T z, Rounding mode) __attribute__((always_inline)) {
+      const Wide<T> product = Wide<T>{x} * b;
+      const T result = std::fma(x, b, z);
+      return round_again(result, (product + z - result) + sum_error<Wide<T>>(product, z), mode);
+    });
+  }
+};
+
+struct Divide {
+  static constexpr bool kHot = false, kNeedsWide = true;
+  static auto nearest(auto a, auto b) { return a / b; }
+  template <class T>
+  [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
+    const Wide<T> remainder = a - Wide<T>{a / b} * b;
+    return round_again(a / b, pick(b < 0, -remainder, remainder), rounding);
+  }
+};
+
+struct SquareRoot {
+  static constexpr bool kHot = false, kNeedsWide = true;
+  static auto nearest(auto a) { return std::sqrt(a); }
+  template <class T>
+  [[gnu::always_inline]] static T directed(Rounding rounding, T a) {
+    const T root = std::sqrt(a);
+    return round_again(root, a - Wide<T>{root} * root, rounding);
+  }
+};
+
+template <class T, class>
+using Same = T;
+
+/// `flushes` folds `.ftz` into the one step, since fast-math builds put it on every instruction.
+template <class Operation, class T, bool flushes, class... Inputs>
+void emit_nearest(Decoding& decoding, Operand result, Inputs... inputs) {
+  lanewise(decoding, result, {inputs...}, [](Same<T, Inputs>... values) {
+    const T value = Operation::nearest((flushes ? flush_subnormal(values) : values)...);
+    const T flushed_value = flushes ? flush_subnormal(value) : value;
+    return Operation::kHot ? flushed_value : canonical(flushed_value);
+  });
+}
+
+template <class Operation, class T, class... Inputs>
+void emit_directed(Decoding& decoding, Rounding rounding, Operand result, Inputs... inputs) {
+  constexpr Cost kCost = sizeof(T) == 8 && Operation::kNeedsWide ? Cost::heavy : Cost::light;
+  lanewise<kCost>(decoding, result, {setting(decoding, rounding), inputs...},
+                  [](uint32_t mode, Same<T, Inputs>... values) __attribute__((always_inline)) {
+                    return canonical(Operation::directed(static_cast<Rounding>(mode), values...));
+                  });
+}
+
+/// The type and `.ftz`, which nearly every instruction here has.
+struct Form {
+  Type type;
+  bool flushes;
+
+  explicit Form(Decoding& decoding) : type(decoding.take_type()), flushes(type == Type::f32 && decoding.take("ftz")) {}
+
+  Operand input(Decoding& decoding, size_t index) const {
+    const Operand value = decoding.input(index, type);
+    return flushes ? flushed(decoding, value, type) : value;
+  }
+};
+
+template <class Operation, class... Inputs>
+void emit_rounded(Decoding& decoding, Form form, Inputs... inputs) {
+  const Rounding rounding = take_rounding(decoding).value_or(Rounding::nearest);
+  const Operand result = decoding.result(0, form.type);
+  if (form.flushes && rounding == Rounding::nearest) {
+    emit_nearest<Operation, float, true>(decoding, result, inputs...);
+  } else if (form.flushes) {
+    emit_directed<Operation, float>(decoding, rounding, result, flushed(decoding, inputs, form.type)...);
+    emit_flush(decoding, result);
+  } else {
+    with_float(decoding, form.type, [&]<class T> {
+      if (rounding == Rounding::nearest) return emit_nearest<Operation, T, false>(decoding, result, inputs...);
+      emit_directed<Operation, T>(decoding, rounding, result, inputs...);
+    });
+  }
+  if (decoding.take("sat")) emit_saturate(decoding, result, form.type);
+}
+
+template <class Operation, size_t... index>
+void rounded(Decoding& decoding) {
+  const Form form(decoding);
+  emit_rounded<Operation>(decoding, form, decoding.input(index, form.type)...);
+}
+
+void div(Decoding& decoding) {
+  const Form form(decoding);
+  Operand divisor = decoding.input(2, form.type);
+  if (form.type == Type::f32 && decoding.take_one_of({"full", "approx"}) == 1) {
+    // The GPU multiplies by a reciprocal, and flushes one that is subnormal.
+    divisor = step(decoding, {divisor}, [](float b) {
+      return pick(std::abs(b) > 0x1p126F, std::copysign(std::numeric_limits<float>::infinity(), b), b);
+    });
+  }
+  emit_rounded<Divide>(decoding, form, decoding.input(1, form.type), divisor);
+}
+
+/// `.approx.ftz.f64` reads and writes only the upper word.
+template <double function(double)>
+void emit_coarse(Decoding& decoding) {
+  lanewise(decoding, [](double a) {
+    constexpr uint64_t kUpperWord = 0xffff'ffff'0000'0000;
+    const double value = flush_subnormal(function(flush_subnormal(std::bit_cast<double>(to_bits(a) & kUpperWord))));
+    return std::bit_cast<double>(pick(std::isnan(value), uint64_t{kFloatNan} << 32, to_bits(value) & kUpperWord));
+  });
+}
+
+double reciprocal(double a) { return 1 / a; }
+template <class T>
+T reciprocal_root(T a) {
+  return canonical(1 / std::sqrt(a));
+}
+
+void rcp(Decoding& decoding) {
+  const Form form(decoding);
+  if (decoding.take("approx") && form.type == Type::f64 && decoding.take("ftz"))
+    return emit_coarse<reciprocal>(decoding);
+  const Operand one = decoding.constant(form.type == Type::f32 ? to_bits(1.0F) : to_bits(1.0), form.type);
+  emit_rounded<Divide>(decoding, form, one, decoding.input(1, form.type));
+}
+
+void sqrt(Decoding& decoding) {
+  decoding.take("approx");
+  rounded<SquareRoot, 1>(decoding);
+}
+
+template <float function(float)>
+void emit_approximation(Decoding& decoding, Form form) {
+  if (form.type != Type::f32 || !decoding.take("approx")) decoding.unsupported();
+  with_flag(form.flushes, [&]<bool flushes> {
+    lanewise(decoding, [](float a) __attribute__((always_inline)) {
+      return flushes ? flush_subnormal(function(flush_subnormal(a))) : function(a);
+    });
+  });
+}
+
+template <float function(float)>
+void approximation(Decoding& decoding) {
+  emit_approximation<function>(decoding, Form(decoding));
+}
+
+void rsqrt(Decoding& decoding) {
+  const Form form(decoding);
+  if (form.type == Type::f32) return emit_approximation<reciprocal_root<float>>(decoding, form);
+  if (!decoding.take("approx")) decoding.unsupported();
+  if (decoding.take("ftz")) return emit_coarse<reciprocal_root<double>>(decoding);
+  lanewise(decoding, [](double a) { return reciprocal_root(a); });
+}
+
+template <bool negates>
+void change_sign(Decoding& decoding) {
+  const Form form(decoding);
+  const Operand value = form.input(decoding, 1);
+  with_float(decoding, form.type, [&]<class T> {
+    lanewise(decoding, decoding.result(0, form.type), {value}, [](T a) { return negates ? -a : std::abs(a); });
+  });
+}
+
+void copysign(Decoding& decoding) {
+  with_float(decoding, decoding.take_type(),
+             [&]<class T> { moves_bits(lanewise(decoding, [](T a, T b) { return std::copysign(b, a); })); });
+}
+
+template <bool maximum>
+void min_or_max(Decoding& decoding) {
+  if (decoding.ptx().operands.size() != 3) decoding.unsupported();
+  const Form form(decoding);
+  const Operand a = form.input(decoding, 1);
+  const Operand b = form.input(decoding, 2);
+  const Operand result = decoding.result(0, form.type);
+  if (form.type == Type::f64 || decoding.remaining().empty()) {
+    return with_float(decoding, form.type, [&]<class T> {
+      lanewise(decoding, result, {a, b}, [](T x, T y) { return extremum<maximum>(x, y); });
+    });
+  }
+  const Operand keeps_nan = setting(decoding, decoding.take("NaN"));
+  const Operand xor_sign = setting(decoding, decoding.take("xorsign") && decoding.take("abs"));
+  lanewise(decoding, result, {a, b, keeps_nan, xor_sign},
+           [](float x, float y, uint32_t nan, uint32_t sign) { return extremum<maximum>(x, y, nan != 0, sign != 0); });
+}
+
+void testp(Decoding& decoding) {
+  // Sets of classes, which are numbered by magnitude: zero, subnormal, normal, infinite, NaN. PTX calls zero normal.
+  constexpr std::array<uint32_t, 6> kClasses = {0b00111, 0b01000, 0b01111, 0b10000, 0b00101, 0b00010};
+  const unsigned test = take_required(decoding, {"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
+  const Type type = decoding.take_type();
+  const auto inputs = {decoding.input(1, type), setting(decoding, kClasses.at(test))};
+  with_float(decoding, type, [&]<class T> {
+    lanewise(decoding, decoding.result(0, Type::pred), inputs, [](T a, uint32_t classes) {
+      const FloatBits<T> magnitude = to_bits(std::abs(a));
+      const FloatBits<T> infinity = to_bits(std::numeric_limits<T>::infinity());
+      const unsigned number = (magnitude > 0) + (magnitude >= to_bits(std::numeric_limits<T>::min())) +
+                              (magnitude >= infinity) + (magnitude > infinity);
+      return ((classes >> number) & 1) != 0;
+    });
+  });
+}
+
+void emit_flush(Decoding& decoding, Operand result, Operand value) {
+  lanewise(decoding, result, {value}, [](float a) { return flush_subnormal(a); });
+}
+
+}  // namespace
+
+void emit_flush(Decoding& decoding, Operand value) { emit_flush(decoding, value, value); }
+
+Operand flushed(Decoding& decoding, Operand value, Type type) {
+  if (type == Type::f32) {
+    const Operand result = decoding.temporary(type);
+    emit_flush(decoding, result, value);
+    return result;
+  }
+  if (type == Type::f16) return step(decoding, {value}, [](uint16_t a) { return Float16::flush_subnormal(a); });
+  if (type != Type::f16x2) decoding.unsupported();
+  return step(decoding, {value}, [](uint32_t a) { return each_half<uint32_t>(Float16::flush_subnormal, a); });
+}
+
+void emit_saturate(Decoding& decoding, Operand value, Type type) {
+  with_float(decoding, type, [&]<class T> { lanewise(decoding, value, {value}, [](T a) { return saturate(a); }); });
+}
+
+void add_floating(InstructionSet& set) {
+  set.insert({
+      {"add", rounded<Add, 1, 2>},
+      {"sub", rounded<Subtract, 1, 2>},
+      {"mul", rounded<Multiply, 1, 2>},
+      {"fma", rounded<MultiplyAdd, 1, 2, 3>},
+      {"mad", rounded<MultiplyAdd, 1, 2, 3>},
+      {"div", div},
+      {"rcp", rcp},
+      {"sqrt", sqrt},
+      {"rsqrt", rsqrt},
+      {"sin", approximation<approximate::sinusoid<true>>},
+      {"cos", approximation<approximate::sinusoid<false>>},
+      {"lg2", approximation<approximate::lg2>},
+      {"ex2", approximation<approximate::ex2>},
+      {"tanh", approximation<approximate::tanh>},
+      {"abs", change_sign<false>},
+      {"neg", change_sign<true>},
+      {"copysign", copysign},
+      {"min", min_or_max<false>},
+      {"max", min_or_max<true>},
+      {"testp", testp},
+  });
+}
+
+}  // namespace heddle::arithmetic
