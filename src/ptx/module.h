@@ -45,6 +45,7 @@ struct Variable {
   Linkage linkage = Linkage::internal;
   bool is_array = false;
   bool managed = false;
+  bool in_register = false;  // a .reg parameter; parse_body adds the loads and stores that make it one
   uint32_t align = 1;
   uint64_t size = 0;               // in bytes; 0 for `name[]`
   std::vector<std::byte> initial;  // the rest is zero
@@ -113,6 +114,7 @@ struct Function {
   std::optional<Dim3> max_threads, required_threads, required_cluster;
   std::optional<uint32_t> max_registers, max_cluster_rank;
   bool explicit_cluster = false;
+  bool blocks_are_clusters = false;
   std::string_view body_text;
   uint32_t body_line = 0;
 };
@@ -126,6 +128,7 @@ struct Module {
   bool debug = false;
   std::vector<Variable> variables;  // one for each name
   std::vector<Function> functions;  // one for each name; an alias is a copy of its target
+  std::map<std::string_view, uint32_t> variable_index, function_index;
   std::map<uint32_t, std::string> files;
   std::map<std::string_view, std::string> debug_strings;  // by label
 };

@@ -29,8 +29,10 @@ class Program {
   const Symbol* find(std::string_view name) const;
 
  private:
+  void define(std::string_view name, const Symbol& symbol);
+
   std::vector<std::shared_ptr<const Module>> modules_;
-  std::unordered_multimap<std::string_view, Symbol> definitions_;
+  std::unordered_map<std::string_view, std::vector<Symbol>> definitions_;  // the one that `find` gives comes first
 };
 
 }  // namespace heddle::ptx

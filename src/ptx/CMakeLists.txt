@@ -1,0 +1,1 @@
+heddle_stage(ptx heddle_support zstd lz4)
