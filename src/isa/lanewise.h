@@ -9,6 +9,7 @@
 
 #include <bit>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include "engine/warp.h"
@@ -19,6 +20,7 @@ namespace heddle {
 /// The detail of Op::lanewise.
 struct LaneFunction {
   Handler run;
+  const std::type_info* form;  // its name leads the JIT to the bitcode of Lanewise::one_lane
 };
 
 enum class Cost : uint8_t {
@@ -41,13 +43,20 @@ constexpr Type type_of() {
 }
 
 template <class T>
+[[gnu::always_inline]] inline T value_of(Word<T> word) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::bit_cast<T>(word);
+  } else {
+    return static_cast<T>(word);
+  }
+}
+
+template <class T>
 [[gnu::always_inline]] inline T get(const void* operand, unsigned lane) {
   if constexpr (std::is_same_v<T, bool>) {
     return has_lane(*static_cast<const LaneMask*>(operand), lane);
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return std::bit_cast<T>(static_cast<const Word<T>*>(operand)[lane]);
   } else {
-    return static_cast<T>(static_cast<const Word<T>*>(operand)[lane]);
+    return value_of<T>(static_cast<const Word<T>*>(operand)[lane]);
   }
 }
 
@@ -59,6 +68,10 @@ template <class T>
     return static_cast<Word<T>>(static_cast<std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>(value));
   }
 }
+
+/// A value as the JIT holds one lane of it.
+template <class T>
+using Held = std::conditional_t<std::is_same_v<T, bool>, bool, Word<T>>;
 
 template <class F, Cost cost, class Signature = decltype(&F::operator())>
 struct Lanewise;
@@ -93,7 +106,11 @@ struct Lanewise<F, cost, R (F::*)(A...) const> {
     return Flow::next;
   }
 
-  static constexpr LaneFunction function = {&run};
+  [[gnu::used]] static Held<R> one_lane(Held<A>... inputs) {
+    [[clang::always_inline]] return static_cast<Held<R>>(word_of(F{}(value_of<A>(inputs)...)));
+  }
+
+  static constexpr LaneFunction function = {&run, &typeid(Lanewise)};
 };
 
 Instruction& emit(Decoding& decoding, const LaneFunction& function, Operand result, std::span<const Operand> inputs,
