@@ -11,13 +11,6 @@
 
 namespace heddle {
 
-/// What a word of global memory held before a launch changed it with a strong write.
-struct Signal {
-  uint64_t address = 0;
-  uint64_t before = 0;
-  uint8_t size = 0;
-};
-
 struct LaunchResult {
   Failure failure = Failure::none;
   std::string printed;  // for the program's standard output

@@ -38,6 +38,7 @@ struct Block {
   bool exits_since_barrier = false;
   std::array<Barrier, kNamedBarriers> barriers;
   Region shared;
+  void* screen = nullptr;  // the race screen's record of this block, which compiled code reaches too
 
   std::vector<Slot> storage;  // registers, shared and local memory
 };

@@ -22,4 +22,13 @@ struct AllocationUse {
 
 using Footprint = std::vector<AllocationUse>;  // by ascending Allocation::id
 
+/// What a word of global memory held before a launch changed it with a strong write.
+struct Signal {
+  uint64_t address = 0;
+  uint64_t before = 0;
+  uint8_t size = 0;
+};
+
+constexpr size_t kMaxSignals = 1024;  // for one launch
+
 }  // namespace heddle

@@ -1,0 +1,1 @@
+heddle_stage(screen heddle_engine)

@@ -1,0 +1,225 @@
+#include "screen/allocation_shadow.h"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include "screen/suspects.h"
+
+namespace heddle::screen {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+constexpr unsigned kBitsPerWord = 64;
+constexpr unsigned kLinesPerPage = kPageBytes / kLineBytes;
+
+constexpr uint64_t bits_below(uint64_t count) { return count >= kBitsPerWord ? ~0ULL : (1ULL << count) - 1; }
+
+/// The bytes of one line that a plane's page has marked.
+LineMask bytes_in(std::span<const uint64_t> words, unsigned shift, unsigned line) {
+  if (shift == 0) return (LineMask{words[(2 * line) + 1]} << kBitsPerWord) | words[size_t{2} * line];
+  const unsigned count = kLineBytes >> shift, first = line * count;
+  return widen((words[first / kBitsPerWord] >> (first % kBitsPerWord)) & bits_below(count), shift);
+}
+
+/// Sorts ranges, and joins those that touch.
+void normalize(std::vector<ByteRange>& ranges) {
+  if (!std::ranges::is_sorted(ranges, {}, &ByteRange::first)) std::ranges::sort(ranges, {}, &ByteRange::first);
+  size_t kept = 0;
+  for (const ByteRange& range : ranges) {
+    if (kept != 0 && range.first <= ranges[kept - 1].end) {
+      ranges[kept - 1].end = std::max(ranges[kept - 1].end, range.end);
+    } else {
+      ranges[kept++] = range;
+    }
+  }
+  ranges.resize(kept);
+}
+
+std::vector<ByteRange>& ranges_of(AllocationUse& use, unsigned kind) {
+  if (is_weak(kind)) return is_writing(kind) ? use.writes : use.reads;
+  return is_writing(kind) ? use.strong_writes : use.strong_reads;
+}
+
+}  // namespace
+
+AllocationShadow::AllocationShadow(Allocation& allocation)
+    : allocation(allocation),
+      pages_((allocation.size >> kPageShift) + 1),
+      page_planes_(make_zeroed<uint32_t>(pages_)),
+      saved_(make_zeroed<const SavedPage*>(pages_)),
+      group_touched_(make_zeroed<bool>((pages_ / kPagesPerGroup) + 1)) {}
+
+uint64_t* AllocationShadow::create_plane(unsigned plane) {
+  const std::lock_guard lock(mutex_);
+  if (planes_[plane] == nullptr) {
+    const uint64_t words = (pages_ * kPageBytes / kBitsPerWord) >> (plane % kShifts);
+    planes_[plane] = plane_storage_.emplace_back(make_zeroed<uint64_t>(words)).get();
+  }
+  return planes_[plane];
+}
+
+void AllocationShadow::note_group(uint64_t group) {
+  const std::atomic_ref touched(group_touched_[group]);
+  if (touched.load(kRelaxed) || touched.exchange(true, kRelaxed)) return;
+  const std::lock_guard lock(mutex_);
+  groups_.push_back(group);
+}
+
+void AllocationShadow::note_page(uint64_t page, uint32_t planes) {
+  const std::atomic_ref noted(page_planes_[page]);
+  if ((noted.load(kRelaxed) & planes) == planes) return;
+  noted.fetch_or(planes, kRelaxed);
+  note_group(page / kPagesPerGroup);
+}
+
+bool AllocationShadow::mark_word(unsigned plane, uint64_t index, uint64_t bits) {
+  if (bits == 0) return false;
+  uint64_t* words = planes_[plane].load(std::memory_order_acquire);
+  if (words == nullptr) words = create_plane(plane);
+  const std::atomic_ref word(words[index]);
+  const uint64_t before = word.load(kRelaxed);
+  if ((before & bits) == bits) return true;
+  if (before == 0) note_page(((index * kBitsPerWord) << (plane % kShifts)) >> kPageShift, 1U << plane);
+  // Only a write needs to know for sure, and returning the old value costs a retry loop.
+  if (plane / kShifts == kWrite) return (word.fetch_or(bits, kRelaxed) & bits) != 0;
+  word.fetch_or(bits, kRelaxed);
+  return (before & bits) != 0;
+}
+
+bool AllocationShadow::mark(Use use, unsigned shift, uint64_t line, LineMask granules) {
+  const unsigned plane = (use * kShifts) + shift;
+  const uint64_t first = line << (kLineShift - shift), index = first / kBitsPerWord;
+  const bool low = mark_word(plane, index, static_cast<uint64_t>(granules) << (first % kBitsPerWord));
+  const bool high = mark_word(plane, index + 1, static_cast<uint64_t>(granules >> kBitsPerWord));
+  return low || high;
+}
+
+bool AllocationShadow::mark_bytes(Use use, unsigned shift, uint64_t offset, uint64_t size) {
+  bool marked = false;
+  for (uint64_t bit = offset >> shift, end = (offset + size) >> shift; bit < end;
+       bit = (bit | (kBitsPerWord - 1)) + 1) {
+    marked |= mark_word((use * kShifts) + shift, bit / kBitsPerWord, bits_below(end - bit) << (bit % kBitsPerWord));
+  }
+  return marked;
+}
+
+void AllocationShadow::save_page(uint64_t page, UndoLog& log) {
+  const std::atomic_ref saved(saved_[page]);
+  const SavedPage* seen = nullptr;
+  while (!saved.compare_exchange_strong(seen, &kBeingSaved)) {
+    if (seen != &kBeingSaved) return;
+    std::this_thread::yield();
+    seen = nullptr;
+  }
+  try {
+    note_group(page / kPagesPerGroup);
+    saved.store(log.save(allocation, page), std::memory_order_release);
+  } catch (...) {
+    saved.store(nullptr);
+    throw;
+  }
+}
+
+std::span<uint64_t> AllocationShadow::words_of(unsigned plane, uint64_t page) const {
+  const uint64_t count = (kPageBytes / kBitsPerWord) >> (plane % kShifts);
+  return {planes_[plane].load(kRelaxed) + (page * count), count};
+}
+
+void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const {
+  for (const unsigned one : EachLane{planes}) {
+    for (const unsigned other : EachLane{planes & lanes_below(one)}) {
+      const unsigned use = one / kShifts, other_use = other / kShifts;
+      const bool mixed_sizes = one % kShifts != other % kShifts && (is_writing(use) || is_writing(other_use));
+      if (!mixed_sizes && (kClashes[use] & use_bit(other_use)) == 0) continue;
+      const std::span<const uint64_t> words = words_of(one, page), other_words = words_of(other, page);
+      for (unsigned line = 0; line < kLinesPerPage; ++line) {
+        if ((bytes_in(words, one % kShifts, line) & bytes_in(other_words, other % kShifts, line)) != 0) {
+          suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
+        }
+      }
+    }
+  }
+}
+
+void AllocationShadow::list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const {
+  const unsigned shift = plane % kShifts;
+  const auto add = [&](uint64_t first, uint64_t end) {
+    if (!ranges.empty() && ranges.back().end == first) {
+      ranges.back().end = end;
+    } else {
+      ranges.push_back({first, end});
+    }
+  };
+  const std::span<const uint64_t> words = words_of(plane, page);
+  uint64_t offset = page << kPageShift, common = ~0ULL;
+  for (const uint64_t word : words) common &= word;
+  if (common == ~0ULL) return add(offset, offset + kPageBytes);
+  for (const uint64_t word : words) {
+    for_each_run(word, [&](unsigned first, unsigned end) { add(offset + (first << shift), offset + (end << shift)); });
+    offset += kBitsPerWord << shift;
+  }
+}
+
+void AllocationShadow::find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const {
+  const SavedPage* saved = saved_[page];
+  if (signals.size() >= kMaxSignals || saved == nullptr || saved->bytes == nullptr) return;
+  const auto size = static_cast<uint8_t>(std::min<size_t>(1U << (plane % kShifts), sizeof(Signal::before)));
+  std::vector<ByteRange> ranges;
+  list_ranges(page, plane, ranges);
+  for (const ByteRange& range : ranges) {
+    for (uint64_t offset = range.first; offset < range.end && signals.size() < kMaxSignals; offset += size) {
+      Signal signal{.address = allocation.address + offset, .size = size};
+      std::memcpy(&signal.before, saved->bytes + (offset % kPageBytes), size);
+      if (saved->was_defined(offset) && std::memcmp(&signal.before, allocation.bytes + offset, size) != 0) {
+        signals.push_back(signal);
+      }
+    }
+  }
+}
+
+AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& signals) {
+  AllocationUse use{.allocation = &allocation};
+  std::ranges::sort(groups_);
+  for (const uint64_t group : groups_) {
+    for (uint64_t page = group * kPagesPerGroup; page < std::min(pages_, (group + 1) * kPagesPerGroup); ++page) {
+      const uint32_t planes = std::exchange(page_planes_[page], 0);
+      find_clashes(page, planes, suspects);
+      for (const unsigned plane : EachLane{planes}) {
+        const unsigned kind = plane / kShifts;
+        if (is_writing(kind) && !is_weak(kind)) find_signals(page, plane, signals);
+        list_ranges(page, plane, ranges_of(use, kind));
+        std::ranges::fill(words_of(plane, page), 0);
+      }
+    }
+  }
+  for (auto* ranges : {&use.reads, &use.writes, &use.strong_reads, &use.strong_writes}) normalize(*ranges);
+  return use;
+}
+
+/// Only written bytes go back: the host may be using the rest of a page.
+void AllocationShadow::roll_back(const AllocationUse& use) const {
+  for (const auto* ranges : {&use.writes, &use.strong_writes}) {
+    for (const ByteRange& range : *ranges) {
+      for (uint64_t first = range.first; first < range.end;) {
+        const uint64_t end = std::min(range.end, (first | (kPageBytes - 1)) + 1);
+        saved_[first >> kPageShift]->restore(allocation, first, end);
+        first = end;
+      }
+    }
+  }
+  allocation.definedness.roll_back_origins();
+}
+
+void AllocationShadow::end_attempt() {
+  for (const uint64_t group : groups_) {
+    const uint64_t first = group * kPagesPerGroup;
+    std::fill_n(saved_.get() + first, std::min<uint64_t>(kPagesPerGroup, pages_ - first), nullptr);
+    group_touched_[group] = false;
+  }
+  groups_.clear();
+  enrolled = false;
+}
+
+}  // namespace heddle::screen

@@ -1,0 +1,75 @@
+// What all the blocks of a launch have done to one allocation: a bitmap, or plane, for each use and granule size.
+//
+// A block adds each byte once, under its strongest use, when it ends. So no record of who made an access is needed: a
+// byte in two planes that clash, or written twice, was touched by two blocks. The planes are also the footprint.
+// Accesses that clash with all others may go straight into a plane, at any time and as often as they like.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "screen/footprint.h"
+#include "screen/undo_log.h"
+#include "screen/use.h"
+#include "screen/zeroed_memory.h"
+
+namespace heddle {
+class Suspects;
+}
+
+namespace heddle::screen {
+
+/// It stays with the allocation, and is blank between launches. Workers may mark and save at once.
+class AllocationShadow final : public Allocation::Attachment {
+ public:
+  explicit AllocationShadow(Allocation& allocation);
+
+  /// Marks granules of `1 << shift` bytes; for a strong use that is the element size. Returns whether any was marked.
+  bool mark(Use use, unsigned shift, uint64_t line, LineMask granules);
+  /// The same for `size` bytes, which may span lines.
+  bool mark_bytes(Use use, unsigned shift, uint64_t offset, uint64_t size);
+  /// Comes before each write.
+  void save(uint64_t offset, UndoLog& log) {
+    const SavedPage* saved = std::atomic_ref(saved_[offset >> kPageShift]).load(std::memory_order_acquire);
+    if (saved == nullptr || saved == &kBeingSaved) save_page(offset >> kPageShift, log);
+  }
+
+  // These are for one thread, after the workers have stopped.
+  /// Reads the planes and clears them.
+  AllocationUse sweep(Suspects& suspects, std::vector<Signal>& signals);
+  void roll_back(const AllocationUse& use) const;
+  /// Forgets the saved pages.
+  void end_attempt();
+
+  Allocation& allocation;
+  /// Set while an attempt has it in its list.
+  std::atomic<bool> enrolled = false;
+
+ private:
+  static constexpr unsigned kShifts = 5, kPlanes = kUses * kShifts;
+  static constexpr unsigned kPagesPerGroup = 64;
+  static constexpr SavedPage kBeingSaved{};
+
+  bool mark_word(unsigned plane, uint64_t index, uint64_t bits);
+  uint64_t* create_plane(unsigned plane);
+  void note_page(uint64_t page, uint32_t planes);
+  void note_group(uint64_t group);
+  void save_page(uint64_t page, UndoLog& log);
+  std::span<uint64_t> words_of(unsigned plane, uint64_t page) const;
+  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const;
+  void find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const;
+  void list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const;
+
+  uint64_t pages_;
+  std::array<std::atomic<uint64_t*>, kPlanes> planes_{};
+  Zeroed<uint32_t> page_planes_;  // by page, the planes that have marks there
+  Zeroed<const SavedPage*> saved_;
+  Zeroed<bool> group_touched_;
+
+  std::mutex mutex_;
+  std::vector<Zeroed<uint64_t>> plane_storage_;
+  std::vector<uint64_t> groups_;  // those touched
+};
+
+}  // namespace heddle::screen

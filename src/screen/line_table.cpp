@@ -1,0 +1,134 @@
+#include "screen/line_table.h"
+
+#include "screen/suspects.h"
+
+namespace heddle::screen {
+namespace {
+
+/// Of one line. Returns whether another block has written any of them.
+bool publish_weak(AllocationShadow& shadow, uint64_t line, unsigned shift, LineMask reads, LineMask writes) {
+  if ((reads & ~writes) != 0) shadow.mark(kRead, shift, line, reads & ~writes);
+  return writes != 0 && shadow.mark(kWrite, shift, line, writes);
+}
+
+}  // namespace
+
+LineTable::Line& LineTable::find(AllocationShadow& shadow, uint64_t number) {
+  if (latest_ < lines_.size() && lines_[latest_].number == number && lines_[latest_].shadow == &shadow) {
+    return lines_[latest_];
+  }
+  const auto [entry, is_new] = index_.try_emplace(shadow.allocation.bytes + (number << kLineShift), lines_.size());
+  if (is_new) lines_.push_back({.shadow = &shadow, .number = number});
+  latest_ = entry->second;
+  return lines_[latest_];
+}
+
+void LineTable::split(Line& line) {
+  const auto offset = static_cast<int64_t>(cells_.extend(kLineBytes));
+  line.cells = offset >> kLineShift;
+  for (const Use use : {kRead, kWrite}) {
+    if (line.uses[use].lanes == 0) continue;
+    const Visit visit{.now = {.floor = kLongAgo, .warp = line.uses[use].warp}, .use = use, .size = line.size};
+    cells_.touch_run(visit, line.uses[use].lanes, offset + line.origin);
+  }
+}
+
+bool LineTable::touch_run(const Visit& visit, AllocationShadow& shadow, uint64_t number, LaneMask lanes,
+                          int64_t origin) {
+  Line& line = find(shadow, number);
+  origin -= static_cast<int64_t>(number << kLineShift);
+  if (line.cells == kWhole) {
+    if (is_weak(visit.use)) {
+      if (line.size == 0) {
+        line.origin = static_cast<int16_t>(origin);
+        line.size = visit.size;
+        line.warp = warp_of(visit.now.warp);
+      }
+      Lanes& use = line.uses[visit.use];
+      const bool same_threads =
+          line.origin == origin && line.size == visit.size && line.warp == warp_of(visit.now.warp);
+      if (same_threads && (use.warp == visit.now.warp || (use.lanes & ~lanes) == 0)) {
+        use = {visit.now.warp, use.lanes | lanes};
+        return false;
+      }
+    }
+    split(line);
+  }
+  return cells_.touch_run(visit, lanes, (int64_t{line.cells} << kLineShift) + origin) != 0;
+}
+
+bool LineTable::touch(const Visit& visit, AllocationShadow& shadow, unsigned lane, uint64_t offset) {
+  Line& line = find(shadow, offset >> kLineShift);
+  if (line.cells == kWhole) split(line);
+  return cells_.touch(visit, lane, (uint64_t{line.cells} << kLineShift) + (offset % kLineBytes));
+}
+
+bool LineTable::publish_whole(const Line& line) {
+  const unsigned size_shift = std::countr_zero(line.size), shift = std::min(size_shift, kWordShift);
+  const int lane_zero = line.origin >> size_shift;
+  const auto granules = [&](LaneMask lanes) {
+    return widen(lane_zero >= 0 ? LineMask{lanes} << lane_zero : lanes >> -lane_zero, size_shift - shift);
+  };
+  return publish_weak(*line.shadow, line.number, shift, granules(line.uses[kRead].lanes),
+                      granules(line.uses[kWrite].lanes));
+}
+
+/// Uses that clash were ordered within the block, and together they count as one weak write. Returns the weak writes.
+LineMask LineTable::publish_strong(const Line& line, LineMask& reads, LineMask writes) const {
+  const uint64_t offset = uint64_t{line.cells} << kLineShift;
+  const unsigned shift = cells_.shift();
+  std::array<LineMask, kUses> used{};
+  for (const unsigned use : EachLane{cells_.uses() & ~kWeakUses}) used[use] = cells_.used(use, offset);
+  const LineMask strong_writes = used[kStrongWrite] | used[kVolatileWrite];
+  const LineMask strong = strong_writes | used[kStrongRead] | used[kVolatileRead];
+  LineMask weakened = (reads & strong_writes) | (used[kVolatileRead] & used[kVolatileWrite]) | writes;
+
+  for (unsigned cell = 0; cell < kLineBytes >> shift && (strong >> cell) != 0;) {
+    if (((strong >> cell) & 1) == 0) {
+      ++cell;
+      continue;
+    }
+    const uint8_t form = cells_.strong_form(offset + (cell << shift));
+    const unsigned size_shift = std::countr_zero(form), count = 1U << (size_shift - shift);
+    const LineMask element = ((LineMask{1} << count) - 1) << (cell & -count);
+    bool whole = (form & Cells::kNarrow) == 0 && (weakened & element) == 0 && cell % count == 0;
+    for (unsigned next = 1; whole && next < count; ++next) {
+      whole = cells_.strong_form(offset + ((cell + next) << shift)) == form;
+    }
+    if (!whole) {
+      const LineMask bit = LineMask{1} << cell++;
+      ((strong_writes & bit) != 0 ? weakened : reads) |= bit;
+      continue;
+    }
+    for (const unsigned use : EachLane{cells_.uses() & ~kWeakUses}) {
+      if ((used[use] & element) == 0) continue;
+      line.shadow->mark(static_cast<Use>(use), size_shift, line.number, LineMask{1} << (cell / count));
+    }
+    cell += count;
+  }
+  return weakened;
+}
+
+bool LineTable::publish_split(const Line& line) const {
+  const uint64_t offset = uint64_t{line.cells} << kLineShift;
+  LineMask reads = cells_.used(kRead, offset), writes = cells_.used(kWrite, offset);
+  if ((cells_.uses() & ~kWeakUses) != 0) writes = publish_strong(line, reads, writes);
+  return publish_weak(*line.shadow, line.number, cells_.shift(), reads, writes);
+}
+
+void LineTable::publish(Suspects& suspects) {
+  if (lines_.empty()) return;
+  for (const Line& line : lines_) {
+    if (line.cells == kWhole ? publish_whole(line) : publish_split(line)) {
+      suspects.add(line.shadow->allocation, line.number << kLineShift);
+    }
+  }
+  // Clearing takes as long as the index is large, and one big block must not slow all the small ones after it.
+  constexpr size_t kSlack = 64;
+  if (index_.bucket_count() > kSlack * (lines_.size() + kSlack)) index_ = {};
+  index_.clear();
+  lines_.clear();
+  cells_.reset(0);
+}
+
+}  // namespace heddle::screen

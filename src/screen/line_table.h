@@ -1,0 +1,71 @@
+// What the threads of one running block have done to global memory, line by line.
+//
+// Most lines are only ever touched by one warp, each lane at its own place. Such a line has a small record and can hold
+// no race. Any other line is split into cells.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <vector>
+
+#include "screen/allocation_shadow.h"
+#include "screen/cells.h"
+
+namespace heddle::screen {
+
+class LineTable {
+ public:
+  /// Lane n touches `origin + n * visit.size`, and all the lanes lie in `line`. Returns whether they may race.
+  bool touch_run(const Visit& visit, AllocationShadow& shadow, uint64_t line, LaneMask lanes, int64_t origin);
+  /// Some bytes in one line.
+  bool touch(const Visit& visit, AllocationShadow& shadow, unsigned lane, uint64_t offset);
+
+  /// `change` may give different lanes different stamps.
+  template <class Change>
+  void change_stamps(Change change) {
+    for (Line& line : lines_) {
+      const auto changes = [&](const Lanes& use) {
+        for (const unsigned lane : EachLane{use.lanes}) {
+          if (change(use.warp | lane) != (use.warp | lane)) return true;
+        }
+        return false;
+      };
+      if (line.cells == kWhole && std::ranges::any_of(line.uses, changes)) split(line);
+    }
+    cells_.change_stamps(change);
+  }
+
+  /// Adds everything to the allocations' shadows and forgets it.
+  void publish(Suspects& suspects);
+
+ private:
+  static constexpr uint32_t kWhole = ~0U;
+
+  struct Lanes {
+    Stamp warp = 0;
+    LaneMask lanes = 0;
+  };
+
+  struct Line {
+    AllocationShadow* shadow = nullptr;
+    uint64_t number = 0;
+    uint32_t cells = kWhole;  // counts lines in `cells_`
+    // While it is whole:
+    int16_t origin = 0;  // of lane 0, from the start of the line
+    uint8_t size = 0;    // 0 until the first access
+    uint8_t warp = 0;
+    std::array<Lanes, 2> uses;  // kRead, kWrite
+  };
+
+  Line& find(AllocationShadow& shadow, uint64_t number);
+  void split(Line& line);
+  static bool publish_whole(const Line& line);
+  bool publish_split(const Line& line) const;
+  LineMask publish_strong(const Line& line, LineMask& reads, LineMask writes) const;
+
+  std::vector<Line> lines_;
+  boost::unordered_flat_map<const std::byte*, uint32_t> index_;  // by the line's first byte
+  uint32_t latest_ = 0;
+  Cells cells_;
+};
+
+}  // namespace heddle::screen

@@ -1,0 +1,98 @@
+#include "screen/undo_log.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "screen/zeroed_memory.h"
+
+namespace heddle::screen {
+namespace {
+
+constexpr uint64_t kSlabBytes = uint64_t{256} << 10;
+constexpr uint64_t kSlabsPerMapping = 256;
+constexpr SavedPage kUndefinedPage;
+
+struct SlabPool {
+  std::mutex mutex;
+  std::vector<std::byte*> free;
+};
+
+/// Never destroyed: a program may launch kernels from its own destructors.
+SlabPool& slab_pool() {
+  static auto* pool = new SlabPool;
+  return *pool;
+}
+
+std::byte* take_slab() {
+  SlabPool& pool = slab_pool();
+  const std::lock_guard lock(pool.mutex);
+  if (pool.free.empty()) {
+    auto* mapping = static_cast<std::byte*>(allocate_zeroed(kSlabBytes * kSlabsPerMapping));
+    for (uint64_t slab = kSlabsPerMapping; slab-- > 0;) pool.free.push_back(mapping + (slab * kSlabBytes));
+  }
+  std::byte* slab = pool.free.back();
+  pool.free.pop_back();
+  return slab;
+}
+
+bool all_equal(const uint8_t* bytes, uint64_t size, uint8_t value) {
+  return bytes[0] == value && std::memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+}  // namespace
+
+bool SavedPage::was_defined(uint64_t offset) const {
+  if (undefined == nullptr) return bytes != nullptr;
+  return ((undefined[offset % kPageBytes / 8] >> (offset % 8)) & 1) == 0;
+}
+
+void SavedPage::restore(Allocation& allocation, uint64_t first, uint64_t end) const {
+  if (bytes != nullptr) std::memcpy(allocation.bytes + first, bytes + (first % kPageBytes), end - first);
+  uint8_t* bitmap = allocation.definedness.bitmap();
+  if (bitmap == nullptr) return;
+  // Bytes that the launch did not write have the same bits before and after, so whole groups of eight can go back.
+  const uint64_t from = first / 8, count = ((end + 7) / 8) - from;
+  if (undefined != nullptr) {
+    std::memcpy(bitmap + from, undefined + (first % kPageBytes / 8), count);
+  } else {
+    std::memset(bitmap + from, bytes == nullptr ? 0xff : 0, count);
+  }
+}
+
+UndoLog::~UndoLog() {
+  if (slabs_.empty()) return;
+  SlabPool& pool = slab_pool();
+  const std::lock_guard lock(pool.mutex);
+  pool.free.insert(pool.free.end(), slabs_.rbegin(), slabs_.rend());
+}
+
+std::byte* UndoLog::take(uint64_t size) {
+  size = (size + 63) & ~uint64_t{63};
+  if (size > left_) {
+    next_ = slabs_.emplace_back(take_slab());
+    left_ = kSlabBytes;
+  }
+  left_ -= size;
+  return std::exchange(next_, next_ + size);
+}
+
+const std::byte* UndoLog::copy(const void* bytes, uint64_t size) {
+  return static_cast<const std::byte*>(std::memcpy(take(size), bytes, size));
+}
+
+const SavedPage* UndoLog::save(const Allocation& allocation, uint64_t page) {
+  const uint64_t first = page << kPageShift, size = std::min(kPageBytes, allocation.size - first);
+  SavedPage saved;
+  if (!allocation.definedness.all_defined()) {
+    const uint8_t* bits = allocation.definedness.bitmap() + (first / 8);
+    const uint64_t count = (size + 7) / 8;
+    if (all_equal(bits, count, 0xff)) return &kUndefinedPage;
+    if (!all_equal(bits, count, 0)) saved.undefined = reinterpret_cast<const uint8_t*>(copy(bits, count));
+  }
+  saved.bytes = copy(allocation.bytes + first, size);
+  return new (take(sizeof saved)) SavedPage(saved);
+}
+
+}  // namespace heddle::screen

@@ -1,0 +1,72 @@
+// The ways in which an access can use memory, and which of them clash when nothing orders them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "engine/instruction.h"
+
+namespace heddle::screen {
+
+constexpr unsigned kLineShift = 7;
+constexpr uint64_t kLineBytes = uint64_t{1} << kLineShift;
+constexpr unsigned kWordShift = 2;
+
+/// A volatile load that polls is a strong read, and an atomic is a strong write.
+enum Use : uint8_t { kRead, kWrite, kStrongRead, kStrongWrite, kVolatileRead, kVolatileWrite };
+constexpr unsigned kUses = 6;
+
+using UseSet = uint32_t;
+constexpr UseSet use_bit(unsigned use) { return UseSet{1} << use; }
+constexpr UseSet kWeakUses = use_bit(kRead) | use_bit(kWrite);
+constexpr UseSet kWritingUses = use_bit(kWrite) | use_bit(kStrongWrite) | use_bit(kVolatileWrite);
+
+constexpr bool is_writing(unsigned use) { return (use_bit(use) & kWritingUses) != 0; }
+constexpr bool is_weak(unsigned use) { return use <= kWrite; }
+
+/// By use. Strong accesses are taken to cover the same bytes and to lie in each other's scope.
+constexpr std::array<UseSet, kUses> kClashes = {
+    kWritingUses,
+    use_bit(kUses) - 1,
+    use_bit(kWrite),
+    kWeakUses,
+    use_bit(kWrite) | use_bit(kVolatileWrite),
+    kWeakUses | use_bit(kVolatileRead),
+};
+
+constexpr Use use_of(const MemoryForm& form) {
+  const bool reads = form.kind == AccessKind::read;
+  if (!form.is_strong()) return reads ? kRead : kWrite;
+  if (reads) return form.is_volatile && !form.polls ? kVolatileRead : kStrongRead;
+  return form.is_volatile ? kVolatileWrite : kStrongWrite;
+}
+
+/// One bit for each granule of a line, from bit 0.
+using LineMask = unsigned __int128;
+
+/// The same bytes in granules that are `1 << by` times as small.
+constexpr LineMask widen(LineMask mask, unsigned by) {
+  if (by == 0) return mask;
+  const unsigned factor = 1U << by;
+  LineMask wide = 0;
+  // Adding the lowest bit of a run of ones carries to just past its end.
+  for (auto rest = static_cast<uint64_t>(mask); rest != 0;) {
+    const uint64_t carried = rest + (rest & -rest);
+    const unsigned first = std::countr_zero(rest) * factor, end = std::countr_zero(carried) * factor;
+    wide |= (end >= kLineBytes ? 0 : LineMask{1} << end) - (LineMask{1} << first);
+    rest &= carried;
+  }
+  return wide;
+}
+
+/// Calls `visit(first, end)` for each run of ones, in ascending order.
+template <class Visit>
+void for_each_run(uint64_t mask, Visit visit) {
+  while (mask != 0) {
+    const uint64_t carried = mask + (mask & -mask);
+    visit(static_cast<unsigned>(std::countr_zero(mask)), static_cast<unsigned>(std::countr_zero(carried)));
+    mask &= carried;
+  }
+}
+
+}  // namespace heddle::screen
