@@ -49,6 +49,7 @@ void add_arithmetic(InstructionSet& set) {
   arithmetic::add_bit_fields(set);
   arithmetic::add_comparisons(set);
   arithmetic::add_conversions(set);
+  arithmetic::add_video(set);
 }
 
 }  // namespace heddle

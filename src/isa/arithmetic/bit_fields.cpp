@@ -140,15 +140,20 @@ void prmt(Decoding& decoding) {
     selectors = step(decoding, {decoding.constant(kPermutations.at(*mode), Type::b64), selectors},
                      [](uint64_t table, uint32_t c) { return static_cast<uint32_t>(table >> (c % 4 * 16)); });
   }
-  const auto inputs = {decoding.input(1, Type::b32), decoding.input(2, Type::b32), selectors};
-  const auto permute = [](uint32_t a, uint32_t b, uint32_t c) {
-    return selected_byte(a, b, c) | selected_byte(a, b, c >> 4) << 8 | selected_byte(a, b, c >> 8) << 16 |
-           selected_byte(a, b, c >> 12) << 24;
-  };
-  moves_bits(lanewise(decoding, decoding.result(0, Type::b32), inputs, permute), steered_by(2));
+  const Operand a = decoding.input(1, Type::b32);
+  const Operand b = decoding.input(2, Type::b32);
+  emit_permute(decoding, decoding.result(0, Type::b32), a, b, selectors);
 }
 
 }  // namespace
+
+void emit_permute(Decoding& decoding, Operand result, Operand a, Operand b, Operand selectors) {
+  const auto permute = [](uint32_t x, uint32_t y, uint32_t c) {
+    return selected_byte(x, y, c) | selected_byte(x, y, c >> 4) << 8 | selected_byte(x, y, c >> 8) << 16 |
+           selected_byte(x, y, c >> 12) << 24;
+  };
+  moves_bits(lanewise(decoding, result, {a, b, selectors}, permute), steered_by(2));
+}
 
 void add_bit_fields(InstructionSet& set) {
   set.insert({

@@ -17,6 +17,7 @@ void add_logic(InstructionSet& set);
 void add_bit_fields(InstructionSet& set);
 void add_comparisons(InstructionSet& set);
 void add_conversions(InstructionSet& set);
+void add_video(InstructionSet& set);
 
 template <class T>
 constexpr unsigned kBits = 8 * sizeof(T);
@@ -112,6 +113,8 @@ void emit_widen(Decoding& decoding, Operand result, Operand value, Type type);
 /// `.ftz` and `.sat`, in place, on a result of type .f32 or .f64.
 void emit_flush(Decoding& decoding, Operand value);
 void emit_saturate(Decoding& decoding, Operand value, Type type);
+/// `prmt` without a mode.
+void emit_permute(Decoding& decoding, Operand result, Operand a, Operand b, Operand selectors);
 /// `.and`, `.or` or `.xor` of two predicates, numbered in that order.
 void emit_predicate_logic(Decoding& decoding, unsigned operation, Operand result, Operand a, Operand b);
 
