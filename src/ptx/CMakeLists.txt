@@ -1,1 +1,1 @@
-heddle_stage(ptx heddle_support zstd lz4)
+heddle_stage(ptx heddle_support elf lz4 zstd)

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace heddle::ptx {
 
@@ -13,5 +14,7 @@ std::span<const std::byte> image_at(const void* start);
 
 /// The PTX that suits heddle's device best; nothing if the image has only machine code. Throws Error if it is corrupt.
 std::optional<std::string> extract_ptx(std::span<const std::byte> image);
+/// The same, for an image that may be a linked cubin: that has one text for each translation unit.
+std::vector<std::string> extract_units(std::span<const std::byte> image);
 
 }  // namespace heddle::ptx

@@ -1,0 +1,16 @@
+// A cubin built with line info keeps the PTX it came from, less its .loc and .file directives.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace heddle::ptx {
+
+size_t cubin_size(const void* start);
+
+/// One text for each translation unit; none if the cubin has no line info. Throws Error if it is corrupt.
+std::vector<std::string> recover_ptx(std::span<const std::byte> cubin);
+
+}  // namespace heddle::ptx
