@@ -15,6 +15,14 @@ foreach(stage IN LISTS stages)
   add_subdirectory(${folder})
 endforeach()
 
+# What users need, without the tests: the command line and every library that it loads.
+add_custom_target(product)
+foreach(stage IN LISTS stages)
+  cmake_path(GET stage PARENT_PATH folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  add_dependencies(product ${targets})
+endforeach()
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "support/demangle.h"
+
 namespace heddle {
 namespace {
 
@@ -18,20 +20,6 @@ constexpr auto kLibraryRoots = std::to_array<std::string_view>({"/usr/include/",
 constexpr auto kLibraryFolders =
     std::to_array<std::string_view>({"-linux/include/", "/include/cccl/", "/include/c++/", "/include/heddle/",
                                      "/lib/clang/", "/site-packages/nvidia/", "/triton/language/", ".cudafe1.stub.c"});
-
-/// Skips the return type that a demangled template starts with.
-std::string_view qualified_name(std::string_view function) {
-  size_t start = 0;
-  int depth = 0;
-  for (size_t i = 0; i < function.size(); ++i) {
-    const char c = function[i];
-    if (depth == 0 && function.substr(i).starts_with("::operator")) break;
-    if (depth == 0 && c == '(' && i != start && !function.substr(start).starts_with("decltype")) break;
-    depth += static_cast<int>(c == '<' || c == '(') - static_cast<int>(c == '>' || c == ')');
-    if (depth == 0 && c == ' ') start = i + 1;
-  }
-  return function.substr(start);
-}
 
 /// A toolkit may be installed anywhere, and a folder called cuda/include may be the user's own.
 bool is_toolkit_header(const std::string& file) {

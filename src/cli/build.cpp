@@ -1,0 +1,39 @@
+#include "cli/command.h"
+#include "cli/folders.h"
+#include "cli/subprocess.h"
+#include "cli/toolkit.h"
+
+namespace heddle {
+namespace {
+
+int build(const Words& command) {
+  if (command.empty()) throw Error("no build command was given; try `heddle build -- make`");
+  const std::string mirror = toolkit_mirror(find_nvcc());
+  const std::string libraries = environment("LIBRARY_PATH");
+  return run_subprocess(
+             {.command = command,
+              .environment = {{"PATH", mirror + "/bin:" + environment("PATH")},
+                              {"CUDACXX", mirror + "/bin/nvcc"},
+                              {"CUDA_HOME", mirror},
+                              {"CUDA_PATH", mirror},
+                              {"LIBRARY_PATH", libraries + (libraries.empty() ? "" : ":") + mirror + "/lib64"},
+                              {"NVCC_APPEND_FLAGS", environment("NVCC_APPEND_FLAGS") + std::string(kAppendedFlags)}}})
+      .status;
+}
+
+}  // namespace
+
+Command build_command() {
+  return {.name = "build",
+          .operands = "-- COMMAND...",
+          .summary = "Run an unmodified build so that its binaries carry PTX and line info",
+          .details =
+              "Each call of nvcc also embeds PTX for the architectures that it names, records source lines, and links\n"
+              "the shared runtime. Start from a clean tree; with CMake, wrap the first configure too.",
+          .examples = {"heddle build -- make -j8", "heddle build -- cmake -B build -DCMAKE_CUDA_ARCHITECTURES=90",
+                       "heddle build -- cmake --build build"},
+          .wraps_program = true,
+          .run = build};
+}
+
+}  // namespace heddle

@@ -1,0 +1,114 @@
+// `heddle check` and `heddle run`, which differ only in their mode and options.
+#include <memory>
+#include <regex>
+
+#include "cli/execute.h"
+#include "cli/options.h"
+#include "cli/witness.h"
+#include "report/json_report.h"
+#include "report/suppressions.h"
+
+namespace heddle {
+namespace {
+
+constexpr uint64_t kMaxSchedules = 1'000'000;
+constexpr size_t kMaxPatternLength = 4096;
+constexpr const char* kAboutTarget =
+    "TARGET is `FILE.cu... [nvcc flags] [-- program arguments]`, which heddle compiles and caches, or\n"
+    "`PROGRAM [arguments]`: a binary, or any command that starts some.";
+
+struct Request {
+  Settings settings;
+  Outputs outputs;
+  bool pedantic = false;
+  std::string configuration, baseline;
+  std::string witnesses = kWitnessFolder;
+};
+
+std::string parse_pattern(const std::string& text) {
+  if (text.size() > kMaxPatternLength) throw Error("a shorter regular expression");
+  try {
+    const std::regex pattern(text);
+  } catch (const std::regex_error&) {
+    throw Error("a regular expression, such as 'scan|sort'");
+  }
+  return text;
+}
+
+int perform(Request request, const Words& operands) {
+  request.settings.timeline = !request.outputs.html.empty();
+  // Read first: it may be the very file that --json is about to replace.
+  const Report baseline = request.baseline.empty() ? Report() : read_report(request.baseline);
+  return deliver(request.outputs, [&](Report& report) {
+    report = {.command = operands, .settings = request.settings};
+    const std::string path = request.configuration.empty() ? find_configuration() : request.configuration;
+    Configuration configuration = path.empty() ? Configuration() : read_configuration(path);
+    const Target target = prepare_target(operands);
+    configuration.sources.insert(configuration.sources.end(), target.sources.begin(), target.sources.end());
+
+    report = execute(target, request.settings);
+    refine(report, request.pedantic);
+    suppress(report, std::move(configuration));
+    apply_baseline(report, baseline);
+    add_gaps_behind_uncounted(report);
+    if (request.settings.kernel && report.tally.launches_checked == 0 && report.gaps.empty()) {
+      report.notes.emplace_back("--kernel matched no launch, so no kernel was checked");
+    }
+    write_witnesses(report, target, request.witnesses);
+  });
+}
+
+void add_search_options(std::vector<Option>& options, Request& request) {
+  Settings& settings = request.settings;
+  options.insert(options.end(),
+                 {{"schedules", "N", "Hostile schedules to try on each launch that has a choice (default: 4)",
+                   [&](auto& value) { settings.schedules = parse_number(value, 0, kMaxSchedules); }},
+                  {"kernel", "REGEX", "Check only kernels whose names match; the rest just run",
+                   [&](auto& value) { settings.kernel = parse_pattern(value); }},
+                  {"max-launches", "N", "Check only the first N launches of each kernel",
+                   [&](auto& value) { settings.max_launches = parse_number(value, 1, UINT64_MAX); }}});
+  add_shard_option(options, settings);
+}
+
+Command make_command(Mode mode, Command command) {
+  const auto request = std::make_shared<Request>(default_settings(mode));
+  Request& to = *request;
+  std::vector<Option>& options = command.options;
+  add_output_options(options, to.outputs);
+  if (mode == Mode::check) add_search_options(options, to);
+  options.insert(
+      options.end(),
+      {{"seed", "N", "Picks the random schedules (default: 0)",
+        [&](auto& value) { to.settings.seed = parse_number(value, 0, UINT64_MAX); }},
+       {"pedantic", "", "Also show warnings inside library code", [&](auto&) { to.pedantic = true; }},
+       {"advise", "", "Also point out what would be slow on a GPU", [&](auto&) { to.settings.advise = true; }},
+       {"baseline", "FILE", "Count only findings that this earlier --json report lacks",
+        [&](auto& value) { to.baseline = value; }},
+       {"config", "FILE", "Suppressions (default: the nearest heddle.toml)",
+        [&](auto& value) { to.configuration = value; }},
+       {"witnesses", "FOLDER", "Where witnesses go (default: .heddle)", [&](auto& value) { to.witnesses = value; }}});
+  add_device_options(options, to.settings);
+  command.name = spelling(mode);
+  command.operands = "TARGET";
+  command.details = kAboutTarget;
+  command.wraps_program = true;
+  command.run = [request](const Words& operands) { return perform(*request, operands); };
+  return command;
+}
+
+}  // namespace
+
+Command check_command() {
+  return make_command(Mode::check,
+                      {.summary = "Run a program and report what CUDA's rules let go wrong",
+                       .examples = {"heddle check scan.cu -DBLOCK=128 -- 1024", "heddle check --kernel softmax ./train",
+                                    "heddle check --sarif heddle.sarif ctest --test-dir build"}});
+}
+
+Command run_command() {
+  return make_command(Mode::run, {.summary = "Run a program as fast as possible; only faults and hangs are reported",
+                                  .examples = {"heddle run saxpy.cu", "heddle run --warps lockstep lock.cu",
+                                               "heddle run --html timeline.html reduce.cu"}});
+}
+
+}  // namespace heddle

@@ -1,0 +1,147 @@
+#include "cli/execute.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <bit>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/folders.h"
+#include "cli/subprocess.h"
+#include "report/source_text.h"
+#include "support/files.h"
+
+namespace heddle {
+namespace {
+
+/// What the journal says about one process.
+struct Life {
+  uint32_t index = 0;      // in Report::processes
+  bool explained = false;  // it ran its exit handlers, or said why it would not
+};
+
+std::map<std::string, std::string> device_environment(const std::string& session) {
+  std::string libraries = library_folder();
+  // The loader splits its lists at these characters, and has no way to quote them.
+  if (libraries.find_first_of(" :;$") != std::string::npos) {
+    std::filesystem::create_directory_symlink(libraries, session + "/lib");
+    libraries = session + "/lib";
+  }
+  const std::string path = environment("LD_LIBRARY_PATH");
+  // A sanitizer's runtime insists on coming first.
+  const std::string preloaded = environment("HEDDLE_PRELOAD") + " " + environment("LD_PRELOAD");
+  return {{kSessionVariable, session},
+          {"LD_LIBRARY_PATH", path.empty() ? libraries : libraries + ":" + path},
+          {"LD_PRELOAD", preloaded + " " + libraries + "/libheddle.so"}};
+}
+
+/// The terminal is shared with the program, so progress is a whole line, ever more seldom.
+std::function<void()> progress_of(const Counters& counters, Mode mode) {
+  if (isatty(STDERR_FILENO) == 0 || mode != Mode::check) return {};
+  return [&counters, seconds = 0U]() mutable {
+    if (++seconds < 4 || !std::has_single_bit(seconds)) return;
+    say(fmt::format("{} s: {} checked and {} so far; Ctrl-C stops and reports", seconds,
+                    counted(counters.launches_checked, "launch"), counted(counters.findings, "finding")));
+  };
+}
+
+std::map<uint32_t, Life> read_journal(std::string_view journal, const Counters& counters, Report& report) {
+  std::map<uint32_t, Life> lives;
+  while (!journal.empty()) {
+    Entry entry{};
+    std::memcpy(&entry, journal.data(), std::min(sizeof entry, journal.size()));
+    if (journal.size() < sizeof entry + entry.size) {
+      report.add_gap("a process was stopped while it recorded a finding");
+      break;
+    }
+    const std::string_view body = journal.substr(sizeof entry, entry.size);
+    journal.remove_prefix(sizeof entry + entry.size);
+    Life& life = lives[entry.process];
+    switch (entry.type) {
+      case Entry::Type::start:
+        life.index = report.processes.size();
+        report.processes.push_back(decode<Process>(body));
+        break;
+      case Entry::Type::finding: {
+        Finding& finding = report.items.emplace_back(decode<Finding>(body), Standing::counted, life.index).finding;
+        finding.count += counters.repeats.at(entry.number);
+        life.explained |= finding.kind == Kind::hang && finding.severity == Severity::error;
+        break;
+      }
+      case Entry::Type::incomplete:
+        report.add_gap(std::string(body));
+        life.explained = true;
+        break;
+      case Entry::Type::attachment:
+        report.attachments.emplace_back(life.index, std::string(body.substr(0, entry.number)),
+                                        std::string(body.substr(entry.number)));
+        break;
+      case Entry::Type::end: life.explained = true; break;
+    }
+  }
+  return lives;
+}
+
+void judge_counters(const Counters& counters, Report& report) {
+  report.tally = {counters.launches_checked, counters.launches_skipped, counters.launches_run, counters.schedules};
+  if (counters.write_error != 0) {
+    report.add_gap(fmt::format("findings may have been lost: {}; set TMPDIR to a folder with room",
+                               std::strerror(counters.write_error)));
+  }
+  if (counters.findings > kMaxFindings) {
+    report.add_gap(
+        fmt::format("only the first {} findings were kept; fix some, or narrow with --kernel", kMaxFindings));
+  }
+}
+
+void judge_ending(const Ending& ending, const std::map<uint32_t, Life>& lives, Report& report) {
+  report.status = ending.status;
+  report.signal = ending.interruption != 0 ? ending.interruption : ending.signal;
+  if (ending.interruption != 0) {
+    report.add_gap("interrupted; the rest of the program went unchecked");
+  } else if (ending.signal != 0) {
+    report.add_gap(fmt::format("the program was ended by SIG{} ({}); the rest of it went unchecked",
+                               sigabbrev_np(ending.signal) ? sigabbrev_np(ending.signal) : "NAL",
+                               strsignal(ending.signal)));
+  } else if (report.processes.empty() && report.gaps.empty()) {
+    report.add_gap(fmt::format(
+        "`{}` exited with status {} without reaching heddle's device, so nothing was checked.\n"
+        "If it does use CUDA, link it with `nvcc -cudart shared`, or build it with `heddle build -- COMMAND`",
+        quoted_command({report.command.front()}), ending.status));
+  } else {
+    for (const auto& [number, life] : lives) {
+      if (life.explained) continue;
+      report.add_gap(fmt::format("`{}` crashed, called _exit or is still running; some of its work may be unchecked",
+                                 quoted_command(report.processes.at(life.index).arguments)));
+    }
+  }
+}
+
+}  // namespace
+
+Report execute(const Target& target, Settings settings, const std::string& output) {
+  settings.cache_folder = cache_folder();
+  const TemporaryFolder session;
+  write_file(session.path() + kSettingsFile, encode(settings));
+  write_file(session.path() + kJournalFile, "");
+  // Written out in full, so that counting needs no room later.
+  write_file(session.path() + kCountersFile, std::string(sizeof(Counters), '\0'));
+  const Counters& counters = map_counters(session.path());
+
+  const Ending ending = run_subprocess({.command = target.command,
+                                        .binary = target.binary,
+                                        .folder = target.folder,
+                                        .environment = device_environment(session.path()),
+                                        .output = output,
+                                        .each_second = progress_of(counters, settings.mode)});
+
+  Report report{.command = target.typed, .settings = std::move(settings)};
+  const auto lives = read_journal(read_file(session.path() + kJournalFile), counters, report);
+  judge_counters(counters, report);
+  judge_ending(ending, lives, report);
+  return report;
+}
+
+}  // namespace heddle

@@ -1,0 +1,28 @@
+// From what the user typed to a program that can be started.
+#pragma once
+
+#include <string>
+
+#include "cli/command.h"
+
+namespace heddle {
+
+struct Target {
+  Words typed;         // `FILE.cu... [nvcc flags] [-- arguments]`, or `PROGRAM [arguments]`
+  Words command;       // what to start
+  std::string binary;  // if it is not the command's first word
+  std::string folder;  // if it is not the working one
+
+  // Only of a program that heddle compiled:
+  Words sources;       // the user's own files among those that went into it
+  std::string digest;  // of their contents and the flags; the same in any checkout
+
+  bool compiled() const { return !digest.empty(); }
+};
+
+bool is_source(const std::string& word);
+
+/// Compiles it, if it is source and not in the cache. Throws Error.
+Target prepare_target(const Words& typed);
+
+}  // namespace heddle

@@ -1,0 +1,114 @@
+#include "cli/witness.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/folders.h"
+#include "report/document.h"
+#include "report/source_text.h"
+#include "session/json.h"
+#include "support/demangle.h"
+#include "support/digest.h"
+#include "support/files.h"
+
+namespace heddle {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxStemLength = 40;
+
+/// The private cache keeps a copy of each witness that was saved here.
+std::string copy_path(std::string_view text) { return cache_folder("witnesses") + "/" + digest(text); }
+
+std::string file_stem(std::string_view name) {
+  name = name.substr(0, name.find('<'));
+  std::string stem(name.substr(name.rfind(':') + 1, kMaxStemLength));
+  std::erase_if(stem, [](unsigned char c) { return c >= 0x80 || (std::isalnum(c) == 0 && c != '_' && c != '-'); });
+  return stem.empty() ? "host" : stem;
+}
+
+/// The device trusts its settings, since the command line has checked them.
+void validate(const Witness& witness) {
+  const Settings& settings = witness.settings;
+  if (witness.command.empty() || !settings.replay) throw Error("it names no command or no execution");
+  const bool has_room = settings.resident_blocks.value_or(1) != 0 && settings.resident_warps.value_or(1) != 0;
+  const bool has_width = settings.lockstep_width == 0 || 32 % settings.lockstep_width == 0;
+  if (!has_room || !has_width || settings.shard >= settings.shards) throw Error("its settings are out of range");
+}
+
+}  // namespace
+
+const std::string& binary_digest(const std::string& path) {
+  static std::map<std::string, std::string> known;
+  if (!known.contains(path)) known.emplace(path, digest(read_file(path)));
+  return known.at(path);
+}
+
+Witness make_witness(const Report& report, const Target& target, uint32_t process, Execution execution) {
+  Witness witness{.settings = portable(report.settings)};
+  witness.settings.replay = std::move(execution);
+  const Process& origin = report.processes.at(process);
+  if (target.compiled() && origin.arguments == target.command) {
+    witness.command = target.typed;
+    witness.folder = fs::current_path();
+    witness.digest = target.digest;
+  } else {
+    witness.command = origin.arguments;
+    witness.binary = origin.binary;
+    witness.folder = origin.folder;
+    witness.digest = binary_digest(origin.binary);
+  }
+  return witness;
+}
+
+std::string witness_text(const Witness& witness) {
+  return document_text({{"version", 1},
+                        {"command", witness.command},
+                        {"binary", witness.binary},
+                        {"folder", witness.folder},
+                        {"digest", witness.digest},
+                        {"fingerprint", witness.fingerprint},
+                        {"settings", nlohmann::json(witness.settings)}});
+}
+
+Witness parse_witness(std::string_view text, const std::string& name) {
+  Witness witness;
+  read_document(text, name, "witness", [&](const nlohmann::json& document) {
+    witness = {document.at("command"), document.at("binary"),   document.at("folder"),
+               document.at("digest"),  document.at("settings"), document.at("fingerprint")};
+    validate(witness);
+  });
+  return witness;
+}
+
+std::string save_witness(const Witness& witness, const std::string& folder, std::string_view stem) {
+  std::error_code error;
+  if (fs::create_directories(folder, error) && folder == kWitnessFolder) write_file(folder + "/.gitignore", "*\n");
+  const std::string text = witness_text(witness);
+  const std::string path = fs::path(folder) / fmt::format("{}-{:.8}.witness", file_stem(stem), digest(text));
+  write_file(path, text);
+  write_file(copy_path(text), text);
+  return shown_path(path);
+}
+
+bool saved_here(std::string_view text) { return fs::exists(copy_path(text)) && read_file(copy_path(text)) == text; }
+
+void write_witnesses(Report& report, const Target& target, const std::string& folder) {
+  for (Item& item : report.items) {
+    if (item.standing != Standing::counted) continue;
+    try {
+      Witness witness = make_witness(report, target, item.process, item.finding.execution);
+      witness.fingerprint = item.fingerprint;
+      item.witness = save_witness(witness, folder, qualified_name(item.finding.kernel));
+    } catch (const Error& error) {
+      const std::string note =
+          fmt::format("some witnesses are missing: {}; --witnesses names another folder", error.what());
+      if (report.notes.empty() || !report.notes.back().starts_with("some witnesses")) report.notes.push_back(note);
+    }
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.h"
+
+namespace heddle {
+
+/// One page that needs no other file: the findings beside the source, and a timeline for each.
+std::string render_html(const Report& report);
+
+}  // namespace heddle

@@ -1,0 +1,111 @@
+#include "report/json_report.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "report/document.h"
+#include "report/places.h"
+#include "report/source_text.h"
+#include "report/wording.h"
+#include "session/json.h"
+#include "session/names.h"
+#include "support/files.h"
+
+namespace heddle {
+namespace {
+
+using nlohmann::json;
+using nlohmann::ordered_json;
+
+constexpr size_t kMaxReportBytes = size_t{1} << 30;
+
+struct List {
+  const char* key;
+  Standing standing;
+};
+constexpr auto kLists = std::to_array<List>({{"findings", Standing::counted},
+                                             {"suppressed", Standing::suppressed},
+                                             {"known", Standing::known},
+                                             {"in_library", Standing::library}});
+
+ordered_json item_json(const Item& item) {
+  const Finding& finding = item.finding;
+  const Wording wording = word(finding);
+  ordered_json places = ordered_json::array();
+  for (const Frame& frame : locations(finding)) {
+    places.push_back({{"file", shown_path(frame.file)}, {"line", frame.line}, {"column", frame.column}});
+  }
+  ordered_json result = {{"kind", spelling(finding.kind)},
+                         {"cause", finding.cause},
+                         {"severity", spelling(finding.severity)},
+                         {"message", wording.headline},
+                         {"kernel", finding.kernel},
+                         {"witness", item.witness},
+                         {"locations", places},
+                         {"count", finding.count},
+                         {"why", wording.why},
+                         {"notes", wording.notes},
+                         {"help", wording.fix},
+                         {"code", wording.code},
+                         {"topic", wording.topic},
+                         {"fingerprint", item.fingerprint}};
+  if (item.standing == Standing::suppressed) result["justification"] = item.justification;
+  result["details"] = json(finding);
+  return result;
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  ordered_json document = {{"version", 1},
+                           {"verdict", report.verdict()},
+                           {"summary", report.summary()},
+                           {"command", report.command},
+                           {"status", report.status},
+                           {"signal", report.signal},
+                           {"incomplete", report.gaps},
+                           {"notes", report.notes},
+                           {"searched",
+                            {{"processes", report.processes.size()},
+                             {"launches_checked", report.tally.launches_checked},
+                             {"launches_skipped", report.tally.launches_skipped},
+                             {"launches_run", report.tally.launches_run},
+                             {"schedules", report.tally.schedules}}}};
+  for (const List& list : kLists) {
+    ordered_json& items = document[list.key] = ordered_json::array();
+    for (const Item& item : report.items) {
+      if (item.standing == list.standing) items.push_back(item_json(item));
+    }
+  }
+  document["settings"] = json(portable(report.settings));
+  return document_text(document);
+}
+
+Report read_report(const std::string& path) {
+  Report report;
+  read_document(read_file(path, kMaxReportBytes), path, "report from --json", [&](const json& document) {
+    document.at("command").get_to(report.command);
+    document.at("settings").get_to(report.settings);
+    document.at("status").get_to(report.status);
+    document.at("signal").get_to(report.signal);
+    document.at("incomplete").get_to(report.gaps);
+    document.at("notes").get_to(report.notes);
+    const json& searched = document.at("searched");
+    report.processes.resize(searched.at("processes").get<uint16_t>());
+    report.tally = {searched.at("launches_checked"), searched.at("launches_skipped"), searched.at("launches_run"),
+                    searched.at("schedules")};
+    for (const List& list : kLists) {
+      for (const json& item : document.at(list.key)) {
+        report.items.push_back({.finding = item.at("details"),
+                                .standing = list.standing,
+                                .justification = item.value("justification", ""),
+                                .fingerprint = item.at("fingerprint"),
+                                .witness = item.at("witness")});
+      }
+    }
+  });
+  return report;
+}
+
+}  // namespace heddle

@@ -1,0 +1,34 @@
+// Which of a finding's many frames the user should look at.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "session/finding.h"
+
+namespace heddle {
+
+/// The innermost frame that is the user's and has a line; or null.
+const Frame* users_frame(const std::vector<Frame>& frames);
+
+/// Where a site is shown: at the user's line, or else at the user's call of the library, or else inside the library.
+/// Null without line info.
+const Frame* shown_frame(const Site& site, const Finding& finding);
+
+/// The site that the finding is about: the last that is more than background. Null if there are none.
+const Site* main_site(const Finding& finding);
+
+/// Distinct lines: where each site is shown, and then as many of the user's calling lines as still make sense.
+std::vector<Frame> locations(const Finding& finding);
+
+/// "reverse.cu:9".
+std::string place_name(const Frame& frame);
+/// "reverse<float>" for "void reverse<float>(float*)". Long template arguments are left out.
+std::string short_name(std::string_view function);
+/// "(1,0,0)".
+std::string coordinates(Dim3 position);
+
+/// Stays the same when lines move or are indented anew, and from one checkout to another.
+std::string fingerprint(const Finding& finding);
+
+}  // namespace heddle

@@ -1,0 +1,101 @@
+#include "report/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace heddle {
+namespace {
+
+constexpr int kSignalStatus = 128;
+
+std::string found(const Report& report) {
+  std::vector<std::string> parts;
+  const size_t errors = report.count(Severity::error);
+  if (errors != 0) parts.push_back(counted(errors, "error"));
+  if (errors == 0) parts.emplace_back(report.gaps.empty() ? "no errors" : "no verdict");
+  if (const size_t n = report.count(Severity::warning)) parts.push_back(counted(n, "warning"));
+  if (const size_t n = report.count(Severity::note)) parts.push_back(counted(n, "note"));
+  if (const size_t n = report.count(Standing::suppressed)) parts.push_back(fmt::format("{} suppressed", n));
+  if (const size_t n = report.count(Standing::known)) parts.push_back(fmt::format("{} in the baseline", n));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string searched(const Report& report) {
+  const Tally& tally = report.tally;
+  const Settings& settings = report.settings;
+  if (settings.mode == Mode::run) {
+    return fmt::format("ran {} without looking for races", counted(tally.launches_run, "launch"));
+  }
+  std::string text = fmt::format("checked {} under {} (seed {}", counted(tally.launches_checked, "launch"),
+                                 counted(tally.schedules, "schedule"), settings.seed);
+  if (settings.shards > 1) {
+    text += fmt::format(", shard {}/{}", settings.shard == 0 ? settings.shards : settings.shard, settings.shards);
+  }
+  text += ")";
+  if (report.processes.size() > 1) text += " in " + counted(report.processes.size(), "process");
+  if (tally.launches_skipped != 0) text += "; skipped " + counted(tally.launches_skipped, "launch");
+  return text;
+}
+
+}  // namespace
+
+Settings portable(Settings settings) {
+  settings.jobs = 1;
+  settings.timeline = false;
+  settings.cache_folder.clear();
+  return settings;
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  const bool hisses = noun.ends_with("ch") || noun.ends_with('s');
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : hisses ? "es" : "s");
+}
+
+void Report::add_gap(std::string reason) {
+  if (std::ranges::find(gaps, reason) == gaps.end()) gaps.push_back(std::move(reason));
+}
+
+void Report::merge_items() {
+  std::vector<Item> merged;
+  std::unordered_map<std::string, size_t> positions;
+  for (Item& item : items) {
+    const auto [position, is_new] = positions.try_emplace(merge_key(item.finding), merged.size());
+    if (is_new) {
+      merged.push_back(std::move(item));
+    } else {
+      merged[position->second].finding.count += item.finding.count;
+    }
+  }
+  std::ranges::stable_sort(merged, {}, [](const Item& item) { return item.finding.severity; });
+  items = std::move(merged);
+}
+
+size_t Report::count(Standing standing) const { return std::ranges::count(items, standing, &Item::standing); }
+
+size_t Report::count(Severity severity) const {
+  return std::ranges::count_if(
+      items, [&](const Item& item) { return item.standing == Standing::counted && item.finding.severity == severity; });
+}
+
+std::string_view Report::verdict() const {
+  if (count(Severity::error) != 0) return "findings";
+  return gaps.empty() ? "clean" : "incomplete";
+}
+
+int Report::exit_status() const {
+  if (count(Severity::error) != 0) return kFoundErrors;
+  if (signal != 0) return kSignalStatus + signal;
+  return gaps.empty() ? status : kCouldNot;
+}
+
+std::string Report::summary() const {
+  std::string text = found(*this) + "; " + searched(*this);
+  if (status != 0 && exit_status() == status && status != kFoundErrors && gaps.empty()) {
+    text += fmt::format("; the program exited with status {}", status);
+  }
+  return text;
+}
+
+}  // namespace heddle

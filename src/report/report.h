@@ -1,0 +1,68 @@
+// All that one command learned, from every process that it started.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "session/journal.h"
+#include "session/wire.h"
+
+namespace heddle {
+
+constexpr int kFoundErrors = 66;
+constexpr int kCouldNot = 125;
+
+enum class Standing : uint8_t {
+  counted,
+  library,     // a warning inside library code
+  suppressed,  // by heddle.toml or a comment
+  known,       // in the baseline
+};
+
+struct Item {
+  Finding finding;
+  Standing standing = Standing::counted;
+  uint32_t process = 0;       // in Report::processes
+  std::string justification;  // of a suppression
+  std::string fingerprint;
+  std::string witness;  // a path
+};
+
+/// What Journal::attach passed on.
+struct Attachment {
+  uint32_t process = 0;
+  std::string topic, bytes;
+};
+
+struct Report {
+  std::vector<std::string> command;  // the target, as it was typed
+  Settings settings;
+  std::vector<Process> processes;
+  std::vector<Item> items;
+  std::vector<Attachment> attachments;
+  Tally tally;
+  std::vector<std::string> gaps;   // why something went unchecked
+  std::vector<std::string> notes;  // anything else worth a line
+  int status = 0;                  // the program's own
+  int signal = 0;                  // that ended or interrupted it
+
+  void add_gap(std::string reason);
+  /// Merges items that have one cause and the same source lines, and puts errors first.
+  void merge_items();
+
+  size_t count(Standing standing) const;
+  /// Of the counted ones.
+  size_t count(Severity severity) const;
+  std::string_view verdict() const;
+  int exit_status() const;
+  /// What was found and what was searched, in one line.
+  std::string summary() const;
+};
+
+/// Without what belongs to this machine and cannot change a finding.
+Settings portable(Settings settings);
+
+/// "1 launch", "2 launches".
+std::string counted(uint64_t count, std::string_view noun);
+
+}  // namespace heddle

@@ -1,0 +1,212 @@
+#include "report/wording.h"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "report/places.h"
+#include "report/resources.h"
+#include "session/names.h"
+#include "support/error.h"
+
+namespace heddle {
+namespace {
+
+using Facts = std::map<std::string, std::string>;
+using Node = toml::node_view<const toml::node>;
+
+constexpr unsigned kLanes = 32;
+
+const toml::table& catalogue() {
+  static const toml::table all = [] {
+    toml::table merged;
+    for (const Resource& file : resources()) {
+      if (!file.path.starts_with("src/report/causes/")) continue;
+      toml::table causes = toml::parse(file.text, file.path);
+      for (auto&& [cause, entry] : causes) merged.insert(cause, std::move(entry));
+    }
+    return merged;
+  }();
+  return all;
+}
+
+/// A key holds one sentence or a list of them.
+std::vector<std::string> sentences(Node node) {
+  if (node.is_string()) return {node.value_or(std::string())};
+  std::vector<std::string> result;
+  if (const toml::array* list = node.as_array()) {
+    for (const toml::node& element : *list) result.push_back(element.value_or(std::string()));
+  }
+  return result;
+}
+
+/// The tables that speak for one finding, the most particular first.
+struct Entries {
+  std::array<Node, 3> tables;
+
+  std::string first(std::initializer_list<std::string> paths, const Facts& facts) const {
+    for (const Node table : tables) {
+      for (const std::string& path : paths) {
+        for (const std::string& sentence : sentences(table.at_path(path))) {
+          if (auto text = fill_blanks(sentence, facts)) return *text;
+        }
+      }
+    }
+    return {};
+  }
+
+  std::vector<std::string> all(std::string_view key, const Facts& facts) const {
+    std::vector<std::string> result;
+    for (const Node table : tables) {
+      for (const std::string& sentence : sentences(table[key])) {
+        if (auto text = fill_blanks(sentence, facts)) result.push_back(*text);
+      }
+    }
+    return result;
+  }
+};
+
+/// "0-3, 8".
+std::string lane_ranges(uint32_t lanes) {
+  std::vector<std::string> ranges;
+  for (uint64_t rest = lanes; rest != 0;) {
+    const int first = std::countr_zero(rest);
+    const int count = std::countr_one(rest >> first);
+    ranges.push_back(count == 1 ? std::to_string(first) : fmt::format("{}-{}", first, first + count - 1));
+    rest &= ~uint64_t{0} << (first + count);
+  }
+  return ranges.size() > 3 ? fmt::format("{:#010x}", lanes) : fmt::to_string(fmt::join(ranges, ", "));
+}
+
+/// The block in which all the sites lie, if there is one.
+std::optional<Dim3> only_block(const Finding& finding) {
+  std::optional<Dim3> block;
+  for (const Site& site : finding.sites) {
+    if (!site.threads) continue;
+    if (block && *block != site.threads->block) return std::nullopt;
+    block = site.threads->block;
+  }
+  return block;
+}
+
+std::string extent(Dim3 size) { return size.y == 1 && size.z == 1 ? std::to_string(size.x) : coordinates(size); }
+
+std::string context_of(const Finding& finding) {
+  if (finding.kernel.empty()) return {};
+  std::string text =
+      fmt::format("kernel {}<<<{}, {}>>>", short_name(finding.kernel), extent(finding.grid), extent(finding.block));
+  if (const auto block = only_block(finding)) text += ", block " + coordinates(*block);
+  return text;
+}
+
+Facts facts_of(const Finding& finding) {
+  Facts facts = finding.facts;
+  facts.emplace("count", std::to_string(finding.count));
+  if (finding.count > 1) facts.emplace("more", std::to_string(finding.count - 1));
+  if (!finding.kernel.empty()) facts.emplace("kernel", short_name(finding.kernel));
+  for (size_t number = 1; const Site& site : finding.sites) {
+    const auto add = [&](std::string_view name, std::string_view value) {
+      facts.emplace(fmt::format("{}{}", name, number), value);
+    };
+    add("role", spelling(site.role));
+    if (site.threads) {
+      const std::string block = only_block(finding) ? "" : "block " + coordinates(site.threads->block) + ", ";
+      add("threads", block + describe_threads(*site.threads, finding.block));
+    }
+    if (const Frame* frame = users_frame(site.frames)) add("line", std::to_string(frame->line));
+    if (const Frame* frame = shown_frame(site, finding)) add("place", place_name(*frame));
+    ++number;
+  }
+  return facts;
+}
+
+/// Says what the shown line hides: the library code below it, and the user's calls above it.
+void add_call_notes(const Finding& finding, std::vector<std::string>& notes) {
+  constexpr size_t kMaxCallers = 3;
+  bool lacks_lines = false;
+  for (size_t index = 0; index < finding.sites.size(); ++index) {
+    const Site& site = finding.sites[index];
+    const std::string subject = finding.sites.size() == 1 ? "this" : fmt::format("({})", index + 1);
+    const Frame* shown = shown_frame(site, finding);
+    lacks_lines |= shown == nullptr && site.ptx_line != 0;
+    if (shown == nullptr) continue;
+    if (users_frame(site.frames) == nullptr) {
+      if (site.ptx_line == 0) continue;
+      notes.push_back(fmt::format("{} lies in library code, at {}", subject, place_name(site.frames.front())));
+      continue;
+    }
+    std::vector<std::string> callers;
+    for (const Frame* frame = shown + 1; frame <= &site.frames.back() && callers.size() < kMaxCallers; ++frame) {
+      if (frame->line != 0 && !is_library(*frame)) callers.push_back(place_name(*frame));
+    }
+    if (!callers.empty()) notes.push_back(fmt::format("{} is called from {}", subject, fmt::join(callers, ", from ")));
+  }
+  if (!lacks_lines) return;
+  if (const Frame* launch = users_frame(finding.launched_from)) notes.push_back("launched at " + place_name(*launch));
+  notes.emplace_back("for source lines, compile with -lineinfo and embedded PTX; `heddle build -- COMMAND` does both");
+}
+
+}  // namespace
+
+std::optional<std::string> fill_blanks(std::string_view sentence, const Facts& facts) {
+  constexpr std::string_view kNameCharacters = "abcdefghijklmnopqrstuvwxyz0123456789_-";
+  std::string text;
+  while (!sentence.empty()) {
+    const size_t part_end = sentence.starts_with("[[") ? sentence.find("]]") : std::string_view::npos;
+    const size_t name_end = sentence.starts_with('{') ? sentence.find_first_not_of(kNameCharacters, 1) : 0;
+    if (part_end != std::string_view::npos) {
+      text += fill_blanks(sentence.substr(2, part_end - 2), facts).value_or("");
+      sentence.remove_prefix(part_end + 2);
+    } else if (name_end > 1 && name_end < sentence.size() && sentence[name_end] == '}') {
+      const auto fact = facts.find(std::string(sentence.substr(1, name_end - 1)));
+      if (fact == facts.end() || fact->second.empty()) return std::nullopt;
+      text += fact->second;
+      sentence.remove_prefix(name_end + 1);
+    } else {
+      text += sentence.front();
+      sentence.remove_prefix(1);
+    }
+  }
+  return text;
+}
+
+std::string describe_threads(const Threads& threads, Dim3 block) {
+  if (threads.lanes == 0 || threads.lanes == ~0U) return fmt::format("warp {}", threads.warp);
+  if (!std::has_single_bit(threads.lanes) || block.count() == 0) {
+    return fmt::format("warp {} lanes {}", threads.warp, lane_ranges(threads.lanes));
+  }
+  const unsigned lane = std::countr_zero(threads.lanes);
+  const Dim3 thread = block.position_of((uint64_t{threads.warp} * kLanes) + lane);
+  return fmt::format("thread {}, warp {} lane {}", coordinates(thread), threads.warp, lane);
+}
+
+std::string topic_of(std::string_view name) { return catalogue()[name]["topic"].value_or(std::string()); }
+
+Wording word(const Finding& finding) {
+  const toml::table& all = catalogue();
+  const Entries entries{{all[finding.cause], all[spelling(finding.kind)], all["any"]}};
+  Facts facts = facts_of(finding);
+  Wording wording{.headline = entries.first({"headline"}, facts),
+                  .context = context_of(finding),
+                  .cycle = entries.first({"cycle"}, facts),
+                  .why = entries.first({"why"}, facts),
+                  .notes = entries.all("notes", facts),
+                  .fix = entries.first({"fix"}, facts),
+                  .code = entries.all("code", facts),
+                  .topic = entries.first({"topic"}, facts)};
+  if (!all.contains(finding.cause)) {
+    wording.headline += fmt::format(" ({})", finding.cause);
+    for (const auto& [name, value] : finding.facts) wording.notes.push_back(fmt::format("{}: {}", name, value));
+  }
+  for (size_t number = 1; const Site& site : finding.sites) {
+    facts["threads"] = facts[fmt::format("threads{}", number)];
+    wording.labels.push_back(
+        entries.first({fmt::format("labels.{}", number++), fmt::format("labels.{}", spelling(site.role))}, facts));
+  }
+  add_call_notes(finding, wording.notes);
+  return wording;
+}
+
+}  // namespace heddle

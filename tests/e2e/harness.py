@@ -1,0 +1,113 @@
+"""What the end-to-end tests share. The build is found in HEDDLE_BUILD, by default build/."""
+
+import fcntl
+import hashlib
+import json
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("HEDDLE_BUILD", ROOT / "build")).resolve()
+HEDDLE = BUILD / "bin" / "heddle"
+PROGRAMS = ROOT / "tests" / "programs"
+ENVIRONMENT = {**os.environ, "HEDDLE_CACHE": str(BUILD / "test-cache")}
+
+FOUND_ERRORS = 66
+COULD_NOT = 125
+
+Json = dict[str, Any]
+Word = str | Path | int
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+    report: Json  # empty unless the command wrote one
+
+    def findings(self, severity: str) -> list[Json]:
+        return [finding for finding in self.report["findings"] if finding["severity"] == severity]
+
+    @property
+    def errors(self) -> list[Json]:
+        return self.findings("error")
+
+    @property
+    def warnings(self) -> list[Json]:
+        return self.findings("warning")
+
+    def assert_clean(self, stdout: str = "ok\n") -> None:
+        assert (self.status, self.stdout, self.report["verdict"]) == (0, stdout, "clean"), self.stdout + self.stderr
+
+
+def lines_of(finding: Json, source: Path) -> set[int]:
+    return {place["line"] for place in finding["locations"] if Path(place["file"]).name == source.name}
+
+
+def marked_lines(source: Path, marker: str = "// <-") -> set[int]:
+    return {number for number, line in enumerate(source.read_text().splitlines(), 1) if marker in line}
+
+
+def execute(*words: Word, cwd: Path = ROOT, env: dict[str, str] | None = None, timeout: float = 300) -> Result:
+    """Runs any command. On a timeout, its children are ended too."""
+    with subprocess.Popen(
+        [str(word) for word in words],
+        cwd=cwd,
+        env={**ENVIRONMENT, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return Result(process.returncode, stdout, stderr, {})
+
+
+class Heddle:
+    """Commands run in the project's root unless `cwd` says otherwise, so that all tests share compiled programs."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+
+    def __call__(self, *words: Word, **options: Any) -> Result:
+        """Exactly this command line."""
+        return execute(HEDDLE, *words, **options)
+
+    def reporting(self, command: str, *words: Word, **options: Any) -> Result:
+        """Adds --json, and reads the report."""
+        path = self.scratch / "report.json"
+        path.unlink(missing_ok=True)
+        result = self(command, "--json", path, *words, **options)
+        assert path.exists(), result.stderr
+        result.report = json.loads(path.read_text())
+        return result
+
+    def check(self, *words: Word, **options: Any) -> Result:
+        return self.reporting("check", "--witnesses", self.scratch, *words, **options)
+
+    def run(self, *words: Word, **options: Any) -> Result:
+        return self.reporting("run", "--witnesses", self.scratch, *words, **options)
+
+
+def nvcc(source: Path, *flags: Word, plain: bool = False) -> Path:
+    """A binary, kept until the source changes. It is built under `heddle build`, unless `plain` asks for bare nvcc."""
+    key = hashlib.sha256(repr((source.read_bytes(), str(source), flags, plain)).encode()).hexdigest()[:16]
+    binary = BUILD / "test-programs" / key / source.stem
+    binary.parent.mkdir(parents=True, exist_ok=True)
+    with open(binary.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not binary.exists():
+            wrapper: list[Word] = [] if plain else [HEDDLE, "build", "--"]
+            result = execute(*wrapper, "nvcc", source, *flags, "-o", binary)
+            assert result.status == 0, result.stderr
+    return binary
