@@ -93,6 +93,7 @@ struct Kernel {
   bool schedule_matters = false;     // it uses the value of a strong read, or waits
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory
 
+  mutable std::shared_ptr<void> screen;  // what the race screen has learnt about it
   std::vector<std::shared_ptr<void>> storage;  // operands, details and PTX bodies
 
   /// The registers whose values may still be read when `pc` is about to run.

@@ -11,10 +11,7 @@ namespace heddle::screen {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
-constexpr unsigned kBitsPerWord = 64;
 constexpr unsigned kLinesPerPage = kPageBytes / kLineBytes;
-
-constexpr uint64_t bits_below(uint64_t count) { return count >= kBitsPerWord ? ~0ULL : (1ULL << count) - 1; }
 
 /// The bytes of one line that a plane's page has marked.
 LineMask bytes_in(std::span<const uint64_t> words, unsigned shift, unsigned line) {
@@ -54,8 +51,8 @@ AllocationShadow::AllocationShadow(Allocation& allocation)
 uint64_t* AllocationShadow::create_plane(unsigned plane) {
   const std::lock_guard lock(mutex_);
   if (planes_[plane] == nullptr) {
-    const uint64_t words = (pages_ * kPageBytes / kBitsPerWord) >> (plane % kShifts);
-    planes_[plane] = plane_storage_.emplace_back(make_zeroed<uint64_t>(words)).get();
+    const uint64_t words = (pages_ * kPageBytes / kBitsPerWord) >> shift_of_plane(plane);
+    planes_[plane] = plane_storage_.emplace_back(make_zeroed<uint64_t>(words + 1)).get();
   }
   return planes_[plane];
 }
@@ -74,35 +71,32 @@ void AllocationShadow::note_page(uint64_t page, uint32_t planes) {
   note_group(page / kPagesPerGroup);
 }
 
-bool AllocationShadow::mark_word(unsigned plane, uint64_t index, uint64_t bits) {
-  if (bits == 0) return false;
-  uint64_t* words = planes_[plane].load(std::memory_order_acquire);
-  if (words == nullptr) words = create_plane(plane);
-  const std::atomic_ref word(words[index]);
-  const uint64_t before = word.load(kRelaxed);
-  if ((before & bits) == bits) return true;
-  if (before == 0) note_page(((index * kBitsPerWord) << (plane % kShifts)) >> kPageShift, 1U << plane);
-  // Only a write needs to know for sure, and returning the old value costs a retry loop.
-  if (plane / kShifts == kWrite) return (word.fetch_or(bits, kRelaxed) & bits) != 0;
-  word.fetch_or(bits, kRelaxed);
-  return (before & bits) != 0;
+uint64_t AllocationShadow::mark_word(unsigned plane, uint64_t index, uint64_t bits) {
+  if (bits == 0) return 0;
+  const std::atomic_ref word(words(plane)[index]);
+  uint64_t before = word.load(kRelaxed);
+  if (before == 0) note_page(((index * kBitsPerWord) << shift_of_plane(plane)) >> kPageShift, 1U << plane);
+  while ((before & bits) != bits && !word.compare_exchange_weak(before, before | bits, kRelaxed)) {
+  }
+  return use_of_plane(plane) == kWrite ? before & bits : 0;
 }
 
 bool AllocationShadow::mark(Use use, unsigned shift, uint64_t line, LineMask granules) {
-  const unsigned plane = (use * kShifts) + shift;
+  const unsigned plane = plane_number(use, shift);
   const uint64_t first = line << (kLineShift - shift), index = first / kBitsPerWord;
-  const bool low = mark_word(plane, index, static_cast<uint64_t>(granules) << (first % kBitsPerWord));
-  const bool high = mark_word(plane, index + 1, static_cast<uint64_t>(granules >> kBitsPerWord));
-  return low || high;
+  const uint64_t low = mark_word(plane, index, static_cast<uint64_t>(granules) << (first % kBitsPerWord));
+  return (low | mark_word(plane, index + 1, static_cast<uint64_t>(granules >> kBitsPerWord))) != 0;
 }
 
-bool AllocationShadow::mark_bytes(Use use, unsigned shift, uint64_t offset, uint64_t size) {
-  bool marked = false;
-  for (uint64_t bit = offset >> shift, end = (offset + size) >> shift; bit < end;
-       bit = (bit | (kBitsPerWord - 1)) + 1) {
-    marked |= mark_word((use * kShifts) + shift, bit / kBitsPerWord, bits_below(end - bit) << (bit % kBitsPerWord));
-  }
-  return marked;
+void AllocationShadow::expect(Use use) {
+  if ((guess.uses.load(kRelaxed) & use_bit(use)) != 0) return;
+  if ((guess.uses.fetch_or(use_bit(use)) & kClashes[use] & ~use_bit(use)) != 0) doubt_guess();
+}
+
+void AllocationShadow::doubt_guess() {
+  if (guess.doubted.load(kRelaxed)) return;
+  guess.doubted = true;
+  *guess.attempt_flag = true;
 }
 
 void AllocationShadow::save_page(uint64_t page, UndoLog& log) {
@@ -123,19 +117,20 @@ void AllocationShadow::save_page(uint64_t page, UndoLog& log) {
 }
 
 std::span<uint64_t> AllocationShadow::words_of(unsigned plane, uint64_t page) const {
-  const uint64_t count = (kPageBytes / kBitsPerWord) >> (plane % kShifts);
+  const uint64_t count = (kPageBytes / kBitsPerWord) >> shift_of_plane(plane);
   return {planes_[plane].load(kRelaxed) + (page * count), count};
 }
 
 void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const {
   for (const unsigned one : EachLane{planes}) {
     for (const unsigned other : EachLane{planes & lanes_below(one)}) {
-      const unsigned use = one / kShifts, other_use = other / kShifts;
-      const bool mixed_sizes = one % kShifts != other % kShifts && (is_writing(use) || is_writing(other_use));
+      const unsigned use = use_of_plane(one), other_use = use_of_plane(other);
+      const bool mixed_sizes =
+          shift_of_plane(one) != shift_of_plane(other) && (is_writing(use) || is_writing(other_use));
       if (!mixed_sizes && (kClashes[use] & use_bit(other_use)) == 0) continue;
       const std::span<const uint64_t> words = words_of(one, page), other_words = words_of(other, page);
       for (unsigned line = 0; line < kLinesPerPage; ++line) {
-        if ((bytes_in(words, one % kShifts, line) & bytes_in(other_words, other % kShifts, line)) != 0) {
+        if ((bytes_in(words, shift_of_plane(one), line) & bytes_in(other_words, shift_of_plane(other), line)) != 0) {
           suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
         }
       }
@@ -144,7 +139,7 @@ void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& su
 }
 
 void AllocationShadow::list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const {
-  const unsigned shift = plane % kShifts;
+  const unsigned shift = shift_of_plane(plane);
   const auto add = [&](uint64_t first, uint64_t end) {
     if (!ranges.empty() && ranges.back().end == first) {
       ranges.back().end = end;
@@ -165,7 +160,7 @@ void AllocationShadow::list_ranges(uint64_t page, unsigned plane, std::vector<By
 void AllocationShadow::find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const {
   const SavedPage* saved = saved_[page];
   if (signals.size() >= kMaxSignals || saved == nullptr || saved->bytes == nullptr) return;
-  const auto size = static_cast<uint8_t>(std::min<size_t>(1U << (plane % kShifts), sizeof(Signal::before)));
+  const auto size = static_cast<uint8_t>(std::min<size_t>(1U << shift_of_plane(plane), sizeof(Signal::before)));
   std::vector<ByteRange> ranges;
   list_ranges(page, plane, ranges);
   for (const ByteRange& range : ranges) {
@@ -187,7 +182,7 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
       const uint32_t planes = std::exchange(page_planes_[page], 0);
       find_clashes(page, planes, suspects);
       for (const unsigned plane : EachLane{planes}) {
-        const unsigned kind = plane / kShifts;
+        const unsigned kind = use_of_plane(plane);
         if (is_writing(kind) && !is_weak(kind)) find_signals(page, plane, signals);
         list_ranges(page, plane, ranges_of(use, kind));
         std::ranges::fill(words_of(plane, page), 0);
@@ -202,8 +197,9 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
 void AllocationShadow::roll_back(const AllocationUse& use) const {
   for (const auto* ranges : {&use.writes, &use.strong_writes}) {
     for (const ByteRange& range : *ranges) {
-      for (uint64_t first = range.first; first < range.end;) {
-        const uint64_t end = std::min(range.end, (first | (kPageBytes - 1)) + 1);
+      const uint64_t last = std::min(range.end, allocation.size);  // a narrow atomic's word may hang over the end
+      for (uint64_t first = range.first; first < last;) {
+        const uint64_t end = std::min(last, (first | (kPageBytes - 1)) + 1);
         saved_[first >> kPageShift]->restore(allocation, first, end);
         first = end;
       }
@@ -219,7 +215,9 @@ void AllocationShadow::end_attempt() {
     group_touched_[group] = false;
   }
   groups_.clear();
-  enrolled = false;
+  guess.attempt_flag = nullptr;
+  guess.uses = 0;
+  guess.doubted = false;
 }
 
 }  // namespace heddle::screen

@@ -20,20 +20,35 @@ class Suspects;
 
 namespace heddle::screen {
 
+constexpr unsigned kShifts = 5, kPlanes = kUses * kShifts;
+/// A granule has `1 << shift` bytes; for a strong use that is the element size.
+constexpr unsigned plane_number(unsigned use, unsigned shift) { return (use * kShifts) + shift; }
+constexpr unsigned shift_of_plane(unsigned plane) { return plane % kShifts; }
+constexpr unsigned use_of_plane(unsigned plane) { return plane / kShifts; }
+
 /// It stays with the allocation, and is blank between launches. Workers may mark and save at once.
 class AllocationShadow final : public Allocation::Attachment {
  public:
   explicit AllocationShadow(Allocation& allocation);
 
-  /// Marks granules of `1 << shift` bytes; for a strong use that is the element size. Returns whether any was marked.
-  bool mark(Use use, unsigned shift, uint64_t line, LineMask granules);
-  /// The same for `size` bytes, which may span lines.
-  bool mark_bytes(Use use, unsigned shift, uint64_t offset, uint64_t size);
-  /// Comes before each write.
-  void save(uint64_t offset, UndoLog& log) {
-    const SavedPage* saved = std::atomic_ref(saved_[offset >> kPageShift]).load(std::memory_order_acquire);
-    if (saved == nullptr || saved == &kBeingSaved) save_page(offset >> kPageShift, log);
+  /// A plane's bitmap; 8 bytes may be read from any position.
+  uint64_t* words(unsigned plane) {
+    uint64_t* words = planes_[plane].load(std::memory_order_acquire);
+    return words != nullptr ? words : create_plane(plane);
   }
+  /// Returns the granules that are now written twice.
+  uint64_t mark_word(unsigned plane, uint64_t index, uint64_t bits);
+  /// Returns whether any granule is now written twice.
+  bool mark(Use use, unsigned shift, uint64_t line, LineMask granules);
+  /// Comes before each write.
+  void save(uint64_t page, UndoLog& log) {
+    const SavedPage* saved = std::atomic_ref(saved_[page]).load(std::memory_order_acquire);
+    if (saved == nullptr || saved == &kBeingSaved) save_page(page, log);
+  }
+
+  /// Accesses of this use will be marked without their threads.
+  void expect(Use use);
+  void doubt_guess();
 
   // These are for one thread, after the workers have stopped.
   /// Reads the planes and clears them.
@@ -43,15 +58,19 @@ class AllocationShadow final : public Allocation::Attachment {
   void end_attempt();
 
   Allocation& allocation;
-  /// Set while an attempt has it in its list.
-  std::atomic<bool> enrolled = false;
+  /// See attempt.h.
+  struct Guess {
+    std::atomic<bool>* attempt_flag = nullptr;  // set while an attempt has this allocation in its list
+    uint32_t first_pc = 0;
+    bool needs_threads = false;
+    std::atomic<UseSet> uses = 0;
+    std::atomic<bool> doubted = false;
+  } guess;
 
  private:
-  static constexpr unsigned kShifts = 5, kPlanes = kUses * kShifts;
   static constexpr unsigned kPagesPerGroup = 64;
   static constexpr SavedPage kBeingSaved{};
 
-  bool mark_word(unsigned plane, uint64_t index, uint64_t bits);
   uint64_t* create_plane(unsigned plane);
   void note_page(uint64_t page, uint32_t planes);
   void note_group(uint64_t group);

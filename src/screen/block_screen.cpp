@@ -1,68 +1,81 @@
 #include "screen/block_screen.h"
 
-#include "screen/suspects.h"
+#include "screen/watcher.h"
 
 namespace heddle::screen {
 namespace {
 
 constexpr Stamp kLastTime = kTimeField - (2 * kTick);
 
-/// Two lanes at one place leave the same trace as any greater number.
-LaneMask telling_lanes(const Access& access) {
-  if (access.pattern != Access::Pattern::broadcast) return access.lanes;
-  return lane_bit(first_lane(access.lanes)) | lane_bit(last_lane(access.lanes));
-}
-
-int64_t origin_of(const Access& access) {
-  const unsigned lane = first_lane(access.lanes);
-  return static_cast<int64_t>(access.offsets[lane]) - (int64_t{lane} * access.form.size());
-}
-
 }  // namespace
 
-void BlockScreen::start(const Block& block) {
-  if (!shared_is_reusable_) shared_.reset(block.launch->shared_bytes());
+void BlockScreen::start() {
+  if (!shared_is_reusable_) shared_.reset(shared_bytes_);
   shared_is_reusable_ = true;
   advance_all();
 }
 
-Visit BlockScreen::begin_visit(const Access& access) {
-  const MemoryForm& form = access.form;
-  touched_[access.warp.index] |= access.lanes;
-  return {.now = {floor_, now_[access.warp.index]},
-          .use = use_of(form),
-          .element_size = form.element_size,
-          .narrow = form.is_strong() && form.scope < Scope::gpu,
-          .size = form.size()};
+Visit BlockScreen::begin_visit(const Probe& probe, const Warp& warp, LaneMask lanes) {
+  touched_[warp.index] |= lanes;
+  return {{floor_, now_[warp.index]}, static_cast<Use>(probe.use), probe.element_size, probe.narrow, probe.size};
 }
 
-void BlockScreen::touch_shared(const Access& access, Suspects& suspects) {
-  const Visit visit = begin_visit(access);
-  const LaneMask racing = access.pattern == Access::Pattern::contiguous
-                              ? shared_.touch_run(visit, access.lanes, origin_of(access))
-                              : shared_.touch_each(visit, telling_lanes(access), access.offsets.data());
-  for (const unsigned lane : EachLane{racing}) suspects.add(access.region, access.offsets[lane], visit.size);
+void BlockScreen::touch_lines(const Probe& probe, Visit visit, unsigned lane, uint64_t offset) {
+  for (const uint64_t end = offset + visit.size; offset < end; offset += visit.size) {
+    visit.size = std::min(end - offset, kLineBytes - (offset % kLineBytes));
+    if (lines_.touch(visit, *probe.shadow, lane, offset)) probe.watcher->suspects.add(probe.shadow->allocation, offset);
+  }
 }
 
-void BlockScreen::touch_global(const Access& access, AllocationShadow& shadow, Suspects& suspects) {
-  const Visit visit = begin_visit(access);
-  const int64_t origin = origin_of(access);
-  if (access.pattern == Access::Pattern::contiguous && std::has_single_bit(visit.size) && visit.size <= kLineBytes &&
-      (origin & (visit.size - 1)) == 0) {
-    for (LaneMask rest = access.lanes; rest != 0;) {
-      const uint64_t line = access.offsets[first_lane(rest)] >> kLineShift;
-      const LaneMask part = rest & lanes_below((((line + 1) << kLineShift) - origin) >> std::countr_zero(visit.size));
-      if (lines_.touch_run(visit, shadow, line, part, origin)) suspects.add(access.region, line << kLineShift);
-      rest &= ~part;
+void BlockScreen::touch_range(const Probe& probe, const Warp& warp, LaneMask lanes, uint64_t offset, uint64_t size) {
+  Visit visit = begin_visit(probe, warp, lanes);
+  visit.size = size;
+  // Two lanes at one place leave the same trace as any greater number.
+  for (const unsigned lane : EachLane{lane_bit(first_lane(lanes)) | lane_bit(last_lane(lanes))}) {
+    if (probe.shadow != nullptr) {
+      touch_lines(probe, visit, lane, offset);
+    } else if (shared_.touch(visit, lane, offset)) {
+      probe.watcher->suspects.add(warp.block->shared, offset, size);
     }
+  }
+}
+
+void BlockScreen::touch_run(const Probe& probe, const Warp& warp, LaneMask lanes, int64_t origin) {
+  const Visit visit = begin_visit(probe, warp, lanes);
+  const auto offset_of = [&](uint64_t lane) { return origin + (lane * visit.size); };
+  if (probe.shadow == nullptr) {
+    for (const unsigned lane : EachLane{shared_.touch_run(visit, lanes, origin)}) {
+      probe.watcher->suspects.add(warp.block->shared, offset_of(lane), visit.size);
+    }
+  } else if (std::has_single_bit(visit.size) && visit.size <= kLineBytes && (origin & (visit.size - 1)) == 0) {
+    while (lanes != 0) {
+      const uint64_t line = offset_of(first_lane(lanes)) >> kLineShift;
+      const LaneMask part = lanes & lanes_below((((line + 1) << kLineShift) - origin) >> std::countr_zero(visit.size));
+      if (lines_.touch_run(visit, *probe.shadow, line, part, origin)) {
+        probe.watcher->suspects.add(probe.shadow->allocation, line << kLineShift);
+      }
+      lanes &= ~part;
+    }
+  } else {
+    for (const unsigned lane : EachLane{lanes}) touch_lines(probe, visit, lane, offset_of(lane));
+  }
+}
+
+void BlockScreen::touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets) {
+  const Visit visit = begin_visit(probe, warp, lanes);
+  if (probe.shadow != nullptr) {
+    for (const unsigned lane : EachLane{lanes}) touch_lines(probe, visit, lane, offsets[lane]);
     return;
   }
-  for (const unsigned lane : EachLane{telling_lanes(access)}) {
-    Visit part = visit;
-    for (uint64_t offset = access.offsets[lane], end = offset + visit.size; offset < end; offset += part.size) {
-      part.size = std::min(end - offset, kLineBytes - (offset % kLineBytes));
-      if (lines_.touch(part, shadow, lane, offset)) suspects.add(access.region, offset);
-    }
+  for (const unsigned lane : EachLane{shared_.touch_each(visit, lanes, offsets)}) {
+    probe.watcher->suspects.add(warp.block->shared, offsets[lane], visit.size);
+  }
+}
+
+/// For kernels with quiet loads, which would read them unnoticed.
+void BlockScreen::suspect_orphaned_writes(const Region& shared, Suspects& suspects) const {
+  for (uint64_t offset = 0; offset < shared_bytes_; offset += kLineBytes) {
+    if (shared_.has_orphaned_write(offset)) suspects.add(shared, offset);
   }
 }
 
@@ -90,10 +103,12 @@ void BlockScreen::sync_warp(uint32_t warp) {
   if (now_[warp] >= kLastTime) restart_time();
 }
 
-void BlockScreen::sync_block() {
+bool BlockScreen::sync_block() {
   const LaneVector<LaneMask> gone = load_lanes(touched_.data()) & load_lanes(exited_.data());
-  if (__builtin_reduce_or(gone) != 0) orphan(floor_, __builtin_bit_cast(PerLane<LaneMask>, gone));
+  const bool any_gone = __builtin_reduce_or(gone) != 0;
+  if (any_gone) orphan(floor_, __builtin_bit_cast(PerLane<LaneMask>, gone));
   advance_all();
+  return any_gone;
 }
 
 void BlockScreen::advance_all() {
@@ -108,7 +123,7 @@ void BlockScreen::restart_time() {
   const auto change = [&](Stamp stamp) {
     if (stamp == kUntouched || stamp == kOrphaned) return stamp;
     if (stamp < floor_) return kLongAgo;
-    const bool current = warp_of(stamp) < warps_ && stamp >= now_[warp_of(stamp)];
+    const bool current = warp_of(stamp) < kMaxWarpsPerBlock && stamp >= now_[warp_of(stamp)];
     return (stamp & ~kTimeField) | (current ? 2 * kTick : kTick);
   };
   shared_.change_stamps(change);

@@ -27,7 +27,7 @@ void repeat_each(std::vector<T>& values, uint64_t count, unsigned by, uint64_t m
 }  // namespace
 
 void Cells::reset(uint64_t bytes) {
-  bytes_ = bytes;
+  bytes_ = (bytes + kLineBytes - 1) & ~(kLineBytes - 1);
   shift_ = kWordShift;
   uses_ = 0;
 }
@@ -127,6 +127,14 @@ LaneMask Cells::touch_run(const Visit& visit, LaneMask lanes, int64_t origin) {
     if (part != 0 && touch_vector(visit, cell, (kLaneNumbers >> spread) + lane, part)) racing |= part;
   }
   return racing;
+}
+
+bool Cells::has_orphaned_write(uint64_t offset) const {
+  for (const unsigned use : EachLane{uses_ & kWritingUses}) {
+    const Stamp* stamps = planes_[use].data() + kMargin + (offset >> shift_);
+    if (std::ranges::count(stamps, stamps + (kLineBytes >> shift_), kOrphaned) != 0) return true;
+  }
+  return false;
 }
 
 LineMask Cells::used(unsigned use, uint64_t offset) const {

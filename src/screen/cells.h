@@ -46,6 +46,7 @@ class Cells {
   UseSet uses() const { return uses_; }
   /// The granules of the line at `offset` that have been used in this way.
   LineMask used(unsigned use, uint64_t offset) const;
+  bool has_orphaned_write(uint64_t offset) const;  // in that line
   /// The element size of the strong accesses to a byte, with kNarrow if any was.
   uint8_t strong_form(uint64_t offset) const { return strong_forms_[offset >> shift_]; }
 
@@ -53,7 +54,7 @@ class Cells {
   /// A vector of stamps may hang over either end.
   static constexpr uint64_t kMargin = kWarpSize;
 
-  uint64_t count() const { return (bytes_ + (1U << shift_) - 1) >> shift_; }
+  uint64_t count() const { return bytes_ >> shift_; }
   Stamp* plane(unsigned use) { return planes_[use].data() + kMargin; }
   void prepare(const Visit& visit, uint64_t offset_bits) {
     if ((uses_ & use_bit(visit.use)) == 0) enable(visit.use);

@@ -3,6 +3,7 @@
 // repeated under the exact detector in check/, which then watches that memory alone.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "engine/worker.h"
@@ -19,6 +20,11 @@ class Screen {
 
   /// Adds an observer to the worker. Workers run at once, and a block may move from one to another between turns.
   void watch(Worker& worker);
+
+  /// The screen guesses how each allocation is used. Once this is set, a guess was wrong and the suspects may include
+  /// correct in-place updates. It is then best to stop the workers, roll back, and start again with a new Screen, which
+  /// knows better; that happens only a few times for one kernel. The flag is final after `suspects`.
+  const std::atomic<bool>& wants_restart() const;
 
   // These are called after the workers have stopped, whether or not the launch finished. It cannot go on after.
   Suspects suspects() const;

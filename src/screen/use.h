@@ -41,6 +41,9 @@ constexpr Use use_of(const MemoryForm& form) {
   return form.is_volatile ? kVolatileWrite : kStrongWrite;
 }
 
+constexpr unsigned kBitsPerWord = 64;
+constexpr uint64_t bits_below(uint64_t count) { return count >= kBitsPerWord ? ~0ULL : (1ULL << count) - 1; }
+
 /// One bit for each granule of a line, from bit 0.
 using LineMask = unsigned __int128;
 

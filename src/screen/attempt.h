@@ -1,0 +1,36 @@
+// What the workers of one attempt share.
+//
+// Most allocations are only read, only written (each byte once) or only updated atomically. Then any overlap that
+// clashes is a race, whoever made it, and accesses go straight into the planes without their threads. The screen
+// guesses that of every allocation. A wrong guess can only add suspects; it is noted in the KernelPlan and not made
+// again.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "engine/launch.h"
+#include "screen/allocation_shadow.h"
+#include "screen/kernel_plan.h"
+
+namespace heddle::screen {
+
+struct Attempt {
+  explicit Attempt(const Launch& launch) : launch(launch), plan(plan_of(*launch.kernel)) {}
+
+  /// `pc` is about to touch the allocation. Any worker may call this.
+  AllocationShadow& enrol(Allocation& allocation, uint32_t pc);
+  /// After the workers have stopped.
+  void learn() const;
+
+  const Launch& launch;
+  KernelPlan& plan;
+  std::atomic<bool> guessed_wrong = false;
+
+  std::mutex mutex;
+  std::vector<AllocationShadow*> shadows;
+  std::vector<std::shared_ptr<const Allocation>> heap_blocks;  // which the kernel itself may free
+};
+
+}  // namespace heddle::screen

@@ -1,0 +1,111 @@
+#include "screen/kernel_plan.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace heddle::screen {
+namespace {
+
+/// Intervals may overlap, so a kernel with many barriers under conditions could take quadratic time.
+constexpr uint64_t kMostStepsPerInstruction = 64;
+
+bool may_be_shared(const MemoryForm& form) { return form.space == Space::shared || form.space == Space::generic; }
+
+bool may_write_shared(const Instruction& instruction) {
+  switch (instruction.op) {
+    case Op::store:
+    case Op::atomic: return may_be_shared(instruction.memory);
+    case Op::collective:
+      return instruction.detail_as<Collective>().kind == Collective::Kind::other &&
+             (instruction.result_count == 0 || instruction.memory.kind != AccessKind::read);
+    case Op::other: return true;
+    default: return false;
+  }
+}
+
+bool stops_whole_block(const Kernel& kernel, const Instruction& instruction) {
+  if (instruction.op != Op::barrier || instruction.guard) return false;
+  const Operand& count = instruction.input(1);
+  return instruction.detail_as<BarrierForm>().kind != BarrierForm::Kind::arrive && !count.is_register() &&
+         kernel.constants[count.offset / kSlotBytes].words[0] == 0;
+}
+
+template <class Visit>
+void for_each_successor(const Kernel& kernel, uint32_t pc, Visit visit) {
+  const BasicBlock& block = kernel.blocks[kernel.block_of[pc]];
+  if (pc + 1 < block.end) return visit(pc + 1);
+  for (const uint32_t next : block.successors) visit(kernel.blocks[next].first);
+}
+
+/// By pc, whether a thread there can end before it meets a dividing barrier.
+std::vector<bool> find_ways_out(const Kernel& kernel, const KernelPlan& plan) {
+  std::vector<bool> ends(kernel.code.size());
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (auto pc = static_cast<uint32_t>(kernel.code.size()); pc-- > 0;) {
+      if (ends[pc] || plan.divides[pc]) continue;
+      bool can_end = kernel.code[pc].op == Op::exit || kernel.code[pc].op == Op::ret;
+      for_each_successor(kernel, pc, [&](uint32_t next) { can_end |= ends[next]; });
+      ends[pc] = can_end;
+      changed |= can_end;
+    }
+  }
+  return ends;
+}
+
+/// What can run from `start` up to and including the next dividing barriers.
+std::vector<uint32_t> interval_from(const Kernel& kernel, const KernelPlan& plan, uint32_t start) {
+  std::vector<uint32_t> interval{start};
+  std::vector<bool> seen(kernel.code.size());
+  seen[start] = true;
+  for (size_t i = 0; i < interval.size(); ++i) {
+    if (plan.divides[interval[i]]) continue;
+    for_each_successor(kernel, interval[i], [&](uint32_t next) {
+      if (!seen[next]) interval.push_back(next);
+      seen[next] = true;
+    });
+  }
+  return interval;
+}
+
+std::vector<bool> find_quiet_loads(const Kernel& kernel, const KernelPlan& plan) {
+  std::vector<bool> quiet(kernel.code.size());
+  std::vector<uint32_t> starts{kernel.entry};
+  for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) {
+    quiet[pc] = kernel.code[pc].op == Op::load && may_be_shared(kernel.code[pc].memory);
+    if (plan.divides[pc]) for_each_successor(kernel, pc, [&](uint32_t next) { starts.push_back(next); });
+  }
+  const std::vector<bool> ends = find_ways_out(kernel, plan);
+  uint64_t steps = 0;
+  for (const uint32_t start : starts) {
+    const std::vector<uint32_t> interval = interval_from(kernel, plan, start);
+    steps += interval.size();
+    if (steps > kMostStepsPerInstruction * kernel.code.size()) return std::vector<bool>(kernel.code.size());
+    const bool writes = std::ranges::any_of(interval, [&](uint32_t pc) { return may_write_shared(kernel.code[pc]); });
+    const bool goes_on = std::ranges::any_of(interval, [&](uint32_t pc) { return plan.divides[pc]; });
+    // A thread that reads and exits can race with what the others write after the next barrier.
+    for (const uint32_t pc : interval) quiet[pc] = quiet[pc] && !writes && !(goes_on && ends[pc]);
+  }
+  return quiet;
+}
+
+KernelPlan make_plan(const Kernel& kernel) {
+  const std::vector<bool> none(kernel.code.size());
+  KernelPlan plan{.divides = none, .quiet = none, .needs_threads = none};
+  if (kernel.calls || kernel.blocks.empty()) return plan;
+  for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) plan.divides[pc] = stops_whole_block(kernel, kernel.code[pc]);
+  plan.quiet = find_quiet_loads(kernel, plan);
+  plan.has_quiet_loads = plan.quiet != none;
+  return plan;
+}
+
+}  // namespace
+
+KernelPlan& plan_of(const Kernel& kernel) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!kernel.screen) kernel.screen = std::make_shared<KernelPlan>(make_plan(kernel));
+  return *static_cast<KernelPlan*>(kernel.screen.get());
+}
+
+}  // namespace heddle::screen

@@ -1,0 +1,50 @@
+// One worker's part of the screen.
+#pragma once
+
+#include <deque>
+
+#include "screen/attempt.h"
+#include "screen/block_screen.h"
+#include "screen/mark_buffer.h"
+#include "screen/suspects.h"
+
+namespace heddle::screen {
+
+inline BlockScreen& screen_of(const Block& block) { return *static_cast<BlockScreen*>(block.screen); }
+
+class alignas(64) Watcher final : public Observer {
+ public:
+  explicit Watcher(Attempt& attempt) : attempt_(attempt) {}
+
+  void on_block_start(Block& block) override;
+  void on_block_end(Block& block) override;
+  void on_exit(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_barrier(const BarrierPhase& phase) override;
+  void before_access(const Access& access) override;
+
+  Probe make_probe(uint32_t pc, const MemoryForm& form, Region& region);
+  /// Hands everything over to the allocations' shadows, even of blocks that have not ended.
+  void finish();
+
+  Suspects suspects;
+  MarkBuffer marks{suspects};
+  UndoLog undo_log;
+
+ private:
+  struct CachedProbe {
+    const Region* region = nullptr;
+    Probe probe;
+  };
+
+  bool is_as_planned(const BarrierPhase& phase, bool whole_block) const;
+  void touch(const Probe& probe, const Access& access);
+
+  Attempt& attempt_;
+  boost::unordered_flat_map<const Region*, AllocationShadow*> shadows_;
+  std::vector<CachedProbe> probes_;  // by site
+  std::deque<BlockScreen> blocks_;
+  std::vector<BlockScreen*> idle_;
+};
+
+}  // namespace heddle::screen
