@@ -26,7 +26,14 @@ Finding make_finding(const Launch& launch, Kind kind, std::string cause, std::ve
 /// For Worker::report.
 uint64_t finding_key(std::string_view cause, uint32_t pc, uint32_t other_pc = 0);
 
-/// Adds the facts `variable`, `space` and `offset`, and for an allocation the site where it was made.
+/// A byte of memory, as users know it.
+struct Place {
+  std::string variable, space;
+  int64_t offset = 0;
+  uint64_t extent = 0;
+};
+Place place_of(const Launch& launch, const Region& region, uint64_t offset);
+/// Adds Place's fields as facts, and for an allocation the site where it was made.
 void describe_memory(Finding& finding, const Launch& launch, const Region& region, uint64_t offset);
 /// `tile`, or "allocation 3".
 std::string name_of(const Allocation& allocation);

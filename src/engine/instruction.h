@@ -31,7 +31,9 @@ struct Operand {
   Kind kind = Kind::none;
   Width width = Width::b32;
   uint8_t bits = 32;  // how many low bits the instruction looks at
+  bool temporary = false;  // lives within one PTX instruction
 
+  uint64_t mask() const { return bits >= 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1; }
   bool is_register() const { return kind == Kind::reg; }
   explicit operator bool() const { return kind != Kind::none; }
 };
@@ -82,7 +84,6 @@ struct MemoryForm {
   // Found by analysis:
   bool polls = false;        // its value decides whether the thread reads this address again
   bool seeds_cas = false;    // a plain load that only supplies a compare-and-swap's first guess
-  bool surely_used = false;  // otherwise the compiler may have loaded it on speculation
 
   unsigned size() const { return unsigned{element_size} * elements; }
   bool is_strong() const { return order != Order::weak; }
@@ -118,6 +119,8 @@ struct Instruction {
   std::span<Operand> inputs() const { return {operands + result_count, input_count}; }
   const Operand& result(unsigned index = 0) const { return operands[index]; }
   const Operand& input(unsigned index) const { return operands[result_count + index]; }
+  /// Whether the result's earlier value is dead, even in lanes that the guard leaves out.
+  bool overwrites(const Operand& result) const { return !guard || result.temporary; }
   template <class Detail>
   const Detail& detail_as() const {
     return *static_cast<const Detail*>(detail);
@@ -145,7 +148,7 @@ enum class Special : uint8_t {
   clusterid_x, clusterid_y, clusterid_z, nclusterid_x, nclusterid_y, nclusterid_z,
   cluster_ctaid_x, cluster_ctaid_y, cluster_ctaid_z, cluster_nctaid_x, cluster_nctaid_y, cluster_nctaid_z,
   cluster_ctarank, cluster_nctarank, is_explicit_cluster,
-  laneid, lanemask_eq, lanemask_le, lanemask_lt, lanemask_ge, lanemask_gt, warpid, smid, gridid,
+  laneid, lanemask_eq, lanemask_le, lanemask_lt, lanemask_ge, lanemask_gt, warpid, smid, nsmid, gridid,
   dynamic_smem_size, total_smem_size, envreg1, envreg2, activemask,
   clock, clock_hi,
   // clang-format on

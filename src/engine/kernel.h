@@ -53,6 +53,7 @@ struct CallSite {
 struct SharedVariable {
   std::string name;
   uint32_t offset = 0, size = 0;
+  bool dynamic = false;  // the launch gives its size
 };
 
 struct Parameter {
@@ -65,12 +66,14 @@ struct alignas(64) Slot {
 
 /// CUDA keeps the start of shared memory for itself; cooperative groups use it.
 constexpr uint32_t kReservedSharedBytes = 1024;
+constexpr uint32_t kSharedGap = 256;
 
 struct Kernel {
   std::shared_ptr<const ptx::Program> program;
   const ptx::Function* function = nullptr;
   const ptx::Module* module = nullptr;
   std::string name;  // demangled
+  uint64_t serial = 0;  // unique in the process
 
   std::vector<Instruction> code;
   uint32_t entry = 0;
@@ -89,6 +92,7 @@ struct Kernel {
   uint32_t local_bytes = 0;  // for each thread; Launch::stack_bytes comes on top if `calls`
 
   bool calls = false;
+  bool uses_reserved_shared = false;
   bool has_strong_accesses = false;
   bool schedule_matters = false;     // it uses the value of a strong read, or waits
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory

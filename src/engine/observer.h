@@ -25,6 +25,14 @@ struct Access {
   LaneMask written = 0;              // known afterwards: a failed compare-and-swap writes nothing
   bool descending = false;           // the order in which lanes take effect
 
+  template <class Visit>
+  void in_order(Visit visit) const {
+    for (LaneMask rest = lanes; rest != 0;) {
+      const unsigned lane = descending ? last_lane(rest) : first_lane(rest);
+      rest &= ~lane_bit(lane);
+      visit(lane);
+    }
+  }
   /// What a store is about to write for one lane.
   void stored_bytes(unsigned lane, std::span<std::byte> bytes) const;
 };

@@ -48,7 +48,7 @@ struct Warp {
   LaneMask active = 0;
   boost::container::static_vector<Group, kWarpSize> groups;  // by ascending pc
   LaneMask yielded = 0;  // spinning lanes, passed over until the others have had their go
-  Group last_spin;       // the group that last took a waiting loop's back edge
+  LaneMask stepped = 0;  // the lanes that ran in the last turn
   int32_t slice = 0;     // back edges left in this turn
   uint64_t clock = 0;    // virtual time
 
@@ -79,13 +79,16 @@ struct Warp {
   /// One lane of an operand of any width.
   uint64_t value(const Operand& operand, unsigned lane) const;
   void set_value(const Operand& operand, unsigned lane, uint64_t value) const;
+  void broadcast(const Operand& operand, uint64_t value, LaneMask lanes) const;
 
   /// Files lanes under a pc, joining any group that is there in the same state.
   void add_group(Group group);
   /// Takes lanes out of the running group; the handler returns Flow::regroup.
   void send(LaneMask lanes, uint32_t target, Wait wait = Wait::none);
   /// Lets parked lanes go on after the instruction that they wait at.
-  void release(LaneMask lanes);
+  void release(LaneMask lanes) { move_parked(lanes, 1, Wait::none); }
+  /// Gives parked lanes another state, `step` instructions further on.
+  void move_parked(LaneMask lanes, uint32_t step, Wait wait);
   LaneMask lanes_in(Wait wait) const;
 };
 

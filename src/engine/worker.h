@@ -1,6 +1,7 @@
 // What one CPU thread needs to run blocks of one launch, and what running them produced.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ struct Printed {
 struct WarpRules {
   bool tracks_definedness = false;
   uint32_t lockstep_width = 0;
+  uint32_t resident_warps = kMaxWarpsPerBlock;  // of one block; the rest start as these exit
   bool interleaves = false;       // a turn ends before each strong access, so that the scheduler can choose
   bool lanes_descending = false;  // in which order the lanes of one access take effect
 };
@@ -40,6 +42,8 @@ struct Worker {
   WarpRules rules;
   std::vector<Observer*> observers;
   std::vector<SiteCache> sites;
+  Region* parameters = nullptr;
+  bool has_company = false;  // other workers run this launch too
   uint64_t back_edges = 0;      // a measure of the work done
   uint64_t strong_changes = 0;  // counts strong writes that changed memory
 
@@ -49,6 +53,22 @@ struct Worker {
   std::vector<Printed> printed;
 
   Worker(const Launch& launch, WarpRules rules) : launch(launch), rules(rules), sites(launch.kernel->sites) {}
+
+  /// The block's warps below this index may run.
+  unsigned first_unadmitted_warp(const Block& block) const {
+    if (rules.resident_warps >= block.warps.size()) return kMaxWarpsPerBlock;
+    return rules.resident_warps + block.warps.size() - std::popcount(block.live_warps);
+  }
+
+  void note_touch(Touch touch) {
+    // An instruction that alternates between allocations must not grow the list for ever.
+    if (touches.size() == touches.capacity() && touches.size() >= 256) {
+      std::ranges::sort(touches);
+      touches.erase(std::unique(touches.begin(), touches.end()), touches.end());
+      touches.reserve(2 * touches.size());
+    }
+    touches.push_back(touch);
+  }
 
   /// Only the first finding with a key is built; the others are counted.
   template <class Build>

@@ -1,0 +1,210 @@
+#include "engine/access.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "engine/fault.h"
+#include "engine/taint.h"
+
+namespace heddle {
+namespace {
+
+// An access this close to a variable is a slip that hardware forgives, so the program can go on.
+constexpr uint64_t kNear = 4096;
+constexpr uint64_t kSharedOffsetMask = (uint64_t{1} << kSharedRankShift) - 1;
+
+constexpr PerLane<uint64_t> kLaneNumbers = [] {
+  PerLane<uint64_t> numbers{};
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) numbers[lane] = lane;
+  return numbers;
+}();
+
+Access::Pattern pattern_of(const PerLane<uint64_t>& offsets, LaneMask lanes, unsigned size) {
+  const unsigned lead = first_lane(lanes);
+  const LaneVector<uint64_t> steps = load_lanes(offsets.data()) - offsets[lead];
+  const LaneVector<uint64_t> regular = (load_lanes(kLaneNumbers.data()) - uint64_t{lead}) << uint64_t(std::countr_zero(size));
+  if ((lanes_where(steps != regular) & lanes) == 0) return Access::Pattern::contiguous;
+  return (lanes_where(steps != 0) & lanes) == 0 ? Access::Pattern::broadcast : Access::Pattern::scattered;
+}
+
+Block* block_of_shared(Block& own, uint64_t address) {
+  const uint64_t tag = (address - kSharedWindow) >> kSharedRankShift;
+  if (tag == 0) return &own;
+  return tag <= own.cluster->blocks.size() ? &own.cluster->blocks[tag - 1] : nullptr;
+}
+
+/// libcu++ and the toolkit's headers build 8- and 16-bit atomics from the word around them.
+bool is_widened_by_library(const Kernel& kernel, const Instruction& instruction) {
+  const MemoryForm& form = instruction.memory;
+  if (!form.is_strong() || form.size() > 4) return false;
+  const Source& source = kernel.sources[instruction.source];
+  if (source.instruction->location == ptx::Location::none) return false;
+  const auto file = source.module->files.find(source.body->locations[source.instruction->location].file);
+  return file != source.module->files.end() && file->second.ends_with("cuda_ptx_derived.h");
+}
+
+}  // namespace
+
+PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const MemoryForm& form) {
+  LaneVector<uint64_t> addresses;
+  const uint64_t window = window_of(form.space);
+  if (base.width == Width::b32) {
+    const auto narrow = load_lanes(warp.read<uint32_t>(base)) + static_cast<uint32_t>(form.offset);
+    addresses = __builtin_convertvector(narrow, LaneVector<uint64_t>);
+  } else {
+    addresses = load_lanes(warp.read<uint64_t>(base)) + static_cast<uint64_t>(form.offset);
+    if (window != 0) addresses &= ~kWindowMask;
+  }
+  return __builtin_bit_cast(PerLane<uint64_t>, addresses + window);
+}
+
+Accesses::Window Accesses::shared_window_at(uint64_t address) {
+  Block* block = block_of_shared(*warp_.block, address);
+  if (block == nullptr) return {};
+  const uint64_t offset = address & kSharedOffsetMask;
+  const uint64_t origin = address - offset;
+  SiteCache& cache = warp_.block->worker->sites[instruction_.site];
+  if (kSharedWindow + offset - cache.first >= cache.size) {
+    const Launch& launch = *warp_.block->launch;
+    cache = {kSharedWindow, launch.kernel->uses_reserved_shared ? kReservedSharedBytes : 0};
+    for (const SharedVariable& variable : launch.kernel->shared_variables) {
+      if (offset >= variable.offset) cache = {kSharedWindow + variable.offset, launch.size_of(variable)};
+    }
+  }
+  return {origin + (cache.first - kSharedWindow), cache.size, origin, &block->shared};
+}
+
+Accesses::Window Accesses::window_at(uint64_t address) {
+  Worker& worker = *warp_.block->worker;
+  const bool writes = form_.kind != AccessKind::read;
+  if (window_of(form_.space) != 0 || form_.space == Space::generic) {
+    switch (address & kWindowMask) {
+      case kSharedWindow: return shared_window_at(address);
+      case kLocalWindow: return {kLocalWindow, warp_.local_stride, kLocalWindow, &warp_.local};
+      case kParamWindow: return {kParamWindow, writes ? 0 : worker.parameters->size, kParamWindow, worker.parameters};
+      default: break;
+    }
+  }
+  SiteCache& cache = worker.sites[instruction_.site];
+  if (address - cache.first >= cache.size || cache.allocation == nullptr) {
+    Allocation* allocation = worker.launch.memory->find(address);
+    if (allocation == nullptr || ((allocation->devices >> worker.launch.device) & 1) == 0 ||
+        (writes && allocation->kind == Allocation::Kind::constant)) {
+      return {};
+    }
+    cache = {allocation->address, allocation->size, allocation};
+    worker.note_touch({instruction_.pc, allocation});
+  }
+  return {cache.first, cache.size, cache.first, cache.allocation};
+}
+
+void Accesses::refuse(unsigned lane) {
+  Worker& worker = *warp_.block->worker;
+  const Launch& launch = worker.launch;
+  const uint64_t address = addresses_[lane];
+  const uint64_t window = address & kWindowMask;
+  std::shared_ptr<const Allocation> allocation;
+  const Region* region = nullptr;
+  uint64_t offset = address - window;
+  std::string_view cause = "out-of-bounds";
+  if (window == kSharedWindow) {
+    if (const Block* block = block_of_shared(*warp_.block, address)) region = &block->shared;
+    offset &= kSharedOffsetMask;
+  } else if (window == kLocalWindow || window == kParamWindow) {
+    region = window == kLocalWindow ? &warp_.local : worker.parameters;
+  } else if (allocation = launch.memory->nearest(address); allocation) {
+    region = allocation.get();
+    offset = address - allocation->address;
+    if (allocation->contains(address, form_.size())) {
+      const bool own = ((allocation->devices >> launch.device) & 1) != 0;
+      cause = allocation->freed ? "use-after-free" : own ? "read-only-memory" : "foreign-memory";
+    }
+  }
+  if (region == nullptr) cause = "wild-pointer";
+  const bool misaligned = address % form_.size() != 0;
+  if (misaligned && region != nullptr) cause = "misaligned";
+
+  const auto build = [&] {
+    Finding finding = make_finding(launch, Kind::memory_error, std::string(cause),
+                                   {site_of(warp_, instruction_.pc, lane_bit(lane), role_of(form_.kind))});
+    finding.facts = {{"size", std::to_string(form_.size())}, {"address", fmt::format("{:#x}", address)}};
+    if (region != nullptr) describe_memory(finding, launch, *region, offset);
+    if (window == kLocalWindow) finding.facts["offset"] = std::to_string(offset);
+    return finding;
+  };
+  if (cause != "out-of-bounds" || offset + kNear > region->size + (2 * kNear)) {
+    throw Fault{cause == "misaligned" ? Failure::misaligned_address : Failure::illegal_address, build()};
+  }
+  worker.report(finding_key(cause, instruction_.pc), 1, build);
+  skipped_ |= lane_bit(lane);
+  rest_ &= ~lane_bit(lane);
+}
+
+Access* Accesses::next() {
+  const Worker& worker = *warp_.block->worker;
+  if (observed_) {
+    for (Observer* observer : worker.observers) observer->after_access(*access_);
+    observed_ = false;
+  }
+  const uint64_t size = form_.size();
+  const LaneVector<uint64_t> addresses = load_lanes(addresses_.data());
+  while (rest_ != 0) {
+    const unsigned lead = first_lane(rest_);
+    const Window window = window_at(addresses_[lead]);
+    LaneMask lanes = window.size < size ? 0 : rest_ & lanes_where(addresses - window.first <= window.size - size);
+    if (!has_lane(lanes, lead) && addresses_[lead] - window.first < window.size &&
+        is_widened_by_library(*worker.launch.kernel, instruction_)) {
+      lanes = lane_bit(lead);
+    }
+    lanes &= lanes_where((addresses & (size - 1)) == 0);
+    if (!has_lane(lanes, lead)) {
+      refuse(lead);
+      continue;
+    }
+    rest_ &= ~lanes;
+    LaneVector<uint64_t> offsets = addresses - window.origin;
+    const Space space = window.region->space;
+    if (space == Space::local) offsets += load_lanes(kLaneNumbers.data()) * uint64_t{warp_.local_stride};
+    offsets_ = __builtin_bit_cast(PerLane<uint64_t>, offsets);
+    access_.emplace(warp_, instruction_, form_, *window.region, lanes, pattern_of(offsets_, lanes, size), offsets_,
+                    form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending);
+    observed_ = space == Space::global || space == Space::shared;
+    if (observed_) {
+      for (Observer* observer : worker.observers) observer->before_access(*access_);
+    }
+    return &*access_;
+  }
+  return nullptr;
+}
+
+void Access::stored_bytes(unsigned lane, std::span<std::byte> bytes) const {
+  for (unsigned element = 0; element < form.elements; ++element) {
+    const uint64_t value = warp.value(instruction.input(1 + element), lane);
+    std::memcpy(&bytes[size_t{element} * form.element_size], &value, form.element_size);
+  }
+}
+
+OriginId origin_of_byte(const Access& access, unsigned lane, unsigned byte) {
+  const uint64_t offset = access.offsets[lane] + byte;
+  const OriginId known = access.region.definedness.origin(offset);
+  return known.index != 0 ? known : origin_at(access.warp, access.instruction, lane, "unwritten-memory", &access.region, offset);
+}
+
+std::optional<OriginId> read_for_lane(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t address,
+                                      std::span<std::byte> bytes) {
+  const MemoryForm form{.element_size = static_cast<uint8_t>(bytes.size())};
+  PerLane<uint64_t> addresses{};
+  addresses[lane] = address;
+  std::ranges::fill(bytes, std::byte{0});
+  std::optional<OriginId> origin;
+  for (Accesses accesses(warp, instruction, form, addresses, lane_bit(lane)); const Access* access = accesses.next();) {
+    std::memcpy(bytes.data(), access->region.bytes + access->offsets[lane], bytes.size());
+    if (const uint32_t undefined = access->region.definedness.undefined(access->offsets[lane], bytes.size())) {
+      origin = origin_of_byte(*access, lane, first_lane(undefined));
+    }
+  }
+  return origin;
+}
+
+}  // namespace heddle

@@ -1,0 +1,137 @@
+#include "engine/cluster_pool.h"
+
+#include <cstring>
+#include <mutex>
+
+#include "engine/interpreter.h"
+
+namespace heddle {
+namespace {
+
+constexpr size_t kMostPooled = 64;
+// Vector code may read a little past either end of shared or local memory.
+constexpr size_t kSlackSlots = 4;
+
+struct Pool {
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Cluster>> idle;
+};
+
+Pool& pool() {
+  static auto& instance = *new Pool;  // programs launch kernels from their own destructors
+  return instance;
+}
+
+size_t slots_for(uint64_t bytes) { return (bytes + kSlotBytes - 1) / kSlotBytes; }
+
+void lay_out(Block& block, const Launch& launch) {
+  const Kernel& kernel = *launch.kernel;
+  if (block.warps.size() != launch.warps_per_block()) block.warps = std::vector<Warp>(launch.warps_per_block());
+  const uint32_t stride = (kernel.local_bytes + (kernel.calls ? launch.stack_bytes : 0) + 31) / 32 * 32;
+  const size_t shared_slots = slots_for(launch.shared_bytes());
+  const size_t local_slots = slots_for(uint64_t{stride} * kWarpSize);
+  const size_t slots = shared_slots + (block.warps.size() * (kernel.register_slots + local_slots)) + (2 * kSlackSlots);
+  if (block.storage.size() < slots) block.storage = std::vector<Slot>(slots);
+
+  Slot* next = block.storage.data() + kSlackSlots;
+  const auto take = [&](size_t count) { return reinterpret_cast<std::byte*>(std::exchange(next, next + count)); };
+  block.launch = &launch;
+  block.shared.bytes = take(shared_slots);
+  block.shared.size = launch.shared_bytes();
+  block.shared.space = Space::shared;
+  block.shared.owner = &block;
+  if (!block.shared.definedness.all_defined()) block.shared.definedness.reset(0, true);
+  for (uint32_t index = 0; index < block.warps.size(); ++index) {
+    Warp& warp = block.warps[index];
+    warp.block = &block;
+    warp.index = index;
+    warp.registers = take(kernel.register_slots);
+    warp.constants = reinterpret_cast<const std::byte*>(kernel.constants.data());
+    warp.local.bytes = take(local_slots);
+    warp.local.size = uint64_t{stride} * kWarpSize;
+    warp.local.space = Space::local;
+    warp.local_stride = stride;
+    if (!warp.local.definedness.all_defined()) warp.local.definedness.reset(0, true);
+  }
+}
+
+/// Leftovers would make a finding depend on which worker ran the block.
+void make_undefined(Region& region) {
+  std::memset(region.bytes, 0, region.size);
+  region.definedness.reset(region.size, false);
+}
+
+void start_warp(Warp& warp, const Kernel& kernel, LaneMask lanes, bool tracks_definedness) {
+  warp.live = lanes;
+  warp.active = 0;
+  warp.groups.assign(1, {kernel.entry, lanes});
+  warp.slice = kSlice;
+  warp.clock = 0;
+  warp.call_stacks.clear();
+  if (std::exchange(warp.tainted, false)) warp.taint.reset();
+  for (const Operand& unset : kernel.blocks[kernel.block_of[kernel.entry]].live_in) warp.broadcast(unset, 0, kAllLanes);
+  if (tracks_definedness && warp.local.size != 0) make_undefined(warp.local);
+}
+
+void start_block(Block& block, Worker& worker) {
+  const Launch& launch = worker.launch;
+  const Kernel& kernel = *launch.kernel;
+  const bool tracks = worker.rules.tracks_definedness;
+  block.worker = &worker;
+  block.index = launch.grid.index_of(block.position);
+  block.live_warps = lanes_below(block.warps.size());
+  block.exits_since_barrier = false;
+  block.barriers = {};
+  const auto threads = static_cast<uint32_t>(launch.block.count());
+  for (Warp& warp : block.warps) start_warp(warp, kernel, lanes_below(threads - (warp.index * kWarpSize)), tracks);
+  if (tracks && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) make_undefined(block.shared);
+}
+
+}  // namespace
+
+void ReturnToPool::operator()(Cluster* cluster) const {
+  std::unique_ptr<Cluster> owned(cluster);
+  const std::scoped_lock lock(pool().mutex);
+  if (pool().idle.size() < kMostPooled) pool().idle.push_back(std::move(owned));
+}
+
+PooledCluster make_cluster(const Launch& launch, uint32_t first_serial) {
+  PooledCluster cluster;
+  if (const std::scoped_lock lock(pool().mutex); !pool().idle.empty()) {
+    cluster.reset(pool().idle.back().release());
+    pool().idle.pop_back();
+  }
+  if (!cluster) cluster.reset(new Cluster);
+  if (cluster->blocks.size() != launch.cluster.count()) cluster->blocks = std::vector<Block>(launch.cluster.count());
+  for (uint32_t rank = 0; rank < cluster->blocks.size(); ++rank) {
+    Block& block = cluster->blocks[rank];
+    block.cluster = cluster.get();
+    block.rank = rank;
+    block.serial = first_serial + rank;
+    lay_out(block, launch);
+  }
+  return cluster;
+}
+
+void start_cluster(Cluster& cluster, Worker& worker, uint64_t index) {
+  const Dim3 grid = worker.launch.grid;
+  const Dim3 extent = worker.launch.cluster;
+  const Dim3 corner = Dim3{grid.x / extent.x, grid.y / extent.y, grid.z / extent.z}.position_of(index);
+  cluster.index = index;
+  cluster.live_blocks = cluster.blocks.size();
+  for (Block& block : cluster.blocks) {
+    const Dim3 within = extent.position_of(block.rank);
+    block.position = {(corner.x * extent.x) + within.x, (corner.y * extent.y) + within.y, (corner.z * extent.z) + within.z};
+    start_block(block, worker);
+  }
+  for (Block& block : cluster.blocks) {
+    for (Observer* observer : worker.observers) observer->on_block_start(block);
+  }
+}
+
+void end_block(Block& block) {
+  for (Observer* observer : block.worker->observers) observer->on_block_end(block);
+  --block.cluster->live_blocks;
+}
+
+}  // namespace heddle

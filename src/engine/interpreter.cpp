@@ -1,0 +1,166 @@
+#include "engine/interpreter.h"
+
+#include <algorithm>
+
+#include "engine/fault.h"
+#include "engine/taint.h"
+
+namespace heddle {
+namespace {
+
+LaneMask guarded(Warp& warp, const Instruction& instruction) {
+  if (!instruction.guard) return warp.active;
+  if (warp.tainted) use_operand(warp, instruction, instruction.guard, warp.active, "undefined-branch");
+  return warp.active & (warp.predicate(instruction.guard) ^ (instruction.guard_negated ? kAllLanes : 0));
+}
+
+Flow execute(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  return warp.tainted ? run_tainted(warp, instruction, lanes) : instruction.run(warp, instruction, lanes);
+}
+
+/// Makes some lanes of a runnable group the running group.
+void take(Warp& warp, Group* group, LaneMask lanes) {
+  warp.pc = group->pc;
+  warp.active = lanes;
+  warp.stepped |= lanes;
+  group->lanes &= ~lanes;
+  if (group->lanes == 0) warp.groups.erase(warp.groups.begin() + (group - warp.groups.data()));
+}
+
+class Turn {
+ public:
+  Turn(Warp& warp, LaneMask held_back)
+      : warp_(warp), worker_(*warp.block->worker), kernel_(*worker_.launch.kernel), code_(kernel_.code.data()) {
+    warp.yielded = held_back;
+    warp.stepped = 0;
+  }
+
+  Stop run() {
+    while (take_lowest()) {
+      if (worker_.rules.interleaves) {
+        run_group<true>();
+      } else {
+        run_group<false>();
+      }
+    }
+    if (warp_.slice <= 0) warp_.slice = kSlice;
+    if (warp_.live == 0) return Stop::exited;
+    if (warp_.yielded == 0) return Stop::blocked;
+    return preempted_ ? Stop::preempted : Stop::spinning;
+  }
+
+ private:
+  /// The lanes that must move together with these: in a lockstep warp, their whole section.
+  LaneMask tied_to(LaneMask lanes) const {
+    const unsigned width = worker_.rules.lockstep_width;
+    return width == 0 ? lanes : lanes_below(width) << (first_lane(lanes) / width * width);
+  }
+
+  bool take_lowest() {
+    for (Group& group : warp_.groups) {
+      const LaneMask lanes = group.lanes & ~warp_.yielded;
+      if (group.wait != Wait::none || lanes == 0) continue;
+      take(warp_, &group, lanes & tied_to(lanes));
+      return true;
+    }
+    return false;
+  }
+
+  /// Where the running group must stop, because another could run from there.
+  const Instruction* next_meeting() const {
+    const LaneMask partners = ~warp_.yielded & (worker_.rules.lockstep_width == 0 ? kAllLanes : tied_to(warp_.active));
+    for (const Group& group : warp_.groups) {
+      if (group.wait == Wait::none && (group.lanes & partners) != 0) return code_ + group.pc;
+    }
+    return code_ + kernel_.code.size();
+  }
+
+  void yield(LaneMask lanes, bool preempted) {
+    warp_.yielded |= tied_to(lanes);
+    preempted_ |= preempted;
+  }
+
+  /// Returns whether the lanes may go round again in this turn.
+  bool take_back_edge(const Instruction& branch, LaneMask lanes) {
+    ++worker_.back_edges;
+    if (warp_.tainted) keep_taint_only(warp_, lanes, kernel_.blocks[kernel_.block_of[branch.argument]].live_in);
+    bool fruitless = false;
+    if (branch.waits) {
+      // A retry loop changes memory in each round; letting it finish keeps the warp together.
+      fruitless = worker_.strong_changes == changes_at_spin_;
+      changes_at_spin_ = worker_.strong_changes;
+    }
+    if (--warp_.slice > 0 && !fruitless) return true;
+    yield(lanes, !fruitless);
+    return false;
+  }
+
+  template <bool interleaves>
+  void run_group() {
+    const Instruction* at = code_ + warp_.pc;
+    const Instruction* meeting = next_meeting();
+    do {
+      const LaneMask lanes = guarded(warp_, *at);
+      if (lanes == 0) {
+        ++at;
+      } else if (at->op == Op::branch) {
+        const bool goes_on = at->argument > at->pc || take_back_edge(*at, lanes);
+        if (lanes != warp_.active || !goes_on) {
+          warp_.send(lanes, at++->argument);
+          break;
+        }
+        at = code_ + at->argument;
+      } else {
+        if (interleaves && at->memory.is_strong() && at->op != Op::fence) {
+          if ((lanes & accessed_) != 0) {
+            yield(warp_.active, true);
+            break;
+          }
+          accessed_ |= lanes;
+        }
+        if (execute(warp_, *at++, lanes) == Flow::regroup) break;
+      }
+    } while (at < meeting);
+    warp_.send(warp_.active, at - code_);
+  }
+
+  Warp& warp_;
+  Worker& worker_;
+  const Kernel& kernel_;
+  const Instruction* code_;
+  bool preempted_ = false;
+  LaneMask accessed_ = 0;  // lanes that have made a strong access in this turn
+  uint64_t changes_at_spin_ = worker_.strong_changes;
+};
+
+}  // namespace
+
+Stop run_warp(Warp& warp, LaneMask held_back) { return Turn(warp, held_back).run(); }
+
+void step_lanes(Warp& warp, LaneMask lanes) {
+  take(warp, &*std::ranges::find_if(warp.groups, [&](const Group& group) { return (group.lanes & lanes) != 0; }), lanes);
+  const Instruction& instruction = warp.block->launch->kernel->code[warp.pc];
+  if (const LaneMask chosen = guarded(warp, instruction); chosen != 0) {
+    if (instruction.op == Op::branch) {
+      warp.send(chosen, instruction.argument);
+    } else {
+      execute(warp, instruction, chosen);
+    }
+  }
+  warp.send(warp.active, instruction.pc + 1);
+}
+
+Flow run_branch_table(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const auto& targets = instruction.detail_as<std::vector<uint32_t>>();
+  for (const unsigned lane : EachLane{lanes}) {
+    const uint32_t index = warp.read<uint32_t>(instruction.input(0))[lane];
+    if (index >= targets.size()) {
+      throw Fault{Failure::illegal_instruction, make_finding(*warp.block->launch, Kind::memory_error, "bad-branch-index",
+                                                             {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
+    }
+    warp.send(lane_bit(lane), targets[index]);
+  }
+  return Flow::regroup;
+}
+
+}  // namespace heddle

@@ -1,0 +1,337 @@
+#include "engine/load_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "engine/access.h"
+#include "engine/taint.h"
+
+namespace heddle {
+namespace {
+
+constexpr unsigned kLargestAccess = 32;
+using Bytes = std::array<std::byte, kLargestAccess>;
+
+/// One move for each size, so that another worker never sees an aligned vector of up to 16 bytes half written.
+void move_whole(std::byte* to, const std::byte* from, unsigned size) {
+  switch (size) {
+    case 1: std::memcpy(to, from, 1); break;
+    case 2: std::memcpy(to, from, 2); break;
+    case 4: std::memcpy(to, from, 4); break;
+    case 8: std::memcpy(to, from, 8); break;
+    case 16: std::memcpy(to, from, 16); break;
+    default: std::memcpy(to, from, size);
+  }
+}
+
+uint64_t element_at(const std::byte* bytes, const MemoryForm& form) {
+  uint64_t value = 0;
+  move_whole(reinterpret_cast<std::byte*>(&value), bytes, form.element_size);
+  const unsigned spare = 64 - (8U * form.element_size);
+  return form.sign_extends ? static_cast<uint64_t>(static_cast<int64_t>(value << spare) >> spare) : value;
+}
+
+/// Whether every element fills its register's lanes exactly, as in most accesses.
+template <class Word>
+bool moves_words(const MemoryForm& form, std::span<const Operand> registers) {
+  constexpr Width kWidth = sizeof(Word) == 8 ? Width::b64 : Width::b32;
+  return form.element_size == sizeof(Word) && !form.is_strong() &&
+         std::ranges::all_of(registers, [](const Operand& operand) { return operand.width == kWidth; });
+}
+
+template <class Word>
+void load_words(const Access& access) {
+  const std::byte* memory = access.region.bytes;
+  for (const Operand& result : access.instruction.results()) {
+    Word* lanes = access.warp.reg<Word>(result);
+    if (access.pattern == Access::Pattern::broadcast) {
+      PerLane<Word> same;
+      same.fill(*reinterpret_cast<const Word*>(memory + access.offsets[first_lane(access.lanes)]));
+      assign_lanes(lanes, same.data(), access.lanes);
+    } else if (access.lanes != kAllLanes) {
+      for (const unsigned lane : EachLane{access.lanes}) std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
+    } else if (access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
+      std::memcpy(lanes, memory + access.offsets[0], sizeof(PerLane<Word>));
+    } else {
+      for (unsigned lane = 0; lane < kWarpSize; ++lane) std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
+    }
+    memory += sizeof(Word);
+  }
+}
+
+template <class Word>
+void store_words(const Access& access) {
+  std::byte* memory = access.region.bytes;
+  for (const Operand& input : access.instruction.inputs().subspan(1)) {
+    const Word* lanes = access.warp.read<Word>(input);
+    if (access.lanes == kAllLanes && access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
+      std::memcpy(memory + access.offsets[0], lanes, sizeof(PerLane<Word>));
+    } else {
+      for (const unsigned lane : EachLane{access.lanes}) std::memcpy(memory + access.offsets[lane], &lanes[lane], sizeof(Word));
+    }
+    memory += sizeof(Word);
+  }
+}
+
+/// The bytes from the first lane's to the last's, if the lanes are in order.
+std::optional<std::pair<uint64_t, uint64_t>> span_of(const Access& access) {
+  if (access.pattern == Access::Pattern::scattered) return std::nullopt;
+  const uint64_t first = access.offsets[first_lane(access.lanes)];
+  return std::pair(first, access.offsets[last_lane(access.lanes)] + access.form.size() - first);
+}
+
+void load_definedness(const Access& access) {
+  const Definedness& definedness = access.region.definedness;
+  if (const auto span = span_of(access); span && !definedness.first_undefined(span->first, span->second)) return;
+  for (const unsigned lane : EachLane{access.lanes}) {
+    const uint32_t undefined = definedness.undefined(access.offsets[lane], access.form.size());
+    if (undefined == 0) continue;
+    for (unsigned first = 0; first < access.form.size(); first += access.form.element_size) {
+      const uint32_t bytes = undefined & (lanes_below(access.form.element_size) << first);
+      if (bytes != 0) taint_loaded(access, lane, bytes, origin_of_byte(access, lane, first_lane(bytes)));
+    }
+  }
+}
+
+/// A byte with any defined bit counts as defined, so that filling in bit fields raises no alarm.
+uint32_t wholly_undefined_bytes(uint64_t bits, unsigned size) {
+  uint32_t bytes = 0;
+  for (unsigned byte = 0; byte < size; ++byte) bytes |= ((bits >> (8 * byte)) & 0xff) == 0xff ? lane_bit(byte) : 0;
+  return bytes;
+}
+
+void store_taint(const Access& access, unsigned lane, std::span<const Operand> elements) {
+  uint64_t offset = access.offsets[lane];
+  for (const Operand& element : elements) {
+    const LaneTaint taint = taint_of(access.warp, element, lane);
+    const uint32_t bytes = wholly_undefined_bytes(taint.bits, access.form.element_size);
+    if (taint.origin.raced && (taint.bits & element.mask()) != 0) {
+      report_use(access.warp, access.instruction, lane, taint.origin, {});
+    } else if (bytes != 0) {
+      access.region.definedness.spoil(offset, bytes, taint.origin);
+    }
+    offset += access.form.element_size;
+  }
+}
+
+void store_definedness(const Access& access) {
+  Definedness& definedness = access.region.definedness;
+  if (!definedness.all_defined()) {
+    const auto span = span_of(access);
+    if (span && span->second <= uint64_t{access.form.size()} * std::popcount(access.lanes)) {
+      definedness.define(span->first, span->second);
+    } else {
+      for (const unsigned lane : EachLane{access.lanes}) definedness.define(access.offsets[lane], access.form.size());
+    }
+  }
+  if (!access.warp.tainted) return;
+  for (const unsigned lane : EachLane{access.lanes}) store_taint(access, lane, access.instruction.inputs().subspan(1));
+}
+
+void store_lanes(const Access& access) {
+  const unsigned size = access.form.size();
+  std::atomic_thread_fence(std::memory_order_release);
+  access.in_order([&](unsigned lane) {
+    alignas(kLargestAccess) Bytes bytes;
+    access.stored_bytes(lane, bytes);
+    std::byte* memory = access.region.bytes + access.offsets[lane];
+    if (access.form.is_strong() && std::memcmp(memory, bytes.data(), size) != 0) ++access.warp.block->worker->strong_changes;
+    move_whole(memory, bytes.data(), size);
+  });
+}
+
+/// Applies `change` atomically if other workers can see the memory. Returns the old value.
+template <class Word, class Change>
+Word update(std::byte* memory, bool contended, Change change) {
+  auto* word = reinterpret_cast<Word*>(memory);
+  Word old = *word;
+  if (!contended) {
+    *word = change(old);
+    return old;
+  }
+  for (;;) {
+    const Word wanted = change(old);
+    // A poll writes nothing, and so does not take the cache line from the worker that it waits for.
+    if (wanted == old && sizeof(Word) <= 8) {
+      std::atomic_thread_fence(std::memory_order_acquire);
+      return old;
+    }
+    const Word seen = __sync_val_compare_and_swap(word, old, wanted);
+    if (seen == old) return old;
+    old = seen;
+  }
+}
+
+/// Returns whether the lane wrote.
+template <class Word>
+bool update_lane(const Access& access, unsigned lane) {
+  const Instruction& instruction = access.instruction;
+  const auto& atomic = instruction.detail_as<AtomicForm>();
+  Warp& warp = access.warp;
+  Worker& worker = *warp.block->worker;
+  constexpr unsigned kParts = sizeof(Word) > 8 ? 2 : 1;
+  const auto operand = [&](unsigned index) {
+    Word value = static_cast<Word>(warp.value(instruction.input(index), lane));
+    if constexpr (kParts == 2) value |= Word{warp.value(instruction.input(index + 1), lane)} << 64;
+    return value;
+  };
+  const bool contended = worker.has_company && access.region.space == Space::global;
+  const bool compares = atomic.kind == AtomicForm::Kind::compare_and_swap;
+  const unsigned words = access.form.size() / sizeof(Word);
+  alignas(kLargestAccess) Bytes before;
+  bool wrote = true;
+  for (unsigned index = 0; index < words; ++index) {
+    const Word first = operand(1 + index);
+    const Word second = compares ? operand(1 + kParts) : first;
+    Word after = 0;
+    const Word old = update<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
+      if (atomic.combine != nullptr) return after = static_cast<Word>(atomic.combine(now, first));
+      return after = compares && now != first ? now : second;
+    });
+    std::memcpy(&before[index * sizeof(Word)], &old, sizeof old);
+    worker.strong_changes += after != old ? 1 : 0;
+    wrote = !compares || old == first;
+  }
+  if (instruction.result_count != 0) deliver(warp, instruction, lane, before.data());
+  return wrote;
+}
+
+bool update_lane(const Access& access, unsigned lane) {
+  const bool exchanges = access.instruction.detail_as<AtomicForm>().combine == nullptr;
+  switch (exchanges ? access.form.size() : access.form.element_size) {
+    case 2: return update_lane<uint16_t>(access, lane);
+    case 4: return update_lane<uint32_t>(access, lane);
+    case 8: return update_lane<uint64_t>(access, lane);
+    default: return update_lane<unsigned __int128>(access, lane);
+  }
+}
+
+/// What an atomic leaves in memory is undefined if an operand was or, unless it is an exchange, the old value was.
+void update_definedness(const Access& access, unsigned lane) {
+  const Instruction& instruction = access.instruction;
+  Definedness& definedness = access.region.definedness;
+  const AtomicForm::Kind kind = instruction.detail_as<AtomicForm>().kind;
+  const uint64_t offset = access.offsets[lane];
+  const uint32_t was_undefined = definedness.undefined(offset, access.form.size());
+  std::optional<OriginId> spoiler;
+  for (const Operand& input : instruction.inputs().subspan(1)) {
+    const LaneTaint taint = taint_of(access.warp, input, lane);
+    if ((taint.bits & input.mask()) == 0) continue;
+    if (taint.origin.raced) {
+      report_use(access.warp, instruction, lane, taint.origin, {});
+    } else {
+      spoiler = taint.origin;
+    }
+  }
+  for (const Operand& result : instruction.results()) clear_taint(access.warp, result, lane_bit(lane));
+  // A word with some defined bytes is the neighbourhood of a narrower atomic.
+  const uint32_t whole = lanes_below(access.form.size());
+  if (was_undefined != 0 && (was_undefined == whole || kind != AtomicForm::Kind::compare_and_swap)) {
+    const OriginId origin = origin_of_byte(access, lane, first_lane(was_undefined));
+    taint_loaded(access, lane, was_undefined, origin);
+    if (kind != AtomicForm::Kind::exchange) spoiler = origin;
+  }
+  if (spoiler) {
+    spoiler->computed |= kind != AtomicForm::Kind::exchange;
+    definedness.spoil(offset, whole, *spoiler);
+  } else {
+    definedness.define(offset, access.form.size());
+  }
+}
+
+void deliver_zeros(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  for (const unsigned lane : EachLane{lanes}) deliver(warp, instruction, lane, Bytes{}.data());
+}
+
+}  // namespace
+
+void deliver(Warp& warp, const Instruction& instruction, unsigned lane, const std::byte* bytes) {
+  for (const Operand& result : instruction.results()) {
+    warp.set_value(result, lane, element_at(bytes, instruction.memory));
+    bytes += instruction.memory.element_size;
+  }
+}
+
+void taint_loaded(const Access& access, unsigned lane, uint32_t bytes, OriginId origin) {
+  const unsigned size = access.form.element_size;
+  for (const Operand& result : access.instruction.results()) {
+    uint64_t bits = 0;
+    for (const unsigned byte : EachLane{bytes & lanes_below(size)}) bits |= uint64_t{0xff} << (8 * byte);
+    if (access.form.sign_extends && has_lane(bytes, size - 1)) bits |= ~uint64_t{0} << ((8 * size) - 1);
+    if (bits != 0) set_taint(access.warp, result, lane, {bits | taint_of(access.warp, result, lane).bits, origin});
+    bytes >>= size;
+  }
+}
+
+Flow run_parameter(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const std::byte* bytes = warp.block->launch->parameters.data() + instruction.memory.offset;
+  for (const Operand& result : instruction.results()) {
+    warp.broadcast(result, element_at(bytes, instruction.memory), lanes);
+    bytes += instruction.memory.element_size;
+  }
+  return Flow::next;
+}
+
+Flow run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const MemoryForm& form = instruction.memory;
+  const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), form);
+  Accesses accesses(warp, instruction, form, addresses, lanes);
+  while (const Access* access = accesses.next()) {
+    if (moves_words<uint32_t>(form, instruction.results())) {
+      load_words<uint32_t>(*access);
+    } else if (moves_words<uint64_t>(form, instruction.results())) {
+      load_words<uint64_t>(*access);
+    } else {
+      for (const unsigned lane : EachLane{access->lanes}) {
+        alignas(kLargestAccess) Bytes bytes;
+        move_whole(bytes.data(), access->region.bytes + access->offsets[lane], form.size());
+        std::atomic_thread_fence(std::memory_order_acquire);
+        deliver(warp, instruction, lane, bytes.data());
+      }
+    }
+    if (!access->region.definedness.all_defined() && warp.block->worker->rules.tracks_definedness) load_definedness(*access);
+  }
+  deliver_zeros(warp, instruction, accesses.skipped());
+  return Flow::next;
+}
+
+Flow run_store(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const MemoryForm& form = instruction.memory;
+  const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), form);
+  const std::span<const Operand> elements = instruction.inputs().subspan(1);
+  for (Accesses accesses(warp, instruction, form, addresses, lanes); const Access* access = accesses.next();) {
+    // First, since another worker may read the bytes as soon as they are there.
+    store_definedness(*access);
+    if (!access->descending && moves_words<uint32_t>(form, elements)) {
+      store_words<uint32_t>(*access);
+    } else if (!access->descending && moves_words<uint64_t>(form, elements)) {
+      store_words<uint64_t>(*access);
+    } else {
+      store_lanes(*access);
+    }
+  }
+  return Flow::next;
+}
+
+Flow run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), instruction.memory);
+  Accesses accesses(warp, instruction, instruction.memory, addresses, lanes);
+  while (Access* access = accesses.next()) {
+    access->in_order([&](unsigned lane) {
+      if (warp.tainted || !access->region.definedness.all_defined()) update_definedness(*access, lane);
+      access->written |= update_lane(*access, lane) ? lane_bit(lane) : 0;
+    });
+  }
+  deliver_zeros(warp, instruction, accesses.skipped());
+  return Flow::next;
+}
+
+Flow run_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const Worker& worker = *warp.block->worker;
+  if (worker.has_company && instruction.memory.scope >= Scope::gpu) std::atomic_thread_fence(std::memory_order_seq_cst);
+  for (Observer* observer : worker.observers) observer->on_fence(warp, instruction, lanes);
+  return Flow::next;
+}
+
+}  // namespace heddle

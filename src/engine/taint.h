@@ -1,0 +1,36 @@
+// Undefined and raced values in registers. Loading or copying one is harmless; it is reported where it is used.
+// A warp pays for this only while it holds such a value.
+#pragma once
+
+#include <string_view>
+
+#include "engine/worker.h"
+
+namespace heddle {
+
+struct LaneTaint {
+  uint64_t bits = 0;
+  OriginId origin;
+};
+
+LaneMask tainted_lanes(const Warp& warp, const Operand& operand);
+LaneTaint taint_of(const Warp& warp, const Operand& operand, unsigned lane);
+/// Replaces the lane's taint; no bits clear it.
+void set_taint(Warp& warp, const Operand& operand, unsigned lane, LaneTaint taint);
+void clear_taint(Warp& warp, const Operand& operand, LaneMask lanes);
+/// Forgets what these lanes can no longer read, so that the warp may become clean again.
+void keep_taint_only(Warp& warp, LaneMask lanes, std::span<const Operand> live);
+
+/// The origin for an undefined value that this instruction makes, or is the first to read (then with `region`).
+OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned lane, std::string_view cause,
+                   const Region* region = nullptr, uint64_t offset = 0);
+void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, std::string_view cause);
+/// Reports any taint on the operand as a use, and clears it so that one value is reported once.
+void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes, std::string_view cause);
+
+/// Runs an instruction of a tainted warp.
+Flow run_tainted(Warp& warp, const Instruction& instruction, LaneMask lanes);
+/// Likewise for a collective whose lanes have all arrived.
+void act_tainted(Warp& warp, const Instruction& instruction, LaneMask lanes);
+
+}  // namespace heddle

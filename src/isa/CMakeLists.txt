@@ -1,0 +1,1 @@
+heddle_stage(isa heddle_engine)
