@@ -15,7 +15,7 @@ using VariableAddress = std::function<uint64_t(const ptx::Variable&)>;
 inline uint64_t function_address(const ptx::Function& function) { return reinterpret_cast<uint64_t>(&function); }
 
 /// Throws Error for malformed PTX. An instruction that heddle lacks throws Unsupported only if a thread reaches it.
-std::shared_ptr<const Kernel> decode_kernel(std::shared_ptr<const ptx::Program> program, const ptx::Symbol& kernel,
+std::shared_ptr<const Kernel> decode_kernel(std::shared_ptr<const ptx::Program> program, const ptx::Symbol& symbol,
                                             const VariableAddress& address_of, BranchOrder branch_order);
 
 }  // namespace heddle

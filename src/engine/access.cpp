@@ -23,7 +23,8 @@ constexpr PerLane<uint64_t> kLaneNumbers = [] {
 Access::Pattern pattern_of(const PerLane<uint64_t>& offsets, LaneMask lanes, unsigned size) {
   const unsigned lead = first_lane(lanes);
   const LaneVector<uint64_t> steps = load_lanes(offsets.data()) - offsets[lead];
-  const LaneVector<uint64_t> regular = (load_lanes(kLaneNumbers.data()) - uint64_t{lead}) << uint64_t(std::countr_zero(size));
+  const LaneVector<uint64_t> regular = (load_lanes(kLaneNumbers.data()) - uint64_t{lead})
+                                       << uint64_t(std::countr_zero(size));
   if ((lanes_where(steps != regular) & lanes) == 0) return Access::Pattern::contiguous;
   return (lanes_where(steps != 0) & lanes) == 0 ? Access::Pattern::broadcast : Access::Pattern::scattered;
 }
@@ -188,7 +189,9 @@ void Access::stored_bytes(unsigned lane, std::span<std::byte> bytes) const {
 OriginId origin_of_byte(const Access& access, unsigned lane, unsigned byte) {
   const uint64_t offset = access.offsets[lane] + byte;
   const OriginId known = access.region.definedness.origin(offset);
-  return known.index != 0 ? known : origin_at(access.warp, access.instruction, lane, "unwritten-memory", &access.region, offset);
+  return known.index != 0
+             ? known
+             : origin_at(access.warp, access.instruction, lane, "unwritten-memory", &access.region, offset);
 }
 
 std::optional<OriginId> read_for_lane(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t address,

@@ -20,13 +20,15 @@ PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const
 
 /// Hands out the lanes of one instruction region by region:
 ///
-///   for (Accesses accesses(warp, instruction, form, addresses, lanes); Access* access = accesses.next();) move(*access);
+///   for (Accesses accesses(warp, instruction, form, addresses, lanes); Access* access = accesses.next();)
+///   move(*access);
 ///
 /// Observers hear of each access before and after the loop's body. Lanes that fall just outside their variable are
 /// reported and skipped; a wild or misaligned address throws a Fault.
 class Accesses {
  public:
-  Accesses(Warp& warp, const Instruction& instruction, const MemoryForm& form, const PerLane<uint64_t>& addresses, LaneMask lanes)
+  Accesses(Warp& warp, const Instruction& instruction, const MemoryForm& form, const PerLane<uint64_t>& addresses,
+           LaneMask lanes)
       : warp_(warp), instruction_(instruction), form_(form), addresses_(addresses), rest_(lanes) {}
 
   Access* next();

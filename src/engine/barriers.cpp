@@ -9,11 +9,14 @@ namespace {
 
 constexpr unsigned kNumber = 0, kCount = 1, kVote = 2;  // inputs
 
-bool reduces(const Instruction& instruction) { return instruction.detail_as<BarrierForm>().kind >= BarrierForm::Kind::popc; }
+bool reduces(const Instruction& instruction) {
+  return instruction.detail_as<BarrierForm>().kind >= BarrierForm::Kind::popc;
+}
 
 /// heddle's inlining copies instructions that are one to the hardware.
 bool same_instruction(const Kernel& kernel, uint32_t a, uint32_t b) {
-  return a == b || kernel.sources[kernel.code[a].source].instruction == kernel.sources[kernel.code[b].source].instruction;
+  return a == b ||
+         kernel.sources[kernel.code[a].source].instruction == kernel.sources[kernel.code[b].source].instruction;
 }
 
 struct Arrival {
@@ -48,7 +51,8 @@ void deliver_reduction(Warp& warp, const Barrier& barrier) {
     if (!reduces(instruction)) continue;
     const BarrierForm::Kind kind = instruction.detail_as<BarrierForm>().kind;
     const bool holds = kind == BarrierForm::Kind::all ? barrier.votes == barrier.voters : barrier.votes != 0;
-    warp.broadcast(instruction.result(), kind == BarrierForm::Kind::popc ? barrier.votes : uint32_t{holds}, group.lanes);
+    warp.broadcast(instruction.result(), kind == BarrierForm::Kind::popc ? barrier.votes : uint32_t{holds},
+                   group.lanes);
   }
 }
 
@@ -60,12 +64,14 @@ void complete_if_full(Block& block, unsigned number) {
   if (barrier.arrived == 0 || !full) return;
   const Instruction& first = block.launch->kernel->code[barrier.first_pc];
   if (whole_block) {
-    if (block.exits_since_barrier && first.detail_as<BarrierForm>().avoidable && block.worker->rules.tracks_definedness) {
+    if (block.exits_since_barrier && first.detail_as<BarrierForm>().avoidable &&
+        block.worker->rules.tracks_definedness) {
       report_avoided(block, barrier);
     }
     block.exits_since_barrier = false;
   }
-  for (Observer* observer : block.worker->observers) observer->on_barrier({block, number, first, barrier.arrived, barrier.waiting});
+  for (Observer* observer : block.worker->observers)
+    observer->on_barrier({block, number, first, barrier.arrived, barrier.waiting});
   for (const unsigned index : EachLane{barrier.waiting}) {
     Warp& warp = block.warps[index];
     if (barrier.voters != 0) deliver_reduction(warp, barrier);

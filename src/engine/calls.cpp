@@ -14,7 +14,8 @@ constexpr size_t kWordsPerRegister = 3;
 
 [[noreturn]] void fail(const Warp& warp, const Instruction& instruction, unsigned lane, const char* cause) {
   const Launch& launch = *warp.block->launch;
-  Finding finding = make_finding(launch, Kind::memory_error, cause, {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)});
+  Finding finding =
+      make_finding(launch, Kind::memory_error, cause, {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)});
   finding.facts["limit"] = std::to_string(launch.stack_bytes);
   throw Fault{Failure::illegal_address, std::move(finding)};
 }
@@ -25,7 +26,8 @@ Flow run_call(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto& call = instruction.detail_as<CallSite>();
   warp.call_stacks.resize(kWarpSize);
   for (const unsigned lane : EachLane{lanes}) {
-    const auto callee = std::ranges::find(call.callees, warp.value(instruction.input(0), lane), &CallSite::Callee::address);
+    const auto callee =
+        std::ranges::find(call.callees, warp.value(instruction.input(0), lane), &CallSite::Callee::address);
     if (callee == call.callees.end()) fail(warp, instruction, lane, "bad-function-pointer");
     const uint64_t frame = warp.value(instruction.input(1), lane);
     if (frame + callee->frame_bytes > warp.local_stride) fail(warp, instruction, lane, "stack-overflow");

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "engine/interpreter.h"
 
@@ -121,7 +122,8 @@ void start_cluster(Cluster& cluster, Worker& worker, uint64_t index) {
   cluster.live_blocks = cluster.blocks.size();
   for (Block& block : cluster.blocks) {
     const Dim3 within = extent.position_of(block.rank);
-    block.position = {(corner.x * extent.x) + within.x, (corner.y * extent.y) + within.y, (corner.z * extent.z) + within.z};
+    block.position = {(corner.x * extent.x) + within.x, (corner.y * extent.y) + within.y,
+                      (corner.z * extent.z) + within.z};
     start_block(block, worker);
   }
   for (Block& block : cluster.blocks) {

@@ -25,7 +25,8 @@ void announce(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, const char* cause) {
   Worker& worker = *warp.block->worker;
   worker.report(finding_key(cause, instruction.pc), 1, [&] {
-    Finding finding = make_finding(worker.launch, Kind::barrier_misuse, cause, {site_of(warp, instruction.pc, lanes, Role::barrier)});
+    Finding finding =
+        make_finding(worker.launch, Kind::barrier_misuse, cause, {site_of(warp, instruction.pc, lanes, Role::barrier)});
     finding.facts["mask"] = fmt::format("{:#010x}", masks_of(warp, instruction)[first_lane(lanes)]);
     return finding;
   });
@@ -50,7 +51,8 @@ void act_across_instructions(Warp& warp, const Instruction& lead, LaneMask lanes
     Scratch scratch(lead);
     for (const Group& group : warp.groups) {
       for (const unsigned lane : EachLane{group.lanes & lanes}) {
-        for (unsigned i = 0; i < lead.input_count; ++i) scratch.set_input(i, lane, warp.value(code[group.pc].input(i), lane));
+        for (unsigned i = 0; i < lead.input_count; ++i)
+          scratch.set_input(i, lane, warp.value(code[group.pc].input(i), lane));
       }
     }
     scratch.run(warp, lanes);

@@ -171,7 +171,8 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
     const uint32_t bytes = from.undefined(from_offset + done, step);
     define(offset + done, step);
     if (bytes == 0) continue;
-    const uint64_t source = from.first_computed(from_offset + done, step).value_or(from_offset + done + first_lane(bytes));
+    const uint64_t source =
+        from.first_computed(from_offset + done, step).value_or(from_offset + done + first_lane(bytes));
     spoil(offset + done, bytes, from.origin(source));
   }
 }

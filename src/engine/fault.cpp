@@ -14,8 +14,8 @@ void add_frames(std::vector<Frame>& frames, const Source& source) {
   uint32_t index = source.instruction->location;
   // A hoisted or merged instruction has line 0; the next one with a line is usually its first use.
   const ptx::Instruction* const end = source.body->instructions.data() + source.body->instructions.size();
-  for (const ptx::Instruction* next = source.instruction; next != end && next->location != ptx::Location::none; ++next) {
-    if (source.body->locations[next->location].line == 0) continue;
+  for (const ptx::Instruction* next = source.instruction; index != ptx::Location::none && next != end; ++next) {
+    if (next->location == ptx::Location::none || source.body->locations[next->location].line == 0) continue;
     index = next->location;
     break;
   }

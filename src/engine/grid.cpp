@@ -24,7 +24,8 @@ unsigned workers_for(const Launch& launch, const Schedule& schedule, unsigned jo
 }
 
 struct Threads {
-  explicit Threads(unsigned count) : count(count), limit(tbb::global_control::max_allowed_parallelism, count), arena(static_cast<int>(count)) {}
+  explicit Threads(unsigned count)
+      : count(count), limit(tbb::global_control::max_allowed_parallelism, count), arena(static_cast<int>(count)) {}
   unsigned count;
   tbb::global_control limit;
   tbb::task_arena arena;

@@ -18,6 +18,8 @@ using ptx::Space;
 /// its type says; readers look only at their own type's bits.
 enum class Width : uint8_t { pred, b32, b64 };
 
+constexpr uint8_t bits_of(Width width) { return width == Width::pred ? 1 : width == Width::b32 ? 32 : 64; }
+
 constexpr uint32_t kSlotBytes = kWarpSize * sizeof(uint32_t);
 
 struct Operand {
@@ -30,7 +32,7 @@ struct Operand {
   uint32_t offset = 0;  // in bytes, into the warp's registers or the kernel's constants; a plain number while decoding
   Kind kind = Kind::none;
   Width width = Width::b32;
-  uint8_t bits = 32;  // how many low bits the instruction looks at
+  uint8_t bits = 32;       // how many low bits the instruction looks at
   bool temporary = false;  // lives within one PTX instruction
 
   uint64_t mask() const { return bits >= 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1; }
@@ -52,7 +54,8 @@ enum class Op : uint8_t {
   branch_table,  // inputs: the index; detail: std::vector<uint32_t> of targets
   call,          // detail: CallSite
   ret,
-  exit,
+  exit,   // also a trap, whose handler throws
+  sleep,  // advances the warp's clock by its input
   other,  // anything else; it is never removed or moved
 };
 
@@ -82,8 +85,8 @@ struct MemoryForm {
   bool non_coherent = false;
   bool reduction = false;  // `red`, which never acquires
   // Found by analysis:
-  bool polls = false;        // its value decides whether the thread reads this address again
-  bool seeds_cas = false;    // a plain load that only supplies a compare-and-swap's first guess
+  bool polls = false;      // its value decides whether the thread reads this address again
+  bool seeds_cas = false;  // a plain load that only supplies a compare-and-swap's first guess
 
   unsigned size() const { return unsigned{element_size} * elements; }
   bool is_strong() const { return order != Order::weak; }
@@ -106,7 +109,7 @@ struct Instruction {
   uint16_t result_count = 0, input_count = 0;
   Op op = Op::other;
   bool guard_negated = false;
-  bool waits = false;  // it polls or sleeps; on a back edge, the loop has such an instruction
+  bool waits = false;  // it polls; on a back edge, the loop's exit depends on a poll
   Dependence dependence = Dependence::computes;
   uint32_t steering = 0;  // inputs, as bits, that always follow `computes`: shift counts, selectors, lane numbers
   uint32_t argument = 0;

@@ -138,7 +138,8 @@ class Turn {
 Stop run_warp(Warp& warp, LaneMask held_back) { return Turn(warp, held_back).run(); }
 
 void step_lanes(Warp& warp, LaneMask lanes) {
-  take(warp, &*std::ranges::find_if(warp.groups, [&](const Group& group) { return (group.lanes & lanes) != 0; }), lanes);
+  take(warp, &*std::ranges::find_if(warp.groups, [&](const Group& group) { return (group.lanes & lanes) != 0; }),
+       lanes);
   const Instruction& instruction = warp.block->launch->kernel->code[warp.pc];
   if (const LaneMask chosen = guarded(warp, instruction); chosen != 0) {
     if (instruction.op == Op::branch) {
@@ -155,8 +156,9 @@ Flow run_branch_table(Warp& warp, const Instruction& instruction, LaneMask lanes
   for (const unsigned lane : EachLane{lanes}) {
     const uint32_t index = warp.read<uint32_t>(instruction.input(0))[lane];
     if (index >= targets.size()) {
-      throw Fault{Failure::illegal_instruction, make_finding(*warp.block->launch, Kind::memory_error, "bad-branch-index",
-                                                             {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
+      throw Fault{Failure::illegal_instruction,
+                  make_finding(*warp.block->launch, Kind::memory_error, "bad-branch-index",
+                               {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
     }
     warp.send(lane_bit(lane), targets[index]);
   }

@@ -17,7 +17,8 @@ std::vector<Operand> Kernel::live_before(uint32_t pc) const {
   for (uint32_t at = block.end; at-- > pc;) {
     const Instruction& instruction = code[at];
     for (const Operand& result : instruction.results()) {
-      if (instruction.overwrites(result)) std::erase_if(live, [&](const Operand& it) { return it.offset == result.offset; });
+      if (instruction.overwrites(result))
+        std::erase_if(live, [&](const Operand& it) { return it.offset == result.offset; });
     }
     std::ranges::for_each(instruction.inputs(), add);
     add(instruction.guard);

@@ -72,7 +72,7 @@ struct Kernel {
   std::shared_ptr<const ptx::Program> program;
   const ptx::Function* function = nullptr;
   const ptx::Module* module = nullptr;
-  std::string name;  // demangled
+  std::string name;     // demangled
   uint64_t serial = 0;  // unique in the process
 
   std::vector<Instruction> code;
@@ -97,7 +97,7 @@ struct Kernel {
   bool schedule_matters = false;     // it uses the value of a strong read, or waits
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory
 
-  mutable std::shared_ptr<void> screen;  // what the race screen has learnt about it
+  mutable std::shared_ptr<void> screen;        // what the race screen has learnt about it
   std::vector<std::shared_ptr<void>> storage;  // operands, details and PTX bodies
 
   /// The registers whose values may still be read when `pc` is about to run.

@@ -29,7 +29,9 @@ struct Launch {
 
   uint32_t warps_per_block() const { return (block.count() + kWarpSize - 1) / kWarpSize; }
   uint32_t shared_bytes() const { return kernel->dynamic_shared_offset + dynamic_shared_bytes; }
-  uint32_t size_of(const SharedVariable& variable) const { return variable.dynamic ? dynamic_shared_bytes : variable.size; }
+  uint32_t size_of(const SharedVariable& variable) const {
+    return variable.dynamic ? dynamic_shared_bytes : variable.size;
+  }
   uint64_t clusters() const { return grid.count() / cluster.count(); }
 };
 

@@ -50,11 +50,13 @@ void load_words(const Access& access) {
       same.fill(*reinterpret_cast<const Word*>(memory + access.offsets[first_lane(access.lanes)]));
       assign_lanes(lanes, same.data(), access.lanes);
     } else if (access.lanes != kAllLanes) {
-      for (const unsigned lane : EachLane{access.lanes}) std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
+      for (const unsigned lane : EachLane{access.lanes})
+        std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
     } else if (access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
       std::memcpy(lanes, memory + access.offsets[0], sizeof(PerLane<Word>));
     } else {
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
+      for (unsigned lane = 0; lane < kWarpSize; ++lane)
+        std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
     }
     memory += sizeof(Word);
   }
@@ -68,7 +70,8 @@ void store_words(const Access& access) {
     if (access.lanes == kAllLanes && access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
       std::memcpy(memory + access.offsets[0], lanes, sizeof(PerLane<Word>));
     } else {
-      for (const unsigned lane : EachLane{access.lanes}) std::memcpy(memory + access.offsets[lane], &lanes[lane], sizeof(Word));
+      for (const unsigned lane : EachLane{access.lanes})
+        std::memcpy(memory + access.offsets[lane], &lanes[lane], sizeof(Word));
     }
     memory += sizeof(Word);
   }
@@ -136,7 +139,8 @@ void store_lanes(const Access& access) {
     alignas(kLargestAccess) Bytes bytes;
     access.stored_bytes(lane, bytes);
     std::byte* memory = access.region.bytes + access.offsets[lane];
-    if (access.form.is_strong() && std::memcmp(memory, bytes.data(), size) != 0) ++access.warp.block->worker->strong_changes;
+    if (access.form.is_strong() && std::memcmp(memory, bytes.data(), size) != 0)
+      ++access.warp.block->worker->strong_changes;
     move_whole(memory, bytes.data(), size);
   });
 }
@@ -185,10 +189,11 @@ bool update_lane(const Access& access, unsigned lane) {
     const Word first = operand(1 + index);
     const Word second = compares ? operand(1 + kParts) : first;
     Word after = 0;
-    const Word old = update<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
-      if (atomic.combine != nullptr) return after = static_cast<Word>(atomic.combine(now, first));
-      return after = compares && now != first ? now : second;
-    });
+    const Word old =
+        update<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
+          if (atomic.combine != nullptr) return after = static_cast<Word>(atomic.combine(now, first));
+          return after = compares && now != first ? now : second;
+        });
     std::memcpy(&before[index * sizeof(Word)], &old, sizeof old);
     worker.strong_changes += after != old ? 1 : 0;
     wrote = !compares || old == first;
@@ -290,7 +295,8 @@ Flow run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
         deliver(warp, instruction, lane, bytes.data());
       }
     }
-    if (!access->region.definedness.all_defined() && warp.block->worker->rules.tracks_definedness) load_definedness(*access);
+    if (!access->region.definedness.all_defined() && warp.block->worker->rules.tracks_definedness)
+      load_definedness(*access);
   }
   deliver_zeros(warp, instruction, accesses.skipped());
   return Flow::next;

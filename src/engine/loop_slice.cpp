@@ -29,8 +29,9 @@ LoopSlice::LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots)
     const BasicBlock& block = kernel.blocks[index];
     for (uint32_t pc = block.first; pc < block.end; ++pc) {
       const Instruction& instruction = kernel.code[pc];
-      const bool leaves = pc + 1 == block.end && (instruction.op == Op::exit || instruction.op == Op::ret ||
-                                                  !std::ranges::all_of(block.successors, [&](uint32_t to) { return contains(to); }));
+      const bool leaves =
+          pc + 1 == block.end && (instruction.op == Op::exit || instruction.op == Op::ret ||
+                                  !std::ranges::all_of(block.successors, [&](uint32_t to) { return contains(to); }));
       included_[pc - first_pc_] = leaves || (roots == Roots::exits_and_effects && has_effect(instruction));
     }
   }
@@ -43,7 +44,8 @@ LoopSlice::LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots)
 LoopSlice::Registers LoopSlice::relevant_after(uint32_t block) const {
   Registers relevant;
   for (const uint32_t successor : kernel_.blocks[block].successors) {
-    if (contains(successor)) relevant.insert(relevant_in_[successor - loop_.first].begin(), relevant_in_[successor - loop_.first].end());
+    if (contains(successor))
+      relevant.insert(relevant_in_[successor - loop_.first].begin(), relevant_in_[successor - loop_.first].end());
   }
   return relevant;
 }
@@ -100,7 +102,8 @@ bool LoopSlice::grow(uint32_t index) {
 bool LoopSlice::reads_clock() const {
   for (uint32_t pc = first_pc_; pc < first_pc_ + included_.size(); ++pc) {
     const Instruction& instruction = kernel_.code[pc];
-    if (includes(pc) && instruction.op == Op::special && static_cast<Special>(instruction.argument) >= Special::clock) return true;
+    if (includes(pc) && instruction.op == Op::special && static_cast<Special>(instruction.argument) >= Special::clock)
+      return true;
   }
   return false;
 }

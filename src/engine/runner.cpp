@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <thread>
+#include <utility>
 
 #include "engine/interpreter.h"
 
@@ -9,7 +10,8 @@ namespace {
 
 using Interleaving = Schedule::Interleaving;
 
-constexpr uint64_t kFirstCheckpoint = 8;  // rounds without a cluster finishing; it doubles, so proofs cost a fixed share
+constexpr uint64_t kFirstCheckpoint =
+    8;  // rounds without a cluster finishing; it doubles, so proofs cost a fixed share
 constexpr uint64_t kShortestProof = 8;
 constexpr uint64_t kRoundsPerProofRound = 32;
 constexpr uint64_t kWaitingBudget = 1 << 23;  // turns
@@ -27,7 +29,8 @@ uint64_t scramble(uint64_t value) {  // SplitMix64
 
 }  // namespace
 
-Runner::Runner(Grid& grid, Worker& worker) : grid_(grid), worker_(worker), schedule_(grid.schedule_), random_state_(schedule_.seed) {
+Runner::Runner(Grid& grid, Worker& worker)
+    : grid_(grid), worker_(worker), schedule_(grid.schedule_), random_state_(schedule_.seed) {
   if (worker.has_company) return;
   resident_ = std::exchange(grid.left_over_, {});
   seats_ = resident_.size();
@@ -61,7 +64,8 @@ bool Runner::start_another() {
     std::tie(next_place_, end_place_) = grid_.claim(in_bulk ? std::clamp<uint64_t>(share, 1, 64) : 1);
     if (next_place_ == end_place_) return false;
   }
-  if (spare_.empty()) spare_.push_back(make_cluster(worker_.launch, grid_.serials_.fetch_add(worker_.launch.cluster.count())));
+  if (spare_.empty())
+    spare_.push_back(make_cluster(worker_.launch, grid_.serials_.fetch_add(worker_.launch.cluster.count())));
   resident_.push_back(std::move(spare_.back()));
   spare_.pop_back();
   start_cluster(*resident_.back(), worker_, grid_.cluster_at(next_place_++));
@@ -167,7 +171,8 @@ bool Runner::all_workers_stuck(uint64_t rounds) {
 
 Grid::End Runner::run() {
   const Launch& launch = worker_.launch;
-  const bool watches = schedule_.interleaving != Interleaving::none && launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
+  const bool watches = schedule_.interleaving != Interleaving::none &&
+                       launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
   // Since a cluster last finished:
   uint64_t idle_rounds = 0, waiting_rounds = 0, waiting_turns = 0, checkpoint = 0, back_edges = 0;
   for (bool fresh = true; !grid_.stopped_.load(std::memory_order_relaxed); fresh = retire_finished()) {

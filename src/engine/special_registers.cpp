@@ -30,7 +30,8 @@ uint64_t uniform_value(Warp& warp, Special which) {
   switch (which) {
     case Special::cluster_ctarank: return block.rank;
     case Special::cluster_nctarank: return launch.cluster.count();
-    case Special::is_explicit_cluster: return launch.cluster.count() > 1 || launch.kernel->function->explicit_cluster ? 1 : 0;
+    case Special::is_explicit_cluster:
+      return launch.cluster.count() > 1 || launch.kernel->function->explicit_cluster ? 1 : 0;
     case Special::warpid: return warp.index;
     case Special::smid: return block.index % launch.multiprocessors;
     case Special::nsmid: return launch.multiprocessors;

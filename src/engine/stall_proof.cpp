@@ -12,7 +12,9 @@ namespace {
 // Loops that read more than this are sweeping through memory, not waiting.
 constexpr size_t kMostWatched = 1 << 16;
 
-[[gnu::noinline]] void mix(uint64_t& hash, const void* bytes, size_t size) { hash = XXH3_64bits_withSeed(bytes, size, hash); }
+[[gnu::noinline]] void mix(uint64_t& hash, const void* bytes, size_t size) {
+  hash = XXH3_64bits_withSeed(bytes, size, hash);
+}
 void mix(uint64_t& hash, uint64_t value) { mix(hash, &value, sizeof value); }
 
 template <class Visit>
@@ -26,18 +28,23 @@ void for_each_warp(std::span<const PooledCluster> resident, Visit visit) {
 
 }  // namespace
 
-StallProof::StallProof(Worker& worker) : worker_(worker), kernel_(*worker.launch.kernel) { worker.observers.push_back(this); }
+StallProof::StallProof(Worker& worker) : worker_(worker), kernel_(*worker.launch.kernel) {
+  worker.observers.push_back(this);
+}
 
 StallProof::~StallProof() { std::erase(worker_.observers, this); }
 
 void StallProof::before_access(const Access& access) {
-  if (access.form.kind == AccessKind::write || (access.form.kind == AccessKind::atomic && access.instruction.result_count == 0)) return;
+  if (access.form.kind == AccessKind::write ||
+      (access.form.kind == AccessKind::atomic && access.instruction.result_count == 0))
+    return;
   if (access.region.space == Space::global && watched_.size() <= kMostWatched) {
     for (const unsigned lane : EachLane{access.lanes}) {
       if (watched_.emplace(access.region.bytes + access.offsets[lane], access.form.size()).second) seen_.clear();
     }
   }
-  Waiter read{&access.warp, access.instruction.pc, access.lanes, Wait::none, &access.region, access.offsets[first_lane(access.lanes)]};
+  Waiter read{&access.warp, access.instruction.pc, access.lanes,
+              Wait::none,   &access.region,        access.offsets[first_lane(access.lanes)]};
   std::memcpy(&read.value, access.region.bytes + read.offset, std::min<size_t>(access.form.size(), sizeof read.value));
   warps_[&access.warp].reads[read.pc] = {round_, read};
 }
@@ -46,7 +53,8 @@ void StallProof::locate(LaneHistory& lane, uint32_t pc) {
   if (lane.across_calls) return;
   const uint32_t block = kernel_.block_of[pc];
   uint32_t loop = lane.loop;
-  while (loop != kNone && (block < kernel_.loops[loop].first || block >= kernel_.loops[loop].end)) loop = kernel_.loops[loop].parent;
+  while (loop != kNone && (block < kernel_.loops[loop].first || block >= kernel_.loops[loop].end))
+    loop = kernel_.loops[loop].parent;
   // Only a call can bring a lane back to a loop that it has left for good.
   lane.across_calls = loop == kNone && lane.loop != kNone && kernel_.calls;
   if (loop == kNone && !lane.across_calls) loop = kernel_.blocks[block].loop;
@@ -101,7 +109,8 @@ bool StallProof::lapped_since(uint64_t round, const Warp& warp) {
     const bool owed = lane.stepped > round || (has_lane(runnable, index) && worker_.rules.lockstep_width == 0);
     if (owed && lane.lapped <= round) return false;
   }
-  return runnable == 0 || std::ranges::any_of(history.lanes, [&](const LaneHistory& lane) { return lane.lapped > round; });
+  return runnable == 0 ||
+         std::ranges::any_of(history.lanes, [&](const LaneHistory& lane) { return lane.lapped > round; });
 }
 
 void StallProof::add_waiters(Stall& stall, uint64_t since, const Warp& warp) {
@@ -110,7 +119,8 @@ void StallProof::add_waiters(Stall& stall, uint64_t since, const Warp& warp) {
   for (const bool strong : {true, false}) {
     const LaneMask explained = reading;
     for (const auto& [pc, read] : history.reads) {
-      if (read.first <= since || kernel_.code[pc].memory.is_strong() != strong || (read.second.lanes & ~explained) == 0) continue;
+      if (read.first <= since || kernel_.code[pc].memory.is_strong() != strong || (read.second.lanes & ~explained) == 0)
+        continue;
       stall.waiters.push_back(read.second);
       reading |= read.second.lanes;
     }
@@ -122,7 +132,8 @@ void StallProof::add_waiters(Stall& stall, uint64_t since, const Warp& warp) {
     if (group.wait != Wait::none) {
       stall.waiters.push_back({&warp, group.pc, lanes, group.wait});
     } else if (lane.stepped > since) {
-      const uint32_t back_edge = lane.loop == kNone ? group.pc : kernel_.blocks[kernel_.loops[lane.loop].end - 1].end - 1;
+      const uint32_t back_edge =
+          lane.loop == kNone ? group.pc : kernel_.blocks[kernel_.loops[lane.loop].end - 1].end - 1;
       stall.waiters.push_back({&warp, back_edge, lanes});
     }
   }

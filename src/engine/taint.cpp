@@ -78,7 +78,8 @@ void clear_taint(Warp& warp, const Operand& operand, LaneMask lanes) {
 void keep_taint_only(Warp& warp, LaneMask lanes, std::span<const Operand> live) {
   std::vector<Taint::Register>& registers = warp.taint->registers;
   for (size_t i = registers.size(); i-- > 0;) {
-    if (std::ranges::find(live, registers[i].offset, &Operand::offset) == live.end()) warp.taint->clear(registers[i], lanes);
+    if (std::ranges::find(live, registers[i].offset, &Operand::offset) == live.end())
+      warp.taint->clear(registers[i], lanes);
   }
   warp.tainted = !registers.empty();
 }
@@ -88,7 +89,8 @@ OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned la
   const Launch& launch = *warp.block->launch;
   size_t key = finding_key(cause, instruction.pc);
   boost::hash_combine(key, launch.kernel->serial);
-  if (region != nullptr && region->space == Space::global) boost::hash_combine(key, static_cast<const Allocation*>(region)->id);
+  if (region != nullptr && region->space == Space::global)
+    boost::hash_combine(key, static_cast<const Allocation*>(region)->id);
   if (const std::optional<OriginId> known = find_origin(key)) return *known;
   Site site = site_of(warp, instruction.pc, lane_bit(lane), Role::origin);
   site.threads.reset();  // which threads came first depends on the number of workers
@@ -111,7 +113,8 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
   });
 }
 
-void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes, std::string_view cause) {
+void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
+                 std::string_view cause) {
   for (const unsigned lane : EachLane{tainted_lanes(warp, operand) & lanes}) {
     const LaneTaint taint = taint_of(warp, operand, lane);
     if ((taint.bits & operand.mask()) == 0) continue;

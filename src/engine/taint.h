@@ -26,7 +26,8 @@ OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned la
                    const Region* region = nullptr, uint64_t offset = 0);
 void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, std::string_view cause);
 /// Reports any taint on the operand as a use, and clears it so that one value is reported once.
-void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes, std::string_view cause);
+void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
+                 std::string_view cause);
 
 /// Runs an instruction of a tainted warp.
 Flow run_tainted(Warp& warp, const Instruction& instruction, LaneMask lanes);

@@ -58,7 +58,8 @@ class Propagation {
       const LaneTaint taint = visible_taint(warp_, input, lane);
       if (taint.bits == 0) continue;
       for (Taints& result : results_) {
-        for (const unsigned to : EachLane{crosses_lanes ? lanes_ : lane_bit(lane)}) merge(result[to], computed_from(taint.origin));
+        for (const unsigned to : EachLane{crosses_lanes ? lanes_ : lane_bit(lane)})
+          merge(result[to], computed_from(taint.origin));
       }
     }
   }
@@ -91,7 +92,8 @@ class Propagation {
   void vary() {
     Scratch scratch(instruction_);
     for (unsigned index = 0; index < instruction_.input_count; ++index) {
-      for (const unsigned lane : EachLane{lanes_}) scratch.set_input(index, lane, warp_.value(instruction_.input(index), lane));
+      for (const unsigned lane : EachLane{lanes_})
+        scratch.set_input(index, lane, warp_.value(instruction_.input(index), lane));
     }
     fill(scratch, 0);
     scratch.run(warp_, lanes_);
@@ -109,7 +111,8 @@ class Propagation {
           const uint64_t changed = scratch.result(index, lane) ^ with_zeros[index][lane];
           if (changed == 0) continue;
           const bool moved = instruction_.dependence == Dependence::moves;
-          merge(results_[index][lane], moved ? LaneTaint{changed, sources[lane].origin} : computed_from(sources[lane].origin));
+          merge(results_[index][lane],
+                moved ? LaneTaint{changed, sources[lane].origin} : computed_from(sources[lane].origin));
         }
       }
     }
@@ -151,7 +154,9 @@ void run_pure(Warp& warp, const Instruction& instruction, LaneMask lanes, Run ru
 
 Flow run_tainted(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   switch (instruction.op) {
-    case Op::lanewise: run_pure(warp, instruction, lanes, [&] { instruction.run(warp, instruction, lanes); }); return Flow::next;
+    case Op::lanewise:
+      run_pure(warp, instruction, lanes, [&] { instruction.run(warp, instruction, lanes); });
+      return Flow::next;
     case Op::collective: use_operand(warp, instruction, instruction.inputs().back(), lanes, "undefined-operand"); break;
     case Op::load:
       use_operand(warp, instruction, instruction.input(0), lanes, "undefined-address");
@@ -161,7 +166,8 @@ Flow run_tainted(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     case Op::store:
     case Op::atomic: use_operand(warp, instruction, instruction.input(0), lanes, "undefined-address"); break;
     default:
-      for (const Operand& input : instruction.inputs()) use_operand(warp, instruction, input, lanes, "undefined-operand");
+      for (const Operand& input : instruction.inputs())
+        use_operand(warp, instruction, input, lanes, "undefined-operand");
       clear_results(warp, instruction, lanes);
   }
   return instruction.run(warp, instruction, lanes);

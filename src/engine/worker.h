@@ -43,7 +43,7 @@ struct Worker {
   std::vector<Observer*> observers;
   std::vector<SiteCache> sites;
   Region* parameters = nullptr;
-  bool has_company = false;  // other workers run this launch too
+  bool has_company = false;     // other workers run this launch too
   uint64_t back_edges = 0;      // a measure of the work done
   uint64_t strong_changes = 0;  // counts strong writes that changed memory
 

@@ -142,5 +142,10 @@ inline void moves_bits(Instruction& instruction, uint32_t steering = 0) {
 
 /// Copies a value between operands of one width.
 void emit_copy(Decoding& decoding, Operand to, Operand from);
+bool is_copy(const Instruction& instruction);
+/// Copies between 32- and 64-bit operands.
+void emit_resize(Decoding& decoding, Operand to, Operand from, bool sign_extends);
+Operand emit_not(Decoding& decoding, Operand predicate);
+Operand emit_offset(Decoding& decoding, Operand address, int64_t offset);
 
 }  // namespace heddle

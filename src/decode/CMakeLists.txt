@@ -1,0 +1,1 @@
+heddle_stage(decode heddle_isa)

@@ -1,0 +1,20 @@
+// What happens to a kernel once it is laid out, in order. Registers are plain numbers until the last pass.
+#pragma once
+
+#include "decode/draft.h"
+
+namespace heddle {
+
+/// Sets BasicBlock::rejoin.
+void find_rejoin_points(Kernel& kernel);
+/// Sets BasicBlock::live_in and CallSite::saved, and drops the results of atomics that nothing reads.
+void find_live_registers(Draft& draft);
+/// Finds polls and waiting loops, barriers that can be skipped, and whether the schedule matters.
+void classify_synchronization(Draft& draft);
+/// Registers whose lives do not overlap share a slot: real kernels declare tens of thousands.
+void assign_slots(Draft& draft);
+
+/// By block.
+std::vector<std::vector<uint32_t>> predecessors_of(const Kernel& kernel);
+
+}  // namespace heddle

@@ -1,0 +1,192 @@
+// What a kernel's strong accesses and barriers are for, as far as its code shows.
+#include <algorithm>
+#include <boost/container_hash/hash.hpp>
+#include <unordered_set>
+
+#include "decode/passes.h"
+#include "engine/load_store.h"
+#include "engine/loop_slice.h"
+#include "isa/lanewise.h"
+
+namespace heddle {
+namespace {
+
+bool is_strong_read(const Instruction& instruction) {
+  return (instruction.op == Op::load || instruction.op == Op::atomic) && instruction.memory.is_strong() &&
+         instruction.result_count != 0;
+}
+
+bool is_atomic(const Instruction& instruction, AtomicForm::Kind kind) {
+  return instruction.op == Op::atomic && instruction.detail_as<AtomicForm>().kind == kind;
+}
+
+/// Finds the reads whose value decides whether the thread reads that address again.
+class Polls {
+ public:
+  explicit Polls(Draft& draft)
+      : kernel_(draft.kernel), writers_(draft.registers.size()), readers_(draft.registers.size()) {
+    for (const Instruction& instruction : kernel_.code) {
+      for (const Operand& result : instruction.results()) writers_[result.offset].push_back(instruction.pc);
+      for (const Operand& input : instruction.inputs()) {
+        if (input.is_register()) readers_[input.offset].push_back(instruction.pc);
+      }
+      if (instruction.guard) readers_[instruction.guard.offset].push_back(instruction.pc);
+    }
+  }
+
+  void mark() {
+    for (uint32_t loop = 0; loop < kernel_.loops.size(); ++loop) mark_in(loop);
+    if (polled_.empty()) return;
+    // The first read often stands before the loop: the compiler peels it, or it seeds a compare-and-swap.
+    for (Instruction& instruction : kernel_.code) {
+      if (instruction.op != Op::load || instruction.memory.polls) continue;
+      const size_t address = address_of(instruction);
+      if (!polled_.contains(address)) continue;
+      const bool seeds = swapped_.contains(address) && reaches(instruction, [](const Instruction& it) {
+                           return is_atomic(it, AtomicForm::Kind::compare_and_swap);
+                         });
+      if (instruction.memory.is_strong()) {
+        instruction.memory.polls =
+            seeds || reaches(instruction, [](const Instruction& it) { return it.op == Op::branch; });
+      } else {
+        instruction.memory.seeds_cas = seeds;
+      }
+    }
+  }
+
+ private:
+  void mark_in(uint32_t index) {
+    const Loop& loop = kernel_.loops[index];
+    const std::span code(&kernel_.code[kernel_.blocks[loop.first].first],
+                         &kernel_.code[kernel_.blocks[loop.end - 1].end - 1] + 1);
+    if (std::ranges::none_of(code, [](const Instruction& it) { return is_strong_read(it) || it.waits; })) return;
+    const LoopSlice slice(kernel_, index, LoopSlice::Roots::exits);
+    for (Instruction& instruction : code) {
+      if (!(is_strong_read(instruction) || (instruction.waits && instruction.op != Op::branch)) ||
+          !slice.includes(instruction.pc))
+        continue;
+      if (instruction.input_count != 0 && varies(instruction.input(0), loop, code)) continue;
+      code.back().waits = true;
+      if (!is_strong_read(instruction)) continue;
+      instruction.memory.polls = instruction.waits = true;
+      polled_.insert(address_of(instruction));
+      if (is_atomic(instruction, AtomicForm::Kind::compare_and_swap)) swapped_.insert(address_of(instruction));
+    }
+  }
+
+  /// Whether the value depends on something that one round of the loop hands to the next.
+  bool varies(const Operand& operand, const Loop& loop, std::span<const Instruction> code) const {
+    const std::vector<Operand>& carried = kernel_.blocks[loop.first].live_in;
+    std::unordered_set<uint32_t> seen;
+    for (std::vector<Operand> work{operand}; !work.empty();) {
+      const Operand next = work.back();
+      work.pop_back();
+      if (!next.is_register() || !seen.insert(next.offset).second) continue;
+      for (const uint32_t pc : writers_[next.offset]) {
+        if (pc < code.front().pc || pc > code.back().pc) continue;
+        const Instruction& writer = kernel_.code[pc];
+        if (writer.op == Op::atomic || std::ranges::find(carried, next.offset, &Operand::offset) != carried.end())
+          return true;
+        work.insert(work.end(), writer.inputs().begin(), writer.inputs().end());
+      }
+    }
+    return false;
+  }
+
+  /// Equal for values that are computed alike.
+  size_t value_number(const Operand& operand, unsigned depth) const {
+    constexpr unsigned kDeepest = 8;
+    size_t number = operand.offset;
+    boost::hash_combine(number, operand.kind);
+    if (!operand.is_register() || writers_[operand.offset].size() != 1 || depth > kDeepest) return number;
+    const Instruction& writer = kernel_.code[writers_[operand.offset][0]];
+    if (is_copy(writer)) return value_number(writer.input(0), depth);
+    if (writer.op != Op::lanewise && writer.op != Op::parameter && writer.op != Op::special) return number;
+    number = reinterpret_cast<size_t>(writer.run) + writer.argument + writer.memory.offset;
+    for (const Operand& input : writer.inputs()) boost::hash_combine(number, value_number(input, depth + 1));
+    return number;
+  }
+
+  size_t address_of(const Instruction& access) const { return value_number(access.input(0), 0) + access.memory.offset; }
+
+  template <class Wanted>
+  bool reaches(const Instruction& from, Wanted wanted) const {
+    constexpr size_t kFarthest = 64;
+    std::vector<uint32_t> reached{from.pc};
+    for (size_t next = 0; next < reached.size() && next < kFarthest; ++next) {
+      for (const Operand& result : kernel_.code[reached[next]].results()) {
+        for (const uint32_t pc : readers_[result.offset]) {
+          const Instruction& reader = kernel_.code[pc];
+          if (wanted(reader)) return true;
+          if ((reader.op == Op::lanewise || reader.op == Op::collective) &&
+              std::ranges::find(reached, pc) == reached.end())
+            reached.push_back(pc);
+        }
+      }
+    }
+    return false;
+  }
+
+  Kernel& kernel_;
+  std::vector<std::vector<uint32_t>> writers_, readers_;  // pcs, by register
+  std::unordered_set<size_t> polled_, swapped_;
+};
+
+/// By block: whether it, or one that can follow it, has such an instruction.
+template <class Wanted>
+std::vector<bool> leads_to(const Kernel& kernel, Wanted wanted) {
+  std::vector<bool> leads(kernel.blocks.size());
+  for (const Instruction& instruction : kernel.code) {
+    if (wanted(instruction)) leads[kernel.block_of[instruction.pc]] = true;
+  }
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t block = leads.size(); block-- > 0;) {
+      if (leads[block] || std::ranges::none_of(kernel.blocks[block].successors, [&](uint32_t to) { return leads[to]; }))
+        continue;
+      leads[block] = true;
+      changed = true;
+    }
+  }
+  return leads;
+}
+
+/// Marks the first barrier on one side of a branch whose other side has none but goes on to store.
+void mark_avoidable_barriers(Kernel& kernel) {
+  const auto is_barrier = [](const Instruction& it) { return it.op == Op::barrier; };
+  const std::vector<bool> to_barrier = leads_to(kernel, is_barrier);
+  const std::vector<bool> to_store =
+      leads_to(kernel, [](const Instruction& it) { return it.op == Op::store && it.memory.space != Space::local; });
+  for (const BasicBlock& block : kernel.blocks) {
+    if (block.successors.size() != 2 || block.loop != kNone ||
+        to_barrier[block.successors[0]] == to_barrier[block.successors[1]])
+      continue;
+    const size_t side = to_barrier[block.successors[0]] ? 0 : 1;
+    if (!to_store[block.successors[1 - side]]) continue;
+    const auto barrier =
+        std::find_if(kernel.code.begin() + kernel.blocks[block.successors[side]].first, kernel.code.end(), is_barrier);
+    if (barrier != kernel.code.end() && kernel.blocks[kernel.block_of[barrier->pc]].loop == kNone) {
+      const_cast<BarrierForm&>(barrier->detail_as<BarrierForm>()).avoidable = true;
+    }
+  }
+}
+
+}  // namespace
+
+void classify_synchronization(Draft& draft) {
+  Kernel& kernel = draft.kernel;
+  for (const Instruction& instruction : kernel.code) {
+    const bool strong = instruction.op != Op::fence && instruction.memory.is_strong();
+    const bool observes = is_strong_read(instruction) || instruction.waits;
+    const bool replaces =
+        strong && (instruction.op == Op::store || is_atomic(instruction, AtomicForm::Kind::exchange) ||
+                   is_atomic(instruction, AtomicForm::Kind::compare_and_swap));
+    kernel.has_strong_accesses |= strong || instruction.waits;
+    kernel.schedule_matters |= observes;
+    kernel.block_order_matters |= (observes || replaces) && instruction.memory.space != Space::shared;
+  }
+  if (kernel.has_strong_accesses) Polls(draft).mark();
+  mark_avoidable_barriers(kernel);
+}
+
+}  // namespace heddle

@@ -1,0 +1,21 @@
+#include "isa/arithmetic/arithmetic.h"
+#include "isa/families.h"
+
+namespace heddle {
+
+const InstructionSet& instruction_set() {
+  static const InstructionSet& all = *[] {
+    auto* set = new InstructionSet;  // never destroyed: programs launch kernels from their own destructors
+    add_arithmetic(*set);
+    add_loads_and_stores(*set);
+    add_atomics(*set);
+    add_addressing(*set);
+    add_synchronization(*set);
+    add_control(*set);
+    add_warp_exchanges(*set);
+    return set;
+  }();
+  return all;
+}
+
+}  // namespace heddle

@@ -1,0 +1,125 @@
+#include "isa/memory/atomics.h"
+
+#include "isa/arithmetic/formats.h"
+#include "isa/families.h"
+#include "isa/lanewise.h"
+#include "isa/memory/modifiers.h"
+#include "support/error.h"
+
+namespace heddle {
+namespace {
+
+using Kind = AtomicForm::Kind;
+
+template <class T, auto meaning>
+uint64_t combine(uint64_t old, uint64_t operand) {
+  return lane::word_of<T>(meaning(lane::value_of<T>(old), lane::value_of<T>(operand)));
+}
+
+template <Kind kind, class T, auto meaning>
+constexpr AtomicForm kForm = {kind, combine<T, meaning>};
+
+constexpr auto kAdd = [](auto a, auto b) { return a + b; };
+constexpr auto kMin = [](auto a, auto b) { return std::min(a, b); };
+constexpr auto kMax = [](auto a, auto b) { return std::max(a, b); };
+constexpr auto kFloatMin = [](float a, float b) { return std::fmin(a, b); };
+constexpr auto kFloatMax = [](float a, float b) { return std::fmax(a, b); };
+constexpr auto kAnd = [](uint64_t a, uint64_t b) { return a & b; };
+constexpr auto kOr = [](uint64_t a, uint64_t b) { return a | b; };
+constexpr auto kXor = [](uint64_t a, uint64_t b) { return a ^ b; };
+constexpr auto kInc = [](uint32_t a, uint32_t b) { return a >= b ? 0 : a + 1; };
+constexpr auto kDec = [](uint32_t a, uint32_t b) { return a == 0 || a > b ? b : a - 1; };
+constexpr auto kAddFlushing = [](float a, float b) { return flush_subnormal(flush_subnormal(a) + flush_subnormal(b)); };
+constexpr AtomicForm kExchange = {Kind::exchange};
+constexpr AtomicForm kCompareAndSwap = {Kind::compare_and_swap};
+
+/// Serves one value and two alike: a lone value's upper half is not stored.
+template <class Format, auto meaning>
+constexpr auto kOnHalves = [](uint32_t a, uint32_t b) {
+  const auto half = [&](unsigned shift) {
+    return uint32_t{Format::narrow(meaning(Format::widen(a >> shift), Format::widen(b >> shift)))} << shift;
+  };
+  return half(0) | half(16);
+};
+
+template <class Format>
+const AtomicForm* on_halves(Decoding& decoding) {
+  if (decoding.take("add")) return &kForm<Kind::other, uint32_t, kOnHalves<Format, kAdd>>;
+  if (decoding.take("min")) return &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMin>>;
+  return decoding.take("max") ? &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMax>> : nullptr;
+}
+
+template <class T>
+const AtomicForm* on_integers(Decoding& decoding) {
+  constexpr bool kSigned = std::is_signed_v<T>;
+  if (decoding.take("add")) return &kForm<Kind::add, uint64_t, kAdd>;
+  if (decoding.take("and")) return &kForm<Kind::bit_and, uint64_t, kAnd>;
+  if (decoding.take("or")) return &kForm<Kind::bit_or, uint64_t, kOr>;
+  if (decoding.take("xor")) return &kForm<Kind::bit_xor, uint64_t, kXor>;
+  if (decoding.take("min")) return &kForm<(kSigned ? Kind::min_signed : Kind::min_unsigned), T, kMin>;
+  if (decoding.take("max")) return &kForm<(kSigned ? Kind::max_signed : Kind::max_unsigned), T, kMax>;
+  if (sizeof(T) == 4 && decoding.take("inc")) return &kForm<Kind::inc, uint32_t, kInc>;
+  return sizeof(T) == 4 && decoding.take("dec") ? &kForm<Kind::dec, uint32_t, kDec> : nullptr;
+}
+
+const AtomicForm* operation_on(Decoding& decoding, Type type, Space space) {
+  switch (type) {
+    case Type::b32:
+    case Type::u32: return on_integers<uint32_t>(decoding);
+    case Type::s32: return on_integers<int32_t>(decoding);
+    case Type::b64:
+    case Type::u64: return on_integers<uint64_t>(decoding);
+    case Type::s64: return on_integers<int64_t>(decoding);
+    case Type::f16:
+    case Type::f16x2: return on_halves<Float16>(decoding);
+    case Type::bf16:
+    case Type::bf16x2: return on_halves<BFloat16>(decoding);
+    case Type::f64: return decoding.take("add") ? &kForm<Kind::add_f64, double, kAdd> : nullptr;
+    case Type::f32:
+      if (!decoding.take("add")) return nullptr;
+      // PTX flushes subnormals in global memory only.
+      return space == Space::shared ? &kForm<Kind::add_f32, float, kAdd> : &kForm<Kind::add_f32, float, kAddFlushing>;
+    default: return nullptr;
+  }
+}
+
+void atom(Decoding& decoding) {
+  MemoryForm form{.kind = AccessKind::atomic, .reduction = decoding.ptx().opcode == "red"};
+  form.space = take_space(decoding);
+  form.order = take_order(decoding).value_or(Order::relaxed);
+  form.scope = take_scope(decoding).value_or(Scope::gpu);
+  drop_cache_hints(decoding);
+  const Type type = take_shape(decoding, form);
+  const AtomicForm& operation = take_atomic_operation(decoding, type, form.space);
+
+  const size_t at = form.reduction ? 0 : 1;
+  const Address address = decoding.address(decoding.operand(at), form.space);
+  form.offset = address.offset;
+  std::vector<Operand> inputs{address.base};
+  for (size_t index = 1; index <= (operation.kind == Kind::compare_and_swap ? 2 : 1); ++index) {
+    const std::vector<Operand> values = decoding.inputs(decoding.operand(at + index), type);
+    if (values.size() != form.elements) throw Error("the operand's length does not match the vector's");
+    inputs.insert(inputs.end(), values.begin(), values.end());
+  }
+  std::vector<Operand> results = form.reduction ? std::vector<Operand>{} : decoding.results(decoding.operand(0), type);
+  results.resize(std::min<size_t>(results.size(), form.elements));
+  Instruction& instruction = decoding.emit(Op::atomic, run_atomic, results, inputs);
+  instruction.memory = form;
+  instruction.detail = &operation;
+}
+
+}  // namespace
+
+const AtomicForm& take_atomic_operation(Decoding& decoding, Type type, Space space) {
+  decoding.take("noftz");
+  if (ptx::bits_of(type) < 16) decoding.unsupported();
+  if (decoding.take("exch")) return kExchange;
+  if (decoding.take("cas")) return kCompareAndSwap;
+  const AtomicForm* operation = operation_on(decoding, type, space);
+  if (operation == nullptr) decoding.unsupported();
+  return *operation;
+}
+
+void add_atomics(InstructionSet& set) { set.insert({{"atom", atom}, {"red", atom}}); }
+
+}  // namespace heddle
