@@ -23,6 +23,8 @@ foreach(stage IN LISTS stages)
   add_dependencies(product ${targets})
 endforeach()
 
+add_subdirectory(bench EXCLUDE_FROM_ALL)
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

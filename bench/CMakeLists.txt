@@ -1,0 +1,28 @@
+# The programs that bench/run.py times. The target `bench` builds them all.
+add_custom_target(bench)
+
+function(cuda_benchmark name source)
+  add_custom_command(
+    OUTPUT ${name}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O2 -arch=sm_90 -cudart shared ${ARGN} -MD -MF ${name}.d
+            -o ${name} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+    DEPENDS ${source}
+    DEPFILE ${name}.d)
+  add_custom_target(bench_${name} DEPENDS ${name})
+  add_dependencies(bench bench_${name})
+endfunction()
+
+cuda_benchmark(everyday_cuda everyday/cuda.cu -lineinfo)
+cuda_benchmark(everyday_debug everyday/cuda.cu -G)
+cuda_benchmark(algorithms wider/algorithms.cu -lineinfo)
+cuda_benchmark(coordination wider/coordination.cu -lineinfo)
+cuda_benchmark(learning wider/learning.cu -lineinfo)
+
+find_package(OpenCL QUIET)
+if(OpenCL_FOUND)
+  add_executable(everyday_opencl everyday/opencl.cpp)
+  target_compile_options(everyday_opencl PRIVATE -Wno-c23-extensions)
+  target_link_libraries(everyday_opencl PRIVATE OpenCL::OpenCL)
+  set_target_properties(everyday_opencl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(bench everyday_opencl)
+endif()
