@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
-import tools
-from tools import Measurement, Runner, Tool
+import runner
+from runner import Measurement, Runner, Tool
 from workloads import EMPTY_LAUNCHES, EVERYDAY, GROWING, SORT, WIDER, Workload
 
 Cell = float | None
@@ -45,7 +45,7 @@ class Benchmark:
         self.runner = Runner(options.build, options.repeats, options.timeout)
 
     def heddle(self, command: str, jobs: int | None = None) -> Tool:
-        return tools.heddle(self.options.build, command, jobs or self.options.jobs)
+        return runner.heddle(self.options.build, command, jobs or self.options.jobs)
 
     def measure(self, tool: Tool, workload: Workload, size: str = "large") -> Measurement | None:
         return self.runner.measure(tool, workload, workload.size(self.options.size or size))
@@ -75,7 +75,7 @@ class Benchmark:
         cells["memory ratio"] = ratio(megabytes(check), megabytes(run))
         if workload.has_opencl and self.options.pocl:
             times = {
-                f"PoCL {number} ms": milliseconds(self.measure(tools.pocl("pocl", icd, self.options.jobs), workload))
+                f"PoCL {number} ms": milliseconds(self.measure(runner.pocl("pocl", icd, self.options.jobs), workload))
                 for number, icd in enumerate(self.options.pocl, 1)
             }
             fastest = min((time for time in times.values() if time), default=None)
@@ -104,14 +104,14 @@ class Benchmark:
         self.table(f"Against {rival.name}, {self.options.size or size} inputs, by threads", EVERYDAY, row)
 
     def oclgrind(self) -> None:
-        self.against(tools.oclgrind(self.options.jobs), "small", [self.options.jobs])
+        self.against(runner.oclgrind(self.options.jobs), "small", [self.options.jobs])
 
     def racecheck(self) -> None:
-        self.against(tools.RACECHECK, "large", sorted({self.options.jobs, min(2, self.options.jobs)}))
+        self.against(runner.RACECHECK, "large", sorted({self.options.jobs, min(2, self.options.jobs)}))
 
     def scaling(self) -> None:
         def row(workload: Workload) -> dict[str, Cell]:
-            cells = {}
+            cells: dict[str, Cell] = {}
             for command in ("run", "check"):
                 one, many = (milliseconds(self.measure(self.heddle(command, n), workload)) for n in (1, jobs))
                 cells |= {f"{command} ms, 1": one, f"{command} speed-up": ratio(one, many)}

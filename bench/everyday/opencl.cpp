@@ -49,10 +49,9 @@ constexpr char kSource[] = {
 #embed "kernels.inc"
     , 0};
 
-/// Built at the first call, which `main` makes before anything is timed.
-const cl::Program& program() {
-  static const cl::Program built(kSource, true);
-  return built;
+cl::Program& program() {
+  static cl::Program program(kSource);
+  return program;
 }
 
 template <class... Arguments>
@@ -68,8 +67,12 @@ void launch(const char* name, Extent grid, Extent block, const Arguments&... arg
 #include "workloads.h"
 
 int main(int argc, char** argv) try {
-  bench::program();
-  return bench::run_everyday(argc, argv);
+  bench::program().build("-cl-std=CL1.2");
+  const int status = bench::run_everyday(argc, argv);
+  std::fflush(stdout);
+  std::_Exit(status);  // Oclgrind is gone by the time that the default queue's destructor calls it
+} catch (const cl::BuildError& error) {
+  bench::require(false, error.getBuildLog().at(0).second.c_str());
 } catch (const std::exception& error) {
   bench::require(false, error.what());
 }
