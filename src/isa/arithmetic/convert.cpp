@@ -48,7 +48,7 @@ void emit_extend(Decoding& decoding, Operand result, Operand value, Type type) {
   });
 }
 
-void emit_resize(Decoding& decoding, Value to, Value from) {
+void emit_integer_cast(Decoding& decoding, Value to, Value from) {
   const unsigned bits = ptx::bits_of(to.type);
   const unsigned source_bits = ptx::bits_of(from.type);
   if (bits >= 32) return emit_extend(decoding, to.operand, from.operand, from.type);
@@ -60,7 +60,7 @@ void emit_resize(Decoding& decoding, Value to, Value from) {
 Value resized(Decoding& decoding, Value value, Type type) {
   if (value.type == type) return value;
   const Value result = temporary(decoding, type);
-  emit_resize(decoding, result, value);
+  emit_integer_cast(decoding, result, value);
   return result;
 }
 
@@ -85,7 +85,7 @@ Value clamped(Decoding& decoding, Value value, unsigned bits, bool to_signed) {
 
 void integer_to_integer(Decoding& decoding, Value to, Value from) {
   if (decoding.take("sat")) from = clamped(decoding, from, ptx::bits_of(to.type), is_signed(to.type));
-  emit_resize(decoding, to, from);
+  emit_integer_cast(decoding, to, from);
 }
 
 void convert_and_pack(Decoding& decoding) {
@@ -243,18 +243,20 @@ void to_pair(Decoding& decoding, Value to, Value from) {
 
 void to_tensor_float(Decoding& decoding, Value to, Value from) {
   if (from.type != Type::f32) decoding.unsupported();
-  const unsigned rounding = take_required(decoding, {"rn", "rz", "rna"});
+  if (decoding.take("rna")) {  // which is done with integers, and so treats a NaN like infinity
+    const auto inputs = {from.operand, setting(decoding, decoding.take("satfinite") ? TensorFloat32::kUnit : 0)};
+    lanewise(decoding, to.operand, inputs, [](float a, uint32_t retreat) {
+      const uint32_t bits = (to_bits(a) + pick(std::isfinite(a), TensorFloat32::kUnit / 2, 0)) & TensorFloat32::kMask;
+      return bits - pick(std::isfinite(float_from_bits(bits)), 0U, retreat);
+    });
+    return;
+  }
   const float largest = TensorFloat32::widen(to_bits(std::numeric_limits<float>::max()));
   const Operand value = Limits(decoding).apply(decoding, from.operand, largest);
-  if (rounding == 0) {
+  if (take_required(decoding, {"rn", "rz"}) == 0) {
     lanewise(decoding, to.operand, {value}, [](float a) { return TensorFloat32::narrow(a); });
-  } else if (rounding == 1) {
-    lanewise(decoding, to.operand, {value}, [](float a) { return to_bits(canonical(a)) & TensorFloat32::kMask; });
   } else {
-    lanewise(decoding, to.operand, {value}, [](float a) {
-      constexpr uint32_t kHalfUnit = 1U << (TensorFloat32::kDropped - 1);
-      return (to_bits(a) + pick(std::isfinite(a), kHalfUnit, 0)) & TensorFloat32::kMask;
-    });
+    lanewise(decoding, to.operand, {value}, [](float a) { return to_bits(canonical(a)) & TensorFloat32::kMask; });
   }
 }
 

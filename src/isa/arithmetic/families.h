@@ -22,6 +22,10 @@ void add_video(InstructionSet& set);
 template <class T>
 constexpr unsigned kBits = 8 * sizeof(T);
 
+/// For a parameter of type `T` in place of each element of a pack.
+template <class T, class>
+using Same = T;
+
 /// For `moves_bits`.
 template <class... Index>
 constexpr uint32_t steered_by(Index... inputs) {

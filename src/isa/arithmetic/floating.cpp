@@ -84,9 +84,6 @@ struct SquareRoot {
   }
 };
 
-template <class T, class>
-using Same = T;
-
 /// `flushes` folds `.ftz` into the one step, since fast-math builds put it on every instruction.
 template <class Operation, class T, bool flushes, class... Inputs>
 void emit_nearest(Decoding& decoding, Operand result, Inputs... inputs) {

@@ -29,6 +29,7 @@ constexpr float float_from_bits(uint32_t bits) { return std::bit_cast<float>(bit
 
 constexpr uint32_t kFloatNan = 0x7fffffff;
 constexpr uint16_t kHalfNan = 0x7fff;  // of both 16-bit formats
+constexpr uint16_t kOutOfBoundsNan = 0x7ff7;
 constexpr uint16_t kHalfSign = 0x8000;
 
 /// Single-precision operations give one NaN only; double-precision ones keep its payload, as the host does.
@@ -145,7 +146,7 @@ using E5M2 = Float8<2, 0x7b>;
 /// The upper 19 bits of a float. Matrix instructions ignore the rest.
 struct TensorFloat32 {
   static constexpr unsigned kDropped = 13;
-  static constexpr uint32_t kMask = ~0U << kDropped;
+  static constexpr uint32_t kUnit = 1U << kDropped, kMask = ~0U << kDropped;
 
   static float widen(uint32_t bits) { return float_from_bits(bits & kMask); }
   static uint32_t narrow(float value) {

@@ -19,15 +19,13 @@ void with_half(Decoding& decoding, Type type, Define define) {
   }
 }
 
-template <class T, class>
-using Same = T;
-
-/// `Meaning` is a function of floats.
-template <class Meaning, class... Inputs>
+/// `Meaning` is a function of floats, and `BfloatMeaning` stands in for it where the operands are bfloat16.
+template <class Meaning, class BfloatMeaning = Meaning, class... Inputs>
 void emit_in_floats(Decoding& decoding, Type type, Operand result, Inputs... inputs) {
   with_half(decoding, type, [&]<class Format, class Bits> {
+    using Chosen = std::conditional_t<std::is_same_v<Format, BFloat16>, BfloatMeaning, Meaning>;
     lanewise(decoding, result, {inputs...}, [](Same<Bits, Inputs>... values) __attribute__((always_inline)) {
-      return each_half<Bits>([](auto... half) { return Format::narrow(Meaning{}(Format::widen(half)...)); }, values...);
+      return each_half<Bits>([](auto... half) { return Format::narrow(Chosen{}(Format::widen(half)...)); }, values...);
     });
   });
 }
@@ -79,18 +77,29 @@ void binary(Decoding& decoding) {
   finish(decoding, form, result);
 }
 
+/// `.oob`: zero where a factor is the NaN that tensor copies put in place of what is out of bounds.
+void emit_bounds_test(Decoding& decoding, Operand result, Operand value, Operand a, Operand b) {
+  lanewise(decoding, result, {value, a, b}, [](uint32_t values, uint32_t x, uint32_t y) {
+    static constexpr auto is_marked = [](uint16_t factor) { return factor == kOutOfBoundsNan; };
+    const auto test = [](uint16_t d, uint16_t p, uint16_t q) {
+      return pick<uint16_t>(pick(is_marked(p), true, is_marked(q)), 0, d);
+    };
+    return each_half<uint32_t>(test, values, x, y);
+  });
+}
+
 void fma(Decoding& decoding) {
   decoding.take("rn");
   const Form form(decoding);
-  const auto inputs = {form.input(decoding, 1), form.input(decoding, 2), form.input(decoding, 3)};
+  const Operand a = form.input(decoding, 1);
+  const Operand b = form.input(decoding, 2);
+  const Operand c = form.input(decoding, 3);
   const Operand result = decoding.result(0, form.type);
-  with_half(decoding, form.type, [&]<class Format, class Bits> {
-    // A product of two bfloat16 can leave the range of float.
-    using Meaning = MultiplyAdd<std::conditional_t<std::is_same_v<Format, Float16>, float, double>>;
-    lanewise(decoding, result, inputs, [](Bits a, Bits b, Bits c) __attribute__((always_inline)) {
-      return each_half<Bits>([](auto... half) { return Format::narrow(Meaning{}(Format::widen(half)...)); }, a, b, c);
-    });
-  });
+  const bool tests_bounds = decoding.take("oob");
+  const Operand value = tests_bounds ? decoding.temporary(form.type) : result;
+  // A product of two bfloat16 can leave the range of float.
+  emit_in_floats<MultiplyAdd<float>, MultiplyAdd<double>>(decoding, form.type, value, a, b, c);
+  if (tests_bounds) emit_bounds_test(decoding, result, value, a, b);
   finish(decoding, form, result);
 }
 
