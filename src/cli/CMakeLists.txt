@@ -2,6 +2,8 @@ heddle_stage(cli heddle_report)
 # Where an installed heddle looks last. A package that is moved to another machine simply does not find it.
 set_source_files_properties(toolkit.cpp PROPERTIES COMPILE_DEFINITIONS
                             HEDDLE_BUILD_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}")
+set_source_files_properties(execute.cpp PROPERTIES COMPILE_DEFINITIONS
+                            HEDDLE_SANITIZER_RUNTIME="${HEDDLE_SANITIZER_RUNTIME}")
 
 get_target_property(sources heddle_cli SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")

@@ -31,7 +31,7 @@ std::map<std::string, std::string> device_environment(const std::string& session
   }
   const std::string path = environment("LD_LIBRARY_PATH");
   // A sanitizer's runtime insists on coming first.
-  const std::string preloaded = environment("HEDDLE_PRELOAD") + " " + environment("LD_PRELOAD");
+  const std::string preloaded = HEDDLE_SANITIZER_RUNTIME " " + environment("LD_PRELOAD");
   return {{kSessionVariable, session},
           {"LD_LIBRARY_PATH", path.empty() ? libraries : libraries + ":" + path},
           {"LD_PRELOAD", preloaded + " " + libraries + "/libheddle.so"}};

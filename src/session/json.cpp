@@ -46,6 +46,8 @@ HEDDLE_JSON(Site, role, frames, threads, ptx_line, ptx_text)
 HEDDLE_JSON(Finding, kind, cause, severity, in_library, kernel, grid, block, sites, launched_from, facts, count,
             execution)
 HEDDLE_JSON(Process, binary, arguments, folder)
+HEDDLE_JSON(Step, act, block, warp, lanes, live, site, memory, first, end)
+HEDDLE_JSON(Timeline, execution, kernel, grid, block, sites, memories, steps, omitted)
 // clang-format on
 
 namespace {
@@ -62,6 +64,7 @@ std::string pack(const json& value) {
 std::string encode(const Settings& settings) { return pack(settings); }
 std::string encode(const Finding& finding) { return pack(finding); }
 std::string encode(const Process& process) { return pack(process); }
+std::string encode(const Timeline& timeline) { return pack(timeline); }
 
 template <class T>
 T decode(std::string_view bytes) {
@@ -70,5 +73,6 @@ T decode(std::string_view bytes) {
 template Settings decode(std::string_view);
 template Finding decode(std::string_view);
 template Process decode(std::string_view);
+template Timeline decode(std::string_view);
 
 }  // namespace heddle

@@ -9,6 +9,7 @@
 namespace heddle {
 
 struct Process;
+struct Timeline;
 
 // A missing field keeps its default; an unknown name of an enumerator throws Error.
 void to_json(nlohmann::json& json, const Settings& value);
@@ -17,5 +18,7 @@ void to_json(nlohmann::json& json, const Finding& value);
 void from_json(const nlohmann::json& json, Finding& value);
 void to_json(nlohmann::json& json, const Process& value);
 void from_json(const nlohmann::json& json, Process& value);
+void to_json(nlohmann::json& json, const Timeline& value);
+void from_json(const nlohmann::json& json, Timeline& value);
 
 }  // namespace heddle

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "session/finding.h"
+#include "session/timeline.h"
 
 namespace heddle {
 
@@ -57,6 +58,7 @@ Counters& map_counters(const std::string& folder);
 std::string encode(const Settings& settings);
 std::string encode(const Finding& finding);
 std::string encode(const Process& process);
+std::string encode(const Timeline& timeline);
 template <class T>
 T decode(std::string_view bytes);
 

@@ -1,0 +1,1 @@
+heddle_stage(timeline heddle_engine heddle_session)
