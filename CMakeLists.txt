@@ -24,6 +24,7 @@ foreach(stage IN LISTS stages)
 endforeach()
 
 add_subdirectory(bench EXCLUDE_FROM_ALL)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -6,6 +6,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/heddle)
 
@@ -15,6 +16,17 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-p
 add_link_options(-fuse-ld=lld)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_compile_options(-march=x86-64-v3)
+endif()
+
+set(HEDDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+if(HEDDLE_SANITIZE)
+  # heddle's library is loaded into programs that were built without the sanitizer, so its runtime must be shared too.
+  string(SUBSTRING ${HEDDLE_SANITIZE} 0 1 initial)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${initial}san-${CMAKE_SYSTEM_PROCESSOR}.so
+                  OUTPUT_VARIABLE HEDDLE_SANITIZER_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET HEDDLE_SANITIZER_RUNTIME PARENT_PATH runtime_folder)
+  add_compile_options(-fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr -O1 -gline-tables-only)
+  add_link_options(-fsanitize=${HEDDLE_SANITIZE} -shared-libsan LINKER:-rpath,${runtime_folder})
 endif()
 
 # heddle_stage(NAME DEPENDENCY...): the sources of this folder as the static library heddle_NAME.

@@ -7,7 +7,8 @@ target_link_libraries(fuzzed_readers PUBLIC ${reader_libraries})
 target_compile_options(fuzzed_readers PUBLIC -O0 -gline-tables-only ${sanitizers})
 target_link_options(fuzzed_readers PUBLIC ${sanitizers})
 
-add_test(NAME fuzz.build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target ptx_fuzzer image_fuzzer)
+add_test(NAME fuzz.build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target ptx_fuzzer image_fuzzer
+                                 witness_fuzzer)
 set_tests_properties(fuzz.build PROPERTIES FIXTURES_SETUP fuzzers RUN_SERIAL ON)
 
 # heddle_fuzzer(NAME SEEDS): NAME_fuzzer.cpp, and a short run that starts from the folder SEEDS.
@@ -24,3 +25,9 @@ endfunction()
 heddle_fuzzer(ptx ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 heddle_fuzzer(image ${PROJECT_BINARY_DIR}/tests/unit/ptx/images)
 add_dependencies(image_fuzzer ptx_tests)
+
+heddle_fuzzer(witness ${CMAKE_CURRENT_SOURCE_DIR}/witnesses)
+set(witness_readers cli/witness.cpp report/document.cpp session/json.cpp)
+list(TRANSFORM witness_readers PREPEND ${PROJECT_SOURCE_DIR}/src/)
+target_sources(witness_fuzzer PRIVATE ${witness_readers})
+target_link_libraries(witness_fuzzer PRIVATE heddle_cli)

@@ -1,0 +1,64 @@
+// Scenarios for the command line's tests. Each argument names one, and they run in turn.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+__managed__ int cells[64], flag;
+
+__global__ void calm() { cells[threadIdx.x] = threadIdx.x; }
+
+__device__ void put(int* cell, int value) {
+  *cell = value;  // put
+}
+
+__global__ void clash() {
+  put(&cells[0], threadIdx.x);  // clash
+}
+
+__global__ void shift() {
+  __shared__ int tile[64];
+  tile[threadIdx.x] = threadIdx.x;
+  cells[threadIdx.x] = tile[63 - threadIdx.x];
+}
+
+__global__ void stray(int* pointer) { *pointer = 1; }
+
+__global__ void follow() {
+  if (blockIdx.x == 0) atomicExch(&flag, 1);
+  while (atomicAdd(&flag, 0) == 0) {}
+}
+
+static inline __attribute__((always_inline)) int* too_small() {
+  int* pointer;
+  cudaMalloc(&pointer, 4);  // allocate
+  return pointer;
+}
+
+void play(const std::string& name) {
+  if (name == "calm") calm<<<1, 64>>>();
+  if (name == "clash") clash<<<1, 64>>>();  // launch
+  if (name == "shift") shift<<<1, 64>>>();
+  if (name == "follow") follow<<<2, 1>>>();
+  if (name == "wild") stray<<<1, 1>>>(reinterpret_cast<int*>(0xdead0000));
+  if (name == "overrun") stray<<<1, 1>>>(too_small() + 1);  // overrun
+  cudaDeviceSynchronize();
+  if (name == "crash") std::raise(SIGSEGV);
+  if (name == "fail") std::exit(3);
+  if (name == "close") closefrom(3);
+  if (name == "fork" && fork() == 0) std::exit(0);
+  if (name == "fork") wait(nullptr);
+  if (name == "pause") {
+    std::puts("waiting");
+    std::fflush(stdout);
+    sleep(60);
+  }
+}
+
+int main(int count, char** arguments) {
+  for (int i = 1; i < count; ++i) play(arguments[i]);
+  std::puts("ok");
+}

@@ -1,0 +1,1 @@
+heddle_unit_tests(command_line heddle_cli)
