@@ -121,7 +121,7 @@ std::span<uint64_t> AllocationShadow::words_of(unsigned plane, uint64_t page) co
   return {planes_[plane].load(kRelaxed) + (page * count), count};
 }
 
-void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const {
+void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) {
   for (const unsigned one : EachLane{planes}) {
     for (const unsigned other : EachLane{planes & lanes_below(one)}) {
       const unsigned use = use_of_plane(one), other_use = use_of_plane(other);
@@ -132,6 +132,7 @@ void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& su
       for (unsigned line = 0; line < kLinesPerPage; ++line) {
         if ((bytes_in(words, shift_of_plane(one), line) & bytes_in(other_words, shift_of_plane(other), line)) != 0) {
           suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
+          if (mixed_sizes && !guess.needs_threads) doubt_guess();
         }
       }
     }

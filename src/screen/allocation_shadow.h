@@ -76,7 +76,7 @@ class AllocationShadow final : public Allocation::Attachment {
   void note_group(uint64_t group);
   void save_page(uint64_t page, UndoLog& log);
   std::span<uint64_t> words_of(unsigned plane, uint64_t page) const;
-  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const;
+  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects);
   void find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const;
   void list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const;
 

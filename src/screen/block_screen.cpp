@@ -113,7 +113,9 @@ bool BlockScreen::sync_block() {
 
 void BlockScreen::advance_all() {
   floor_ = (__builtin_reduce_max(load_lanes(now_.data())) & kTimeField) + kTick;
-  for (uint32_t warp = 0; warp < kMaxWarpsPerBlock; ++warp) now_[warp] = floor_ | (warp << kStampWarpShift);
+  for (uint32_t warp = 0; warp < kMaxWarpsPerBlock; ++warp)
+    now_[warp] = floor_ | static_cast<Stamp>(warp << kStampWarpShift);
+  if (shared_is_reusable_) shared_.age();
   touched_ = exited_ = orphaned_in_warp_ = {};
   if (floor_ >= kLastTime) restart_time();
 }

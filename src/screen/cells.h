@@ -34,6 +34,9 @@ class Cells {
   /// Lane n touches `origin + n * visit.size`. Returns at least the lanes that may race.
   LaneMask touch_run(const Visit& visit, LaneMask lanes, int64_t origin);
 
+  /// No stamp is at or above the floor any more.
+  void age() { fresh_ = 0; }
+
   template <class Change>
   void change_stamps(Change change) {
     for (const unsigned use : EachLane{uses_}) {
@@ -57,7 +60,7 @@ class Cells {
   uint64_t count() const { return bytes_ >> shift_; }
   Stamp* plane(unsigned use) { return planes_[use].data() + kMargin; }
   void prepare(const Visit& visit, uint64_t offset_bits) {
-    if ((uses_ & use_bit(visit.use)) == 0) enable(visit.use);
+    if ((fresh_ & use_bit(visit.use)) == 0) enable(visit.use);
     const uint64_t bits = offset_bits | (is_weak(visit.use) ? visit.size : visit.element_size);
     if ((bits & ((1U << shift_) - 1)) != 0) refine(std::countr_zero(bits));
   }
@@ -65,13 +68,18 @@ class Cells {
   void refine(unsigned shift);
   void note_strong_form(const Visit& visit, uint64_t cell);
   bool touch_cell(const Visit& visit, Stamp mine, uint64_t cell);
+  template <Use kUse>
+  LaneMask touch_each_cell(const Visit& visit, LaneMask lanes, const uint64_t* offsets);
+  bool supersede_vector(const Visit& visit, int64_t cell, LaneMask lanes);
+  LaneMask touch_any_run(const Visit& visit, LaneMask lanes, int64_t origin);
   bool touch_vector(const Visit& visit, int64_t cell, LaneVector<Stamp> lane_of_cell, LaneMask lanes);
 
   std::array<std::vector<Stamp>, kUses> planes_;
   std::vector<uint8_t> strong_forms_;
   uint64_t bytes_ = 0;
   unsigned shift_ = kWordShift;
-  UseSet uses_ = 0;  // the planes that are valid
+  UseSet uses_ = 0;   // the planes that are valid
+  UseSet fresh_ = 0;  // those that may hold a stamp at or above the floor
 };
 
 }  // namespace heddle::screen

@@ -25,7 +25,7 @@ class LineTable {
     for (Line& line : lines_) {
       const auto changes = [&](const Lanes& use) {
         for (const unsigned lane : EachLane{use.lanes}) {
-          if (change(use.warp | lane) != (use.warp | lane)) return true;
+          if (const Stamp stamp = use.warp | static_cast<Stamp>(lane); change(stamp) != stamp) return true;
         }
         return false;
       };

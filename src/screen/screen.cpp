@@ -26,9 +26,9 @@ struct Screen::State {
       watcher.finish();
       suspects.merge(watcher.suspects);
     }
-    attempt.learn();
     std::ranges::sort(attempt.shadows, {}, [](const auto* shadow) { return shadow->allocation.id; });
     for (screen::AllocationShadow* shadow : attempt.shadows) footprint.push_back(shadow->sweep(suspects, signals));
+    attempt.learn();
     return *this;
   }
 };

@@ -1,0 +1,2 @@
+heddle_unit_tests(screen heddle_screen)
+target_compile_options(screen_tests PRIVATE -O1)
