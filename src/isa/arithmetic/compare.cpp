@@ -76,7 +76,7 @@ class Test {
   /// Also that of the upper elements, or for a scalar type that of the opposite comparison.
   void emit_both(Operand first, Operand second) {
     const Operand lower = compared(false);
-    const Operand upper = is_half_pair(type_) ? compared(true) : step(decoding_, {lower}, [](bool p) { return !p; });
+    const Operand upper = is_half_pair(type_) ? compared(true) : emit_not(decoding_, lower);
     const Operand pending = decoding_.temporary(Type::pred);  // `first` may be the predicate that both combine with
     combine(pending, lower);
     combine(second, upper);

@@ -274,13 +274,16 @@ void to_half(Decoding& decoding, Value to, Value from) {
 /// Between scalars, of which at least one is a float.
 void convert_scalar(Decoding& decoding, Value to, Value from) {
   const bool flushes = decoding.take("ftz");
-  if (flushes && from.type == Type::f32) from.operand = flushed(decoding, from.operand, from.type);
   if (is_half(from.type)) {
     const bool is_all = to.type == Type::f32 && !flushes && decoding.remaining().empty();
     const Value single = is_all ? to : temporary(decoding, Type::f32);
     emit_widen(decoding, single.operand, from.operand, from.type);
     if (is_all) return;
     from = single;
+  }
+  // On the way to .f16 an H100 flushes nothing, whatever the manual says.
+  if (flushes && from.type == Type::f32 && to.type != Type::f16) {
+    from.operand = step(decoding, {from.operand}, [](float a) { return canonical(flush_subnormal(a)); });
   }
   if (const auto whole = decoding.take_one_of({"rni", "rzi", "rmi", "rpi"})) {
     const auto rounding = static_cast<Rounding>(*whole);
@@ -291,8 +294,16 @@ void convert_scalar(Decoding& decoding, Value to, Value from) {
     return emit_float_to_integer(decoding, to, from);
   }
   if (is_half(to.type)) return to_half(decoding, to, from);
-  emit_to_float(decoding, to, from, take_rounding(decoding).value_or(Rounding::nearest));
-  if (flushes && to.type == Type::f32) emit_flush(decoding, to.operand);
+  const Rounding rounding = take_rounding(decoding).value_or(Rounding::nearest);
+  if (flushes && from.type == Type::f64 && to.type == Type::f32) {
+    lanewise(decoding, to.operand, {from.operand, setting(decoding, rounding)},
+             [](double a, uint32_t mode) __attribute__((always_inline)) {
+               return flush_tiny(narrow_double(a, static_cast<Rounding>(mode)),
+                                 narrow_double(2 * a, static_cast<Rounding>(mode)));
+             });
+  } else {
+    emit_to_float(decoding, to, from, rounding);
+  }
   if (decoding.take("sat")) emit_saturate(decoding, to.operand, to.type);
 }
 

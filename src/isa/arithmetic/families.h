@@ -114,8 +114,7 @@ constexpr bool is_bfloat(Type type) { return type == Type::bf16 || type == Type:
 Operand flushed(Decoding& decoding, Operand value, Type type);
 /// One .f16 or .bf16, or the lower of a pair, as .f32.
 void emit_widen(Decoding& decoding, Operand result, Operand value, Type type);
-/// `.ftz` and `.sat`, in place, on a result of type .f32 or .f64.
-void emit_flush(Decoding& decoding, Operand value);
+/// `.sat`, in place, on a result of type .f32 or .f64.
 void emit_saturate(Decoding& decoding, Operand value, Type type);
 /// `prmt` without a mode.
 void emit_permute(Decoding& decoding, Operand result, Operand a, Operand b, Operand selectors);

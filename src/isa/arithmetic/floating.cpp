@@ -12,7 +12,8 @@ namespace {
 template <class T>
 using Wide = std::conditional_t<sizeof(T) == 4, double, __float128>;
 
-// An operation has `nearest`, and `directed` for the other roundings.
+// An operation has `nearest`, and `directed` for the other roundings. Given either, `doubled` finds twice the result
+// without first rounding it as a subnormal.
 
 /// An exact sum of zero is negative only when rounding down, so that mode rounds the negated operands up.
 template <class T, class F>
@@ -25,6 +26,7 @@ template <class T, class F>
 struct Add {
   static constexpr bool kHot = true, kNeedsWide = false;
   static auto nearest(auto a, auto b) { return a + b; }
+  [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return 2 * compute(a, b); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
     return round_sum(rounding, a, b, [](T x, T y, Rounding mode) __attribute__((always_inline)) {
@@ -45,6 +47,7 @@ struct Subtract : Add {
 struct Multiply {
   static constexpr bool kHot = true, kNeedsWide = true;
   static auto nearest(auto a, auto b) { return a * b; }
+  [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return compute(2 * a, b); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
     return round_again(a * b, Wide<T>{a} * b - a * b, rounding);
@@ -54,6 +57,9 @@ struct Multiply {
 struct MultiplyAdd {
   static constexpr bool kHot = true, kNeedsWide = true;
   static auto nearest(auto a, auto b, auto c) { return std::fma(a, b, c); }
+  [[gnu::always_inline]] static float doubled(auto compute, float a, float b, float c) {
+    return compute(2 * a, b, 2 * c);
+  }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b, T c) {
     return round_sum(rounding, a, c, [b](T x, T z, Rounding mode) __attribute__((always_inline)) {
@@ -67,6 +73,7 @@ struct MultiplyAdd {
 struct Divide {
   static constexpr bool kHot = false, kNeedsWide = true;
   static auto nearest(auto a, auto b) { return a / b; }
+  [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return compute(2 * a, b); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
     const Wide<T> remainder = a - Wide<T>{a / b} * b;
@@ -76,31 +83,43 @@ struct Divide {
 
 struct SquareRoot {
   static constexpr bool kHot = false, kNeedsWide = true;
-  static auto nearest(auto a) { return std::sqrt(a); }
+  // Without `copysign`, which changes no number, LLVM would drop the test that makes a NaN canonical.
+  static auto nearest(auto a) { return std::copysign(std::sqrt(a), a); }
+  [[gnu::always_inline]] static float doubled(auto compute, float a) { return 2 * compute(a); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a) {
-    const T root = std::sqrt(a);
+    const T root = nearest(a);
     return round_again(root, a - Wide<T>{root} * root, rounding);
   }
 };
 
-/// `flushes` folds `.ftz` into the one step, since fast-math builds put it on every instruction.
-template <class Operation, class T, bool flushes, class... Inputs>
-void emit_nearest(Decoding& decoding, Operand result, Inputs... inputs) {
-  lanewise(decoding, result, {inputs...}, [](Same<T, Inputs>... values) {
-    const T value = Operation::nearest((flushes ? flush_subnormal(values) : values)...);
-    const T flushed_value = flushes ? flush_subnormal(value) : value;
-    return Operation::kHot ? flushed_value : canonical(flushed_value);
-  });
+/// `.ftz` is part of the one step, since fast-math builds put it on every instruction.
+template <class Operation, bool flushes>
+[[gnu::always_inline]] inline auto evaluate(auto compute, auto... values) {
+  if constexpr (flushes) {
+    return flush_tiny(compute(flush_subnormal(values)...), Operation::doubled(compute, flush_subnormal(values)...));
+  } else {
+    return compute(values...);
+  }
 }
 
-template <class Operation, class T, class... Inputs>
-void emit_directed(Decoding& decoding, Rounding rounding, Operand result, Inputs... inputs) {
+template <class Operation, class T, bool flushes, class... Inputs>
+void emit_operation(Decoding& decoding, Rounding rounding, Operand result, Inputs... inputs) {
+  if (rounding == Rounding::nearest) {
+    lanewise(decoding, result, {inputs...}, [](Same<T, Inputs>... values) {
+      const T value = evaluate<Operation, flushes>([](auto... x) { return Operation::nearest(x...); }, values...);
+      return Operation::kHot ? value : canonical(value);
+    });
+    return;
+  }
+  const auto directed = [](uint32_t mode, Same<T, Inputs>... values) __attribute__((always_inline)) {
+    const auto compute = [mode](Same<T, Inputs>... x) __attribute__((always_inline)) {
+      return Operation::directed(static_cast<Rounding>(mode), x...);
+    };
+    return canonical(evaluate<Operation, flushes>(compute, values...));
+  };
   constexpr Cost kCost = sizeof(T) == 8 && Operation::kNeedsWide ? Cost::heavy : Cost::light;
-  lanewise<kCost>(decoding, result, {setting(decoding, rounding), inputs...},
-                  [](uint32_t mode, Same<T, Inputs>... values) __attribute__((always_inline)) {
-                    return canonical(Operation::directed(static_cast<Rounding>(mode), values...));
-                  });
+  lanewise<kCost>(decoding, result, {setting(decoding, rounding), inputs...}, directed);
 }
 
 /// The type and `.ftz`, which nearly every instruction here has.
@@ -120,16 +139,11 @@ template <class Operation, class... Inputs>
 void emit_rounded(Decoding& decoding, Form form, Inputs... inputs) {
   const Rounding rounding = take_rounding(decoding).value_or(Rounding::nearest);
   const Operand result = decoding.result(0, form.type);
-  if (form.flushes && rounding == Rounding::nearest) {
-    emit_nearest<Operation, float, true>(decoding, result, inputs...);
-  } else if (form.flushes) {
-    emit_directed<Operation, float>(decoding, rounding, result, flushed(decoding, inputs, form.type)...);
-    emit_flush(decoding, result);
+  if (form.flushes) {
+    emit_operation<Operation, float, true>(decoding, rounding, result, inputs...);
   } else {
-    with_float(decoding, form.type, [&]<class T> {
-      if (rounding == Rounding::nearest) return emit_nearest<Operation, T, false>(decoding, result, inputs...);
-      emit_directed<Operation, T>(decoding, rounding, result, inputs...);
-    });
+    with_float(decoding, form.type,
+               [&]<class T> { emit_operation<Operation, T, false>(decoding, rounding, result, inputs...); });
   }
   if (decoding.take("sat")) emit_saturate(decoding, result, form.type);
 }
@@ -253,20 +267,10 @@ void testp(Decoding& decoding) {
   });
 }
 
-void emit_flush(Decoding& decoding, Operand result, Operand value) {
-  lanewise(decoding, result, {value}, [](float a) { return flush_subnormal(a); });
-}
-
 }  // namespace
 
-void emit_flush(Decoding& decoding, Operand value) { emit_flush(decoding, value, value); }
-
 Operand flushed(Decoding& decoding, Operand value, Type type) {
-  if (type == Type::f32) {
-    const Operand result = decoding.temporary(type);
-    emit_flush(decoding, result, value);
-    return result;
-  }
+  if (type == Type::f32) return step(decoding, {value}, [](float a) { return flush_subnormal(a); });
   if (type == Type::f16) return step(decoding, {value}, [](uint16_t a) { return Float16::flush_subnormal(a); });
   if (type != Type::f16x2) decoding.unsupported();
   return step(decoding, {value}, [](uint32_t a) { return each_half<uint32_t>(Float16::flush_subnormal, a); });

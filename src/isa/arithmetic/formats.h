@@ -42,6 +42,12 @@ T flush_subnormal(T value) {
   return pick(std::abs(value) < std::numeric_limits<T>::min(), std::copysign(T{0}, value), value);
 }
 
+/// `.ftz` on a result. One that becomes normal only by being rounded as a subnormal is flushed too, so the test is made
+/// on `doubled`: the result of the same operation, scaled by two.
+inline float flush_tiny(float value, float doubled) {
+  return pick(std::abs(doubled) < 2 * std::numeric_limits<float>::min(), std::copysign(0.0F, value), value);
+}
+
 /// `.sat`: into [0, 1], with NaN as 0.
 template <std::floating_point T>
 T saturate(T value) {

@@ -19,14 +19,19 @@ void with_half(Decoding& decoding, Type type, Define define) {
   }
 }
 
-/// `Meaning` is a function of floats, and `BfloatMeaning` stands in for it where the operands are bfloat16.
+/// `Meaning` is a function of floats, and `BfloatMeaning` stands in for it for bfloat16; void if there is no such form.
 template <class Meaning, class BfloatMeaning = Meaning, class... Inputs>
 void emit_in_floats(Decoding& decoding, Type type, Operand result, Inputs... inputs) {
   with_half(decoding, type, [&]<class Format, class Bits> {
     using Chosen = std::conditional_t<std::is_same_v<Format, BFloat16>, BfloatMeaning, Meaning>;
-    lanewise(decoding, result, {inputs...}, [](Same<Bits, Inputs>... values) __attribute__((always_inline)) {
-      return each_half<Bits>([](auto... half) { return Format::narrow(Chosen{}(Format::widen(half)...)); }, values...);
-    });
+    if constexpr (std::is_void_v<Chosen>) {
+      decoding.unsupported();
+    } else {
+      lanewise(decoding, result, {inputs...}, [](Same<Bits, Inputs>... values) __attribute__((always_inline)) {
+        return each_half<Bits>([](auto... half) { return Format::narrow(Chosen{}(Format::widen(half)...)); },
+                               values...);
+      });
+    }
   });
 }
 
@@ -60,9 +65,23 @@ struct MultiplyAdd {
   }
 };
 
+/// `.ftz` on an .f16 result, which is tiny if even 11 whole digits would round it below the smallest normal number.
+template <class Meaning>
+struct Flushing {
+  [[gnu::always_inline]] float operator()(auto... values) const {
+    const float value = Meaning{}(values...);
+    return pick(std::abs(value) < 0x1.ffep-15F, std::copysign(0.0F, value), value);
+  }
+};
+
+template <class Meaning, class BfloatMeaning = Meaning, class... Inputs>
+void emit_rounded(Decoding& decoding, Form form, Operand result, Inputs... inputs) {
+  if (form.flushes) return emit_in_floats<Flushing<Meaning>, void>(decoding, form.type, result, inputs...);
+  emit_in_floats<Meaning, BfloatMeaning>(decoding, form.type, result, inputs...);
+}
+
 void finish(Decoding& decoding, Form form, Operand result) {
-  if (form.flushes) emit_copy(decoding, result, flushed(decoding, result, form.type));
-  if (decoding.take("sat")) emit_in_floats<Saturate>(decoding, form.type, result, result);
+  if (decoding.take("sat")) emit_in_floats<Saturate, void>(decoding, form.type, result, result);
   if (decoding.take("relu")) emit_in_floats<Rectify>(decoding, form.type, result, result);
 }
 
@@ -73,14 +92,14 @@ void binary(Decoding& decoding) {
   const Operand a = form.input(decoding, 1);
   const Operand b = form.input(decoding, 2);
   const Operand result = decoding.result(0, form.type);
-  emit_in_floats<Meaning>(decoding, form.type, result, a, b);
+  emit_rounded<Meaning>(decoding, form, result, a, b);
   finish(decoding, form, result);
 }
 
 /// `.oob`: zero where a factor is the NaN that tensor copies put in place of what is out of bounds.
 void emit_bounds_test(Decoding& decoding, Operand result, Operand value, Operand a, Operand b) {
   lanewise(decoding, result, {value, a, b}, [](uint32_t values, uint32_t x, uint32_t y) {
-    static constexpr auto is_marked = [](uint16_t factor) { return factor == kOutOfBoundsNan; };
+    static constexpr auto is_marked = [](uint16_t factor) { return (factor & ~kHalfSign) == kOutOfBoundsNan; };
     const auto test = [](uint16_t d, uint16_t p, uint16_t q) {
       return pick<uint16_t>(pick(is_marked(p), true, is_marked(q)), 0, d);
     };
@@ -98,7 +117,7 @@ void fma(Decoding& decoding) {
   const bool tests_bounds = decoding.take("oob");
   const Operand value = tests_bounds ? decoding.temporary(form.type) : result;
   // A product of two bfloat16 can leave the range of float.
-  emit_in_floats<MultiplyAdd<float>, MultiplyAdd<double>>(decoding, form.type, value, a, b, c);
+  emit_rounded<MultiplyAdd<float>, MultiplyAdd<double>>(decoding, form, value, a, b, c);
   if (tests_bounds) emit_bounds_test(decoding, result, value, a, b);
   finish(decoding, form, result);
 }

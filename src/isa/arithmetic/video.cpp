@@ -51,7 +51,7 @@ struct Shift {
   }
   static int64_t apply(int64_t a, int64_t b, uint32_t count_mask) {
     const uint32_t count = std::min(static_cast<uint32_t>(b) & count_mask, 32U);
-    return left ? (a << count) << 30 >> 30 : a >> count;  // results have 34 bits
+    return left ? a << count : a >> count;
   }
 };
 
@@ -114,21 +114,21 @@ T extended(uint32_t field, uint32_t sign) {
   return static_cast<T>(field ^ sign) - static_cast<T>(sign);
 }
 
-Operand extract(Decoding& decoding, Operand word, unsigned position, uint32_t ones, bool is_signed) {
-  const auto inputs = {word, setting(decoding, position), setting(decoding, ones),
-                       setting(decoding, is_signed ? ones / 2 + 1 : 0)};
+Operand scalar_source(Decoding& decoding, size_t index, bool is_signed) {
+  const Field field(decoding, index);
+  const auto inputs = {source(decoding, index), setting(decoding, field.position), setting(decoding, field.ones()),
+                       setting(decoding, is_signed ? field.ones() / 2 + 1 : 0)};
   return moving_step(decoding, inputs, [](uint32_t a, uint32_t shift, uint32_t mask, uint32_t sign) {
     return extended<int64_t>((a >> (shift % 32)) & mask, sign);
   });
 }
 
-Operand scalar_source(Decoding& decoding, size_t index, bool is_signed) {
-  const Field field(decoding, index);
-  return extract(decoding, source(decoding, index), field.position, field.ones(), is_signed);
-}
-
 Operand low_word(Decoding& decoding, Operand value) {
   return moving_step(decoding, {value}, [](uint64_t a) { return static_cast<uint32_t>(a); });
+}
+
+Operand signed_low_word(Decoding& decoding, Operand value) {
+  return moving_step(decoding, {value}, [](uint64_t a) { return int64_t{static_cast<int32_t>(a)}; });
 }
 
 Operand wide_constant(Decoding& decoding, int64_t value) { return decoding.constant(value, Type::s64); }
@@ -149,8 +149,11 @@ Operand saturated_to_word(Decoding& decoding, Operand value, bool is_signed) {
 
 template <class Operation>
 Operand saturated(Decoding& decoding, Operand value, Field target, bool is_signed) {
-  // ptxas: a shift saturates to a word, whatever its target.
-  if (kIsAmong<Operation, Shift<true>, Shift<false>>) return saturated_to_word(decoding, value, is_signed);
+  if (kIsAmong<Operation, Shift<true>, Shift<false>>) {
+    // ptxas: a shift's low 34 bits saturate to a word, whatever the target, and that word is then sign-extended.
+    value = step(decoding, {value}, [](int64_t a) { return a << 30 >> 30; });
+    return signed_low_word(decoding, saturated_to_word(decoding, value, is_signed));
+  }
   // ptxas: in a byte or half-word, anything negative becomes the largest value.
   if (target.bits < 32)
     return bounded(decoding, value, wide_constant(decoding, target.ones() >> is_signed), false, false);
@@ -182,7 +185,7 @@ void scalar(Decoding& decoding) {
     value = step(decoding, {value, source(decoding, 3)}, [](uint64_t a, uint32_t c) { return a + c; });
   } else if (const auto bound = decoding.take_one_of({"min", "max"})) {
     // ptxas: a sum or difference is compared as its low word, sign-extended.
-    if (kIsAmong<Operation, Add, Subtract>) value = extract(decoding, low_word(decoding, value), 0, ~0U, true);
+    if (kIsAmong<Operation, Add, Subtract>) value = signed_low_word(decoding, value);
     value = bounded(decoding, value, scalar_source(decoding, 3, signs.result), *bound == 1, signs.result);
   }
   emit_merge(decoding, decoding.result(bare(decoding, 0), Type::b32), value, target);
