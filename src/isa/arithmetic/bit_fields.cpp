@@ -78,11 +78,18 @@ void fns(Decoding& decoding) {
   });
 }
 
+/// A field's position or length. PTX restricts them to a byte; an H100 cuts them to one only for 32-bit words.
+template <class T>
+uint32_t field_bound(uint32_t operand) {
+  return sizeof(T) == 4 ? operand & 0xff : operand;
+}
+
 void bfe(Decoding& decoding) {
   with_signed_or_unsigned_word(decoding, [&]<class T> {
-    const auto extract = [](T a, uint32_t position, uint32_t length) {
-      const T shifted = a >> std::min(position & 0xff, kBits<T> - 1);
-      return extend(pick(std::is_signed_v<T> || (position & 0xff) < kBits<T>, shifted, 0), length & 0xff);
+    const auto extract = [](T a, uint32_t b, uint32_t c) {
+      const uint32_t position = field_bound<T>(b);
+      const T shifted = a >> std::min(position, kBits<T> - 1);
+      return extend(pick(std::is_signed_v<T> || position < kBits<T>, shifted, 0), field_bound<T>(c));
     };
     moves_bits(lanewise(decoding, extract), steered_by(1, 2));
   });
@@ -91,8 +98,8 @@ void bfe(Decoding& decoding) {
 void bfi(Decoding& decoding) {
   with_word(decoding, [&]<class T> {
     const auto insert = [](T field, T into, uint32_t position, uint32_t length) {
-      const T mask = shift_left(low_mask<T>(length & 0xff), position & 0xff);
-      return (into & ~mask) | (shift_left(field, position & 0xff) & mask);
+      const T mask = shift_left(low_mask<T>(field_bound<T>(length)), field_bound<T>(position));
+      return (into & ~mask) | (shift_left(field, field_bound<T>(position)) & mask);
     };
     moves_bits(lanewise(decoding, insert), steered_by(2, 3));
   });

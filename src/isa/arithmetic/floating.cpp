@@ -8,9 +8,43 @@
 namespace heddle::arithmetic {
 namespace {
 
-/// Holds the product of two `T` exactly.
+/// A fused multiply-add gives the rounding error of a product, a quotient or a root, unless that error underflows. So
+/// where the product `near` is tiny, its factors are first scaled by this; the square lifts any product into range.
 template <class T>
-using Wide = std::conditional_t<sizeof(T) == 4, double, __float128>;
+T scale_for(T near) {
+  constexpr T kTiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-900;
+  constexpr T kScale = sizeof(T) == 4 ? 0x1p75 : 0x1p600;
+  return pick(std::abs(near) < kTiny, kScale, 1);
+}
+
+/// Has the sign of a * b - near.
+template <class T>
+T product_error(T a, T b, T near) {
+  const T scale = scale_for(near);
+  return std::fma(a * scale, b * scale, -near * scale * scale);
+}
+
+/// Has the sign of a * b + c - near. `Wide` holds the product exactly.
+template <class Wide, class T>
+[[gnu::always_inline]] inline Wide fused_error(T a, T b, T c, T near) {
+  const Wide product = Wide{a} * b;
+  return (product + c - near) + sum_error<Wide>(product, c);
+}
+
+[[gnu::always_inline]] inline double fused_error(float a, float b, float c, float near) {
+  return fused_error<double>(a, b, c, near);
+}
+
+/// Boldo and Muller's ErrFma, where nothing can underflow or overflow. Quadruple precision is far slower.
+double fused_error(double a, double b, double c, double near) {
+  const double product = a * b;
+  if (std::abs(product) > 0x1p-900 && std::abs(product) + std::abs(c) < 0x1p1000) {
+    const double low = std::fma(a, b, -product);
+    return ((product + (c + low) - near) + sum_error(product, c + low)) + sum_error(c, low);
+  }
+  const auto error = fused_error<__float128>(a, b, c, near);
+  return (error > 0) - (error < 0);
+}
 
 // An operation has `nearest`, and `directed` for the other roundings. Given either, `doubled` finds twice the result
 // without first rounding it as a subnormal.
@@ -24,7 +58,7 @@ template <class T, class F>
 }
 
 struct Add {
-  static constexpr bool kHot = true, kNeedsWide = false;
+  static constexpr bool kHot = true;
   static auto nearest(auto a, auto b) { return a + b; }
   [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return 2 * compute(a, b); }
   template <class T>
@@ -45,17 +79,17 @@ struct Subtract : Add {
 };
 
 struct Multiply {
-  static constexpr bool kHot = true, kNeedsWide = true;
+  static constexpr bool kHot = true;
   static auto nearest(auto a, auto b) { return a * b; }
   [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return compute(2 * a, b); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
-    return round_again(a * b, Wide<T>{a} * b - a * b, rounding);
+    return round_again(a * b, product_error(a, b, a * b), rounding);
   }
 };
 
 struct MultiplyAdd {
-  static constexpr bool kHot = true, kNeedsWide = true;
+  static constexpr bool kHot = true;
   static auto nearest(auto a, auto b, auto c) { return std::fma(a, b, c); }
   [[gnu::always_inline]] static float doubled(auto compute, float a, float b, float c) {
     return compute(2 * a, b, 2 * c);
@@ -63,33 +97,33 @@ struct MultiplyAdd {
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b, T c) {
     return round_sum(rounding, a, c, [b](T x, T z, Rounding mode) __attribute__((always_inline)) {
-      const Wide<T> product = Wide<T>{x} * b;
       const T result = std::fma(x, b, z);
-      return round_again(result, (product + z - result) + sum_error<Wide<T>>(product, z), mode);
+      return round_again(result, fused_error(x, b, z, result), mode);
     });
   }
 };
 
 struct Divide {
-  static constexpr bool kHot = false, kNeedsWide = true;
+  static constexpr bool kHot = false;
   static auto nearest(auto a, auto b) { return a / b; }
   [[gnu::always_inline]] static float doubled(auto compute, float a, float b) { return compute(2 * a, b); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a, T b) {
-    const Wide<T> remainder = a - Wide<T>{a / b} * b;
+    const T scale = scale_for(a);
+    const T remainder = std::fma(-(a / b) * scale, b, a * scale);
     return round_again(a / b, pick(b < 0, -remainder, remainder), rounding);
   }
 };
 
 struct SquareRoot {
-  static constexpr bool kHot = false, kNeedsWide = true;
+  static constexpr bool kHot = false;
   // Without `copysign`, which changes no number, LLVM would drop the test that makes a NaN canonical.
   static auto nearest(auto a) { return std::copysign(std::sqrt(a), a); }
   [[gnu::always_inline]] static float doubled(auto compute, float a) { return 2 * compute(a); }
   template <class T>
   [[gnu::always_inline]] static T directed(Rounding rounding, T a) {
     const T root = nearest(a);
-    return round_again(root, a - Wide<T>{root} * root, rounding);
+    return round_again(root, -product_error(root, root, a), rounding);
   }
 };
 
@@ -118,7 +152,7 @@ void emit_operation(Decoding& decoding, Rounding rounding, Operand result, Input
     };
     return canonical(evaluate<Operation, flushes>(compute, values...));
   };
-  constexpr Cost kCost = sizeof(T) == 8 && Operation::kNeedsWide ? Cost::heavy : Cost::light;
+  constexpr Cost kCost = sizeof(T) == 8 && std::is_same_v<Operation, MultiplyAdd> ? Cost::heavy : Cost::light;
   lanewise<kCost>(decoding, result, {setting(decoding, rounding), inputs...}, directed);
 }
 
