@@ -13,8 +13,9 @@ namespace heddle {
 
 struct LaunchResult {
   Failure failure = Failure::none;
-  std::string printed;  // for the program's standard output
-  Footprint footprint;  // only if it was checked
+  std::string printed;          // for the program's standard output
+  Footprint footprint;          // only if it was checked
+  std::vector<Signal> signals;  // likewise
 };
 
 /// Lasts as long as the process. One launch runs at a time, on all cores.

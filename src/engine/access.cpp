@@ -35,7 +35,8 @@ Block* block_of_shared(Block& own, uint64_t address) {
   return tag <= own.cluster->blocks.size() ? &own.cluster->blocks[tag - 1] : nullptr;
 }
 
-/// libcu++ and the toolkit's headers build 8- and 16-bit atomics from the word around them.
+}  // namespace
+
 bool is_widened_by_library(const Kernel& kernel, const Instruction& instruction) {
   const MemoryForm& form = instruction.memory;
   if (!form.is_strong() || form.size() > 4) return false;
@@ -44,8 +45,6 @@ bool is_widened_by_library(const Kernel& kernel, const Instruction& instruction)
   const auto file = source.module->files.find(source.body->locations[source.instruction->location].file);
   return file != source.module->files.end() && file->second.ends_with("cuda_ptx_derived.h");
 }
-
-}  // namespace
 
 PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const MemoryForm& form) {
   LaneVector<uint64_t> addresses;

@@ -99,8 +99,9 @@ Grid::End Grid::run() {
   try {
     if (workers_.size() > 1 && next_ == 0) run_in_parallel();
     // Only one worker can prove a hang, so it takes over whatever the others could not finish.
-    if (left_over_.empty() && unstarted_clusters() == 0) return End::finished;
-    return Runner(*this, workers_[0]).run();
+    const bool done = left_over_.empty() && unstarted_clusters() == 0;
+    const End end = done ? End::finished : Runner(*this, workers_[0]).run();
+    return abandoned() ? End::abandoned : end;
   } catch (Fault& fault) {
     fault_ = std::move(fault);
     return End::faulted;

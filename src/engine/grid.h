@@ -19,12 +19,15 @@ class Grid {
     faulted,
     stuck,      // proved
     undecided,  // the schedule's budget ran out
+    abandoned,
   };
 
   /// Uses fewer than `jobs` workers if the launch is too small to gain from them.
   Grid(const Launch& launch, const Schedule& schedule, WarpRules rules, unsigned jobs);
 
   std::deque<Worker>& workers() { return workers_; }
+  /// The run ends soon after `flag` is raised.
+  void abandon_on(const std::atomic<bool>* flag) { abandon_ = flag; }
   /// May be called again after End::stuck, once memory has changed.
   End run();
 
@@ -41,12 +44,15 @@ class Grid {
   std::pair<uint64_t, uint64_t> claim(uint64_t most);
   uint64_t cluster_at(uint64_t place) const;
   void run_in_parallel();
+  bool abandoned() const { return abandon_ != nullptr && abandon_->load(std::memory_order_relaxed); }
+  bool must_stop() const { return stopped_.load(std::memory_order_relaxed) || abandoned(); }
 
   const Launch& launch_;
   Schedule schedule_;
   uint64_t clusters_;
   uint64_t stride_ = 1;  // of a random order
   Region parameters_;
+  const std::atomic<bool>* abandon_ = nullptr;
   std::deque<Worker> workers_;
 
   alignas(64) std::atomic<uint64_t> next_ = 0;

@@ -61,6 +61,9 @@ class Turn {
       const LaneMask lanes = group.lanes & ~warp_.yielded;
       if (group.wait != Wait::none || lanes == 0) continue;
       take(warp_, &group, lanes & tied_to(lanes));
+      if (worker_.rules.lockstep_width != 0) {
+        for (Observer* observer : worker_.observers) observer->on_converged(warp_, warp_.active);
+      }
       return true;
     }
     return false;

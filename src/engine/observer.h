@@ -60,6 +60,8 @@ class Observer {
   virtual void on_fence(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*lanes*/) {}
   /// Lanes have met. Only Collective::Kind::sync orders memory.
   virtual void on_collective(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*lanes*/) {}
+  /// In a lockstep warp: these lanes now run as one.
+  virtual void on_converged(Warp& /*warp*/, LaneMask /*lanes*/) {}
   /// `bar.arrive`: the warp goes on, and what it does from here is not covered by the phase.
   virtual void on_barrier_arrive(Warp& /*warp*/, unsigned /*number*/) {}
   virtual void on_barrier(const BarrierPhase& /*phase*/) {}

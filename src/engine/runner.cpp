@@ -1,5 +1,6 @@
 #include "engine/runner.h"
 
+#include <cfenv>
 #include <thread>
 #include <utility>
 
@@ -20,6 +21,23 @@ constexpr uint64_t kBusyBudget = 1 << 26;     // back edges
 constexpr uint64_t kMostWarpsWatched = 8;
 constexpr uint64_t kRoundsWatched = 512;
 constexpr uint64_t kRoundsPerPriority = 16;
+// Entry protocols go wrong when all contenders are inside them at once, so a random schedule starts with all level.
+constexpr uint64_t kOpeningRounds = 4;
+
+/// Instructions assume IEEE defaults, whatever the host program has set.
+class DefaultFloatingPoint {
+ public:
+  DefaultFloatingPoint() {
+    std::fegetenv(&host_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatingPoint() { std::fesetenv(&host_); }
+  DefaultFloatingPoint(const DefaultFloatingPoint&) = delete;
+  DefaultFloatingPoint& operator=(const DefaultFloatingPoint&) = delete;
+
+ private:
+  std::fenv_t host_;
+};
 
 uint64_t scramble(uint64_t value) {  // SplitMix64
   value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
@@ -120,8 +138,9 @@ bool Runner::run_block_at_random(Block& block) {
     const uint64_t priority = scramble(schedule_.seed + scramble(identity) + (rounds_ / kRoundsPerPriority)) % 4;
     // From up to three turns in a round down to one in eight rounds.
     uint64_t turns = priority == 0 ? random() % 4 : uint64_t{random() % (uint64_t{1} << priority) == 0};
+    if (rounds_ <= kOpeningRounds) turns = 1;
     for (; turns != 0 && warp.live != 0; --turns) {
-      const bool splits = worker_.rules.lockstep_width == 0 && random() % 4 == 0;
+      const bool splits = rounds_ > kOpeningRounds && worker_.rules.lockstep_width == 0 && random() % 4 == 0;
       progress |= give_turn(warp, splits ? static_cast<LaneMask>(random()) : 0);
     }
   }
@@ -159,23 +178,24 @@ bool Runner::proves_stall(uint64_t rounds) {
 /// For a worker whose own blocks are stuck. Returns false once another worker has freed them.
 bool Runner::all_workers_stuck(uint64_t rounds) {
   ++grid_.stuck_;
-  while (!grid_.stopped_) {
+  while (!grid_.must_stop()) {
     std::this_thread::yield();
     const bool all = grid_.stuck_ == grid_.running_;
     if (!proves_stall(rounds)) break;
     if (all && grid_.stuck_ == grid_.running_) grid_.stopped_ = true;
   }
   --grid_.stuck_;
-  return grid_.stopped_;
+  return grid_.must_stop();
 }
 
 Grid::End Runner::run() {
+  const DefaultFloatingPoint floating_point;
   const Launch& launch = worker_.launch;
   const bool watches = schedule_.interleaving != Interleaving::none &&
                        launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
   // Since a cluster last finished:
   uint64_t idle_rounds = 0, waiting_rounds = 0, waiting_turns = 0, checkpoint = 0, back_edges = 0;
-  for (bool fresh = true; !grid_.stopped_.load(std::memory_order_relaxed); fresh = retire_finished()) {
+  for (bool fresh = true; !grid_.must_stop(); fresh = retire_finished()) {
     if (fresh) {
       while ((resident_.empty() || schedule_.fills_room) && start_another()) {
       }

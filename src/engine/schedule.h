@@ -19,7 +19,8 @@ struct Schedule {
   bool fills_room = false;  // otherwise another starts only while the resident ones wait
   bool descending = false;  // warps and lanes
   Interleaving interleaving = Interleaving::none;
-  bool has_budget = false;  // gives up on a wait that it cannot prove endless
+  bool reads_stale = false;  // a strong load may miss the latest write
+  bool has_budget = false;   // gives up on a wait that it cannot prove endless
   uint64_t seed = 0;
 };
 

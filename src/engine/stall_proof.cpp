@@ -115,26 +115,31 @@ bool StallProof::lapped_since(uint64_t round, const Warp& warp) {
 
 void StallProof::add_waiters(Stall& stall, uint64_t since, const Warp& warp) {
   const WarpHistory& history = warps_[&warp];
+  const auto back_edge_of = [&](LaneMask lanes, uint32_t otherwise) {
+    const uint32_t loop = history.lanes[first_lane(lanes)].loop;
+    return loop == kNone ? otherwise : kernel_.blocks[kernel_.loops[loop].end - 1].end - 1;
+  };
   LaneMask reading = 0;
   for (const bool strong : {true, false}) {
     const LaneMask explained = reading;
-    for (const auto& [pc, read] : history.reads) {
-      if (read.first <= since || kernel_.code[pc].memory.is_strong() != strong || (read.second.lanes & ~explained) == 0)
-        continue;
-      stall.waiters.push_back(read.second);
-      reading |= read.second.lanes;
+    for (const auto& [pc, stamped] : history.reads) {
+      const auto& [round, read] = stamped;
+      if (round <= since || kernel_.code[pc].memory.is_strong() != strong || (read.lanes & ~explained) == 0) continue;
+      stall.waiters.push_back(read);
+      stall.waiters.back().back_edge = back_edge_of(read.lanes, pc);
+      reading |= read.lanes;
     }
   }
   for (const Group& group : warp.groups) {
     const LaneMask lanes = group.lanes & ~reading;
     if (lanes == 0) continue;
-    const LaneHistory& lane = history.lanes[first_lane(lanes)];
     if (group.wait != Wait::none) {
       stall.waiters.push_back({&warp, group.pc, lanes, group.wait});
-    } else if (lane.stepped > since) {
-      const uint32_t back_edge =
-          lane.loop == kNone ? group.pc : kernel_.blocks[kernel_.loops[lane.loop].end - 1].end - 1;
-      stall.waiters.push_back({&warp, back_edge, lanes});
+    } else if (history.lanes[first_lane(lanes)].stepped > since) {
+      const uint32_t back_edge = back_edge_of(lanes, group.pc);
+      stall.waiters.push_back({.warp = &warp, .pc = back_edge, .lanes = lanes, .back_edge = back_edge});
+    } else {
+      stall.holds_back_lanes |= worker_.rules.lockstep_width != 0;
     }
   }
 }

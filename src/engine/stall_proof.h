@@ -22,11 +22,13 @@ struct Waiter {
   Wait wait = Wait::none;          // none: they go round a loop
   const Region* region = nullptr;  // what they keep reading, if anything
   uint64_t offset = 0, value = 0;
+  uint32_t back_edge = kNone;  // of their loop
 };
 
 struct Stall {
   std::vector<Waiter> waiters;
-  bool changes_memory = false;  // a livelock
+  bool changes_memory = false;    // a livelock
+  bool holds_back_lanes = false;  // a lockstep warp never lets some lanes run
 };
 
 /// While it exists, every back edge must end the turn of its lanes, so that it sees which loops they go round.

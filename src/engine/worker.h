@@ -25,6 +25,7 @@ struct Touch {
 
 struct Printed {
   uint64_t block = 0;
+  uint64_t order = 0;  // among all workers
   std::string text;
 };
 

@@ -1,5 +1,6 @@
 #include "isa/control/device_printf.h"
 
+#include <atomic>
 #include <cctype>
 #include <cstdio>
 
@@ -99,12 +100,13 @@ std::string read_string(Warp& warp, const Instruction& instruction, unsigned lan
 }
 
 Flow run_printf(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  static std::atomic<uint64_t> printed = 0;
   for (const unsigned lane : EachLane{lanes}) {
     const uint64_t format = warp.value(instruction.input(0), lane);
     Printer printer(warp, instruction, lane);
     if (format != 0)
       warp.block->worker->printed.push_back(
-          {warp.block->index, printer.print(read_string(warp, instruction, lane, format))});
+          {warp.block->index, printed++, printer.print(read_string(warp, instruction, lane, format))});
     warp.set_value(instruction.result(), lane, format == 0 ? ~uint64_t{0} : printer.arguments());
   }
   return Flow::next;

@@ -1,0 +1,1 @@
+heddle_stage(check heddle_screen heddle_engine)

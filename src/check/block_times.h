@@ -1,0 +1,48 @@
+// Each block's logical time. An access is stamped with it, and it advances whenever a clock has captured it.
+#pragma once
+
+#include <vector>
+
+#include "check/clock.h"
+#include "engine/block.h"
+
+namespace heddle {
+
+class BlockTimes {
+ public:
+  struct Life {
+    uint64_t index = 0;    // in the grid
+    uint32_t cluster = 0;  // the Agent::block of its rank 0
+    uint32_t now = 1;
+    uint32_t known_to_all = 0;  // every thread of the block knows what all did up to here
+    uint32_t last_barrier = 0;
+    uint32_t published = 0;  // other blocks can never learn of anything later, once it has finished
+    bool has_exits = false;
+    bool finished = false;
+  };
+
+  void start(const Block& block) {
+    const auto id = static_cast<uint32_t>(lives_.size());
+    if (ids_.size() <= block.serial) ids_.resize(block.serial + 1);
+    ids_[block.serial] = id;
+    lives_.push_back({.index = block.index, .cluster = id - block.rank});
+  }
+
+  uint32_t id_of(const Block& block) const { return ids_[block.serial]; }
+  Agent agent_of(const Warp& warp) const { return {id_of(*warp.block), static_cast<uint16_t>(warp.index)}; }
+  Life& operator[](uint32_t id) { return lives_[id]; }
+  const Life& operator[](uint32_t id) const { return lives_[id]; }
+  Life& of(const Block& block) { return lives_[id_of(block)]; }
+
+  /// The narrowest scope that holds both blocks.
+  Scope scope_between(uint32_t a, uint32_t b) const {
+    if (a == b) return Scope::cta;
+    return lives_[a].cluster == lives_[b].cluster ? Scope::cluster : Scope::gpu;
+  }
+
+ private:
+  std::vector<Life> lives_;
+  std::vector<uint32_t> ids_;  // by Block::serial
+};
+
+}  // namespace heddle

@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "check/hang_findings.h"
+#include "check/jobs.h"
+#include "check/schedules.h"
+#include "check/trial.h"
+
+namespace heddle {
+namespace {
+
+/// While it exists, memory is as if other streams' work had not yet sent its signals.
+class WithheldSignals {
+ public:
+  WithheldSignals(const AddressSpace& memory, const std::vector<Signal>& signals) {
+    // Backwards, so that the oldest value of a word is the one that stays.
+    for (auto signal = signals.rbegin(); signal != signals.rend(); ++signal) {
+      const Allocation* allocation = memory.find(signal->address);
+      if (allocation == nullptr) continue;
+      Swap& swap = swaps_.emplace_back(allocation->bytes + (signal->address - allocation->address), 0, signal->size);
+      std::memcpy(&swap.sent, swap.bytes, swap.size);
+      std::memcpy(swap.bytes, &signal->before, swap.size);
+    }
+  }
+  ~WithheldSignals() {
+    for (auto swap = swaps_.rbegin(); swap != swaps_.rend(); ++swap) std::memcpy(swap->bytes, &swap->sent, swap->size);
+  }
+  WithheldSignals(const WithheldSignals&) = delete;
+  WithheldSignals& operator=(const WithheldSignals&) = delete;
+
+ private:
+  struct Swap {
+    std::byte* bytes;
+    uint64_t sent;
+    size_t size;
+  };
+  std::vector<Swap> swaps_;
+};
+
+/// Whether two findings are about the same instructions, whichever came first and whatever the schedule made of them.
+bool same_place(const Finding& a, const Finding& b) {
+  const auto lines = [](const Finding& finding) {
+    const uint32_t first = finding.sites.empty() ? 0 : finding.sites[0].ptx_line;
+    const uint32_t second = finding.sites.size() < 2 || finding.kind == Kind::hang ? 0 : finding.sites[1].ptx_line;
+    return std::pair(std::min(first, second), std::max(first, second));
+  };
+  return a.kind == b.kind && a.severity == b.severity && lines(a) == lines(b);
+}
+
+void add_if_new(std::vector<Finding>& findings, Finding finding) {
+  const auto known = std::ranges::find_if(findings, [&](const Finding& other) { return same_place(other, finding); });
+  if (known == findings.end()) {
+    findings.push_back(std::move(finding));
+  } else if (known->execution.schedule == finding.execution.schedule) {
+    known->count += finding.count;
+  } else if (!known->facts.contains("stored") && finding.facts.contains("stored") && known->cause == finding.cause) {
+    *known = std::move(finding);  // this one shows the two values
+  }
+}
+
+Footprint footprint_of(const Trial& trial) {
+  Footprint footprint = trial.screen->footprint();
+  for (const Worker& worker : trial.grid->workers()) {
+    for (const Touch& touch : worker.touches) {
+      const auto use = std::ranges::lower_bound(footprint, touch.allocation->id, {},
+                                                [](const AllocationUse& it) { return it.allocation->id; });
+      if (use != footprint.end() && use->allocation == touch.allocation) use->pcs.push_back(touch.pc);
+    }
+  }
+  for (AllocationUse& use : footprint) {
+    std::ranges::sort(use.pcs);
+    use.pcs.erase(std::unique(use.pcs.begin(), use.pcs.end()), use.pcs.end());
+  }
+  return footprint;
+}
+
+}  // namespace
+
+/// The number after the last hostile schedule is the friendly one with other streams held back.
+std::vector<uint32_t> CheckJob::hostile_schedules() const {
+  std::vector<uint32_t> numbers;
+  if (!launch_.kernel->schedule_matters) return numbers;
+  const bool alone = launch_.grid.count() * launch_.block.count() == 1;
+  const bool waits = std::ranges::any_of(launch_.kernel->code, &Instruction::waits);
+  const uint32_t last = settings_.schedules + (waits && !concurrent_.empty() ? 1 : 0);
+  for (uint32_t number = alone ? settings_.schedules + 1 : 1; number <= last; ++number) {
+    const bool wanted = settings_.replay
+                            ? settings_.replay->launch == launch_.ordinal && settings_.replay->schedule == number
+                            : (number - 1) % settings_.shards == settings_.shard;
+    if (wanted) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+bool CheckJob::check() {
+  Leads leads;
+  std::vector<Finding> hostile_findings;
+  std::vector<Hang> hangs;
+  const std::vector<uint32_t> hostile = hostile_schedules();
+  for (const uint32_t number : hostile) {
+    const bool withholds = number > settings_.schedules;
+    const WithheldSignals withheld(*launch_.memory, withholds ? concurrent_ : std::vector<Signal>{});
+    Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, withholds ? 0 : number), leads);
+    for (Finding& finding : trial.findings)
+      hostile_findings.emplace_back(std::move(finding)).execution.schedule = number;
+    if (trial.end == Grid::End::stuck) {
+      hangs.push_back(
+          describe_hang(launch_, *trial.grid, withholds ? "waits-for-other-stream" : "hangs-in-some-orders"));
+      for (Finding& finding : hangs.back().findings) finding.execution.schedule = number;
+    } else if (trial.end == Grid::End::undecided) {
+      journal_.incomplete(fmt::format(
+          "under schedule {}, threads of {} kept waiting, but their loop changes a counter or reads a clock that "
+          "decides when it ends, so heddle can prove neither a hang nor an end",
+          number, launch_.kernel->name));
+    }
+    trial.screen->roll_back();
+  }
+
+  std::optional<SignalWatch> watch;
+  const auto make_watch = [&]() -> Observer* { return &watch.emplace(hangs); };
+  const auto wants_signal = [](const Hang& hang) {
+    return hang.polled != nullptr && hang.findings.back().severity == Severity::error;
+  };
+  Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, 0), leads,
+                          std::ranges::any_of(hangs, wants_signal) ? make_watch : std::function<Observer*()>());
+  if (watch) watch->annotate();
+  result_.footprint = footprint_of(trial);
+  result_.signals = trial.screen->signals();
+  journal_.count({.launches_checked = 1, .schedules = 1 + hostile.size()});
+
+  std::vector<Finding> findings;
+  if (!settings_.replay || settings_.replay->schedule == 0) {
+    for (Finding& finding : trial.findings) add_if_new(findings, std::move(finding));
+  }
+  for (Finding& finding : hostile_findings) add_if_new(findings, std::move(finding));
+  // A launch that hangs even so is reported as that, once it is clear that nothing else will free it.
+  for (Hang& hang : trial.end == Grid::End::stuck ? std::span<Hang>() : hangs) {
+    for (Finding& finding : hang.findings) add_if_new(findings, std::move(finding));
+  }
+  for (Finding& finding : findings) {
+    const uint32_t schedule = finding.execution.schedule;
+    if (schedule != 0 && schedule <= settings_.schedules)
+      finding.facts["schedule"] = fmt::format("{} of {}", schedule, settings_.schedules);
+    report(std::move(finding), schedule);
+  }
+  grid_ = std::move(trial.grid);
+  return conclude(trial.end, {});
+}
+
+/// The rest of the launch goes unchecked, but it has earned an error by needing this.
+bool CheckJob::resume() {
+  Finding waited = hang_.back();
+  if (!RunJob::advance()) return false;
+  waited.cause = "waits-for-later-work";
+  waited.severity = Severity::error;
+  report(std::move(waited), 0);
+  return true;
+}
+
+bool CheckJob::advance() { return grid_ ? resume() : check(); }
+
+}  // namespace heddle

@@ -1,0 +1,149 @@
+#include "check/hang_findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace heddle {
+namespace {
+
+constexpr size_t kMostSites = 3;
+
+std::string spell(Dim3 position) { return fmt::format("({},{},{})", position.x, position.y, position.z); }
+
+/// Whether a library algorithm chose to wait, rather than the user through one of the library's primitives.
+bool is_algorithms_wait(const Waiter& waiter) {
+  if (waiter.back_edge == kNone) return true;  // it only waits for those that spin
+  for (const Frame& frame : site_of(*waiter.warp, waiter.back_edge, waiter.lanes, Role::wait).frames) {
+    if (!is_library(frame)) return false;
+    const auto mentions = [](const std::string& text, const char* part) {
+      return text.find(part) != std::string::npos;
+    };
+    if (frame.file.empty() || mentions(frame.file, "/cub/") || mentions(frame.file, "/thrust/")) return true;
+  }
+  return false;
+}
+
+/// A cluster in which every lane is parked can never go on, whatever the other blocks do.
+const Cluster* deadlocked_cluster(const Grid& grid) {
+  for (const PooledCluster& cluster : grid.resident()) {
+    const auto spins_here = [&](const Waiter& waiter) {
+      return waiter.wait == Wait::none && waiter.warp->block->cluster == cluster.get();
+    };
+    if (std::ranges::none_of(grid.stall().waiters, spins_here)) return cluster.get();
+  }
+  return nullptr;
+}
+
+/// The first waiter at each instruction, those that spin first.
+std::vector<Waiter> representatives(const Stall& stall, const Cluster* only) {
+  std::vector<Waiter> chosen;
+  for (const bool spinning : {true, false}) {
+    for (const Waiter& waiter : stall.waiters) {
+      if ((waiter.wait == Wait::none) != spinning || (only != nullptr && waiter.warp->block->cluster != only)) continue;
+      if (chosen.size() < kMostSites && std::ranges::find(chosen, waiter.pc, &Waiter::pc) == chosen.end())
+        chosen.push_back(waiter);
+    }
+  }
+  return chosen;
+}
+
+Finding finding_at(const Launch& launch, Kind kind, std::string_view cause, const std::vector<Waiter>& waiters) {
+  std::vector<Site> sites;
+  for (const Waiter& waiter : waiters) {
+    sites.push_back(
+        site_of(*waiter.warp, waiter.pc, waiter.lanes, waiter.wait == Wait::none ? Role::wait : Role::barrier));
+  }
+  return make_finding(launch, kind, std::string(cause), std::move(sites));
+}
+
+Hang describe_deadlock(const Launch& launch, const std::vector<Waiter>& waiters, const WarpRules& rules) {
+  Hang hang;
+  if (rules.resident_warps < launch.warps_per_block()) {
+    hang.findings.push_back(finding_at(launch, Kind::hang, "block-not-resident", waiters));
+    hang.findings.back().facts = {{"room", std::to_string(rules.resident_warps)},
+                                  {"warps", std::to_string(launch.warps_per_block())}};
+    return hang;
+  }
+  const auto in_collective = std::ranges::find(waiters, Wait::collective, &Waiter::wait);
+  const bool mask_is_wrong = in_collective != waiters.end();
+  Finding misuse = finding_at(launch, Kind::barrier_misuse,
+                              mask_is_wrong ? "named-lane-never-joins" : "barrier-never-fills", waiters);
+  if (mask_is_wrong) {
+    const Operand mask = launch.kernel->code[in_collective->pc].inputs().back();
+    misuse.facts["mask"] = fmt::format("{:#010x}", in_collective->warp->value(mask, first_lane(in_collective->lanes)));
+  }
+  for (const Barrier& barrier : waiters.front().warp->block->barriers) {
+    if (barrier.waiting == 0 || barrier.expected == 0) continue;
+    misuse.facts["expected"] = std::to_string(barrier.expected);
+    misuse.facts["arrived"] = std::to_string(std::popcount(barrier.arrived) * kWarpSize);
+  }
+  hang.findings = {std::move(misuse), finding_at(launch, Kind::hang, "barrier-deadlock", waiters)};
+  return hang;
+}
+
+}  // namespace
+
+Hang describe_hang(const Launch& launch, Grid& grid, std::string_view cause) {
+  const Stall& stall = grid.stall();
+  const Schedule& schedule = grid.schedule();
+  const Cluster* deadlocked = deadlocked_cluster(grid);
+  const std::vector<Waiter> waiters = representatives(stall, deadlocked);
+  if (deadlocked != nullptr) return describe_deadlock(launch, waiters, grid.workers().front().rules);
+
+  const Waiter& first = waiters.front();
+  const bool polls = first.region != nullptr && launch.kernel->code[first.pc].memory.is_strong();
+  const bool global = first.region != nullptr && first.region->space == Space::global;
+  const bool lacks_room = grid.unstarted_clusters() != 0 && !launch.cooperative && global;
+  const bool assumes_order =
+      lacks_room && schedule.order != BlockOrder::ascending && std::ranges::all_of(stall.waiters, is_algorithms_wait);
+  if (assumes_order) {
+    cause = "assumes-blocks-start-in-order";
+  } else if (stall.holds_back_lanes) {
+    cause = "lockstep-starvation";
+  } else if (!polls) {
+    cause = "endless-loop";
+  } else if (lacks_room && schedule.interleaving == Schedule::Interleaving::none && cause != "waits-for-other-stream") {
+    cause = "waits-for-unstarted-block";
+  } else if (stall.changes_memory) {
+    cause = "livelock";
+  }
+
+  Finding finding = finding_at(launch, Kind::hang, cause, waiters);
+  finding.in_library = assumes_order;
+  finding.severity = assumes_order ? Severity::warning : Severity::error;
+  const uint64_t room = uint64_t{schedule.room} * launch.cluster.count();
+  finding.facts["room"] = room == 1 ? "1 block" : fmt::format("{} blocks", room);
+  finding.facts["order"] = schedule.order == BlockOrder::ascending    ? "ascending"
+                           : schedule.order == BlockOrder::descending ? "descending"
+                                                                      : "random";
+  finding.facts["waiter"] = spell(first.warp->block->position);
+  if (first.region != nullptr) {
+    describe_memory(finding, launch, *first.region, first.offset);
+    finding.facts["value"] = std::to_string(first.value);
+  }
+  return {{std::move(finding)}, global ? first.region->bytes + first.offset : nullptr, first.warp->block->index};
+}
+
+void SignalWatch::after_access(const Access& access) {
+  for (size_t index = 0; index < hangs_.size(); ++index) {
+    const Hang& hang = hangs_[index];
+    // A read-modify-write that polls is another waiter, not the signal.
+    if (signals_[index] || access.form.polls || access.warp.block->index == hang.waiting_block) continue;
+    for (const unsigned lane : EachLane{access.written}) {
+      if (access.region.bytes + access.offsets[lane] == hang.polled)
+        signals_[index] = site_of(access.warp, access.instruction.pc, lane_bit(lane), Role::signal);
+    }
+  }
+}
+
+void SignalWatch::annotate() {
+  for (size_t index = 0; index < hangs_.size(); ++index) {
+    if (!signals_[index]) continue;
+    Finding& finding = hangs_[index].findings.back();
+    finding.facts["signaller"] = spell(signals_[index]->threads->block);
+    finding.sites.push_back(std::move(*signals_[index]));
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,101 @@
+// The PTX memory model's causality order (PTX ISA, "Memory Consistency Model"), as what each thread knows.
+//
+// The order in which SC fences happened to run is no edge. The one order that they force is kept: a fence that comes
+// before a signal, through barriers, precedes a fence that follows the reading of that signal.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <unordered_map>
+
+#include "check/block_times.h"
+#include "engine/observer.h"
+
+namespace heddle {
+
+/// Orderings that the program lacks. Tracking a launch as if it had one shows whether that would cure a race.
+struct Assumed {
+  bool acquires = false, releases = false;            // by every strong read, and every strong write
+  bool wide_acquires = false, wide_releases = false;  // every scope is the device
+  bool collectives = false;                           // shuffles and votes order memory
+};
+
+class HappensBefore {
+ public:
+  static constexpr unsigned kLevels = 3;  // cta, cluster, and gpu, which within one launch is as good as sys
+
+  struct Knowledge {
+    Clock known;                          // what happens before the thread's next access, apart from its own past
+    std::array<Clock, kLevels> released;  // `known` at its last release fence that reached each level,
+    std::array<uint32_t, kLevels> released_at{};  // and the time then
+    std::array<Clock, kLevels> pending;           // what an acquire fence would add
+    Clock fenced, pending_fenced;                 // what precedes the SC fences of threads that it has met
+    uint32_t fenced_at = 0;                       // its own SC fence, until it next meets others
+
+    bool operator==(const Knowledge&) const = default;
+  };
+  struct Share {
+    LaneMask lanes;
+    Knowledge knowledge;
+  };
+
+  HappensBefore(BlockTimes& times, Assumed assumed) : times_(times), assumed_(assumed) {}
+
+  /// Converged lanes usually have one Share.
+  std::span<const Share> shares_of(const Warp& warp) const;
+  const Clock& known_by(const Warp& warp, unsigned lane) const;
+  /// For orderings that the memory model gives outside the events below.
+  void learn(const Warp& warp, LaneMask lanes, const Clock& clock);
+
+  void start_block(const Block& block);
+  void meet(const Warp& warp, LaneMask lanes);
+  void on_collective(const Warp& warp, const Instruction& instruction, LaneMask lanes);
+  void on_barrier_arrive(const Warp& warp, unsigned number);
+  void on_barrier(const BarrierPhase& phase);
+  void on_fence(const Warp& warp, const MemoryForm& form, LaneMask lanes);
+  /// `stale` lanes read the value before the latest.
+  void on_strong_access(const Access& access, LaneMask stale);
+
+ private:
+  /// What acquiring from one address would give.
+  struct Releases {
+    struct Narrow {
+      unsigned level;
+      uint32_t group;  // the block or cluster
+      Clock clock;
+    };
+    Clock wide, fenced;
+    boost::container::small_vector<Narrow, 1> narrow;
+  };
+  struct Location {
+    Releases latest, previous;
+    Agent releaser;  // of the last write, if that was a release operation
+    LaneMask releaser_lane = 0;
+  };
+  using Locations = std::unordered_map<const std::byte*, Location>;
+  using Shares = boost::container::small_vector<Share, 1>;
+  struct Gathered {
+    Clock known, fenced;
+  };
+  struct BlockState {
+    std::vector<Shares> warps;
+    std::array<Gathered, kNamedBarriers> arrivals;
+    Locations shared;
+  };
+
+  template <class Change>
+  void update(const Warp& warp, LaneMask lanes, Change change);
+  void gather(Gathered& gathered, const Warp& warp, LaneMask lanes) const;
+  void spread(const Gathered& gathered, const Warp& warp, LaneMask lanes);
+  const Knowledge& knowledge_of(const Warp& warp, unsigned lane) const;
+  uint32_t group_of(const Warp& warp, unsigned level) const;
+  void acquire(const Access& access, LaneMask lanes, const Releases& releases);
+  void release(const Access& access, unsigned lane, Locations& locations);
+  void publish(Releases& releases, const Warp& warp, unsigned level, const Clock& clock);
+
+  BlockTimes& times_;
+  Assumed assumed_;
+  std::vector<BlockState> blocks_;  // by Block::serial
+  Locations global_;
+};
+
+}  // namespace heddle

@@ -1,0 +1,80 @@
+#include "check/history.h"
+
+#include <algorithm>
+
+namespace heddle {
+namespace {
+
+/// Whether the newer record is of the same threads doing the same again. Whoever is not ordered after the older one
+/// is then not ordered after the newer one either.
+bool repeats(const Record& newer, const Record& older) {
+  if (newer.agent != older.agent || newer.lane_zero != older.lane_zero) return false;
+  // An earlier observation may be known where a later one is not, and a value that was overwritten is evidence.
+  if ((older.observes || (older.bytes & ~older.intact) != 0) && older.time != newer.time) return false;
+  return (older.lanes & ~newer.lanes) == 0 && (older.bytes & ~newer.bytes) == 0;
+}
+
+auto identity(const Record& record) {
+  return std::tuple(record.agent.block, record.agent.warp, record.lane_zero, record.lanes, record.bytes,
+                    record.bytes == record.intact, record.observes ? record.time : 0);
+}
+
+}  // namespace
+
+unsigned first_byte(LineBytes bytes) { return __builtin_ctzg(bytes); }
+
+LaneMask Record::lanes_on(LineBytes some, unsigned size) const {
+  some &= bytes;
+  if (some == 0) return 0;
+  if (lane_zero == kSameBytes) return lanes;
+  const unsigned first = (first_byte(some) - lane_zero) / size;
+  const unsigned last = (kLineBytes - 1 - __builtin_clzg(some) - lane_zero) / size;
+  return lanes & lanes_below(last + 1) & ~lanes_below(first);
+}
+
+void Trail::add(const Record& record, const BlockTimes& times) {
+  bytes |= record.bytes;
+  if (!records.empty() && repeats(record, records.back())) {
+    const LineBytes overwritten = records.back().bytes & ~records.back().intact;
+    records.back() = record;
+    records.back().intact &= ~overwritten;
+    return;
+  }
+  records.push_back(record);
+  if (records.size() >= compact_at) compact(times);
+}
+
+void Trail::compact(const BlockTimes& times) {
+  // What a finished block never published is ordered with nothing to come, so one such record speaks for them all.
+  LineBytes spoken_for = 0;
+  for (auto record = records.rbegin(); record != records.rend(); ++record) {
+    const BlockTimes::Life& life = times[record->agent.block];
+    if (!life.finished || record->time <= life.published) continue;
+    const bool redundant = (record->bytes & ~spoken_for) == 0;
+    spoken_for |= record->bytes;
+    if (redundant) record->bytes = 0;
+  }
+  std::erase_if(records, [](const Record& record) { return record.bytes == 0; });
+
+  std::ranges::sort(records, [](const Record& a, const Record& b) {
+    return std::pair(identity(a), b.serial) < std::pair(identity(b), a.serial);
+  });
+  const auto same = [](const Record& a, const Record& b) { return identity(a) == identity(b); };
+  records.erase(std::unique(records.begin(), records.end(), same), records.end());
+  std::ranges::sort(records, {}, &Record::serial);
+  compact_at = std::max<size_t>(8, 2 * records.size());
+}
+
+Trail& LineHistory::trail_for(uint32_t pc, const MemoryForm& form, bool writes) {
+  const auto found = std::ranges::find_if(trails, [&](const Trail& trail) {
+    return trail.pc == pc && trail.writes == writes && trail.form.size() == form.size();
+  });
+  if (found != trails.end()) return *found;
+  Trail& trail = trails.emplace_back();
+  trail.pc = pc;
+  trail.form = form;
+  trail.writes = writes;
+  return trail;
+}
+
+}  // namespace heddle

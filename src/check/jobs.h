@@ -1,0 +1,48 @@
+// The kinds of Launcher::Job.
+#pragma once
+
+#include "check/launch_job.h"
+#include "engine/grid.h"
+
+namespace heddle {
+
+/// Runs a launch under the friendly schedule, and reports only what stops it.
+class RunJob : public Launcher::Job {
+ public:
+  RunJob(Launch launch, const Settings& settings, Journal& journal)
+      : launch_(std::move(launch)), settings_(settings), journal_(journal) {}
+
+  bool advance() override;
+  void give_up() override;
+  LaunchResult& result() override { return result_; }
+
+ protected:
+  /// Takes in the end of a run of `grid_`. Returns whether the launch is over.
+  bool conclude(Grid::End end, std::vector<Finding> findings);
+  void report(Finding finding, uint32_t schedule);
+
+  Launch launch_;
+  const Settings& settings_;
+  Journal& journal_;
+  std::unique_ptr<Grid> grid_;
+  std::vector<Finding> hang_;  // while it is suspended
+  LaunchResult result_;
+};
+
+/// Tries the hostile schedules and rolls each back, then commits the launch under the friendly one.
+class CheckJob : public RunJob {
+ public:
+  CheckJob(Launch launch, const Settings& settings, Journal& journal, std::vector<Signal> concurrent)
+      : RunJob(std::move(launch), settings, journal), concurrent_(std::move(concurrent)) {}
+
+  bool advance() override;
+
+ private:
+  bool check();
+  bool resume();
+  std::vector<uint32_t> hostile_schedules() const;
+
+  std::vector<Signal> concurrent_;
+};
+
+}  // namespace heddle

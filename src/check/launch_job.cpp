@@ -1,0 +1,42 @@
+#include "check/launch_job.h"
+
+#include <regex>
+#include <unordered_map>
+
+#include "check/jobs.h"
+
+namespace heddle {
+
+struct Launcher::State {
+  struct Selection {
+    bool matches = true;
+    uint64_t launches = 0;
+  };
+
+  const Settings& settings;
+  Journal& journal;
+  std::unordered_map<std::string, Selection> kernels;
+
+  bool selects(const Kernel& kernel) {
+    if (!settings.kernel && !settings.max_launches) return true;
+    const auto [entry, added] = kernels.try_emplace(kernel.name);
+    if (added && settings.kernel) entry->second.matches = std::regex_search(kernel.name, std::regex(*settings.kernel));
+    return entry->second.matches && entry->second.launches++ < settings.max_launches.value_or(UINT64_MAX);
+  }
+};
+
+Launcher::Launcher(const Settings& settings, Journal& journal) : state_(std::make_unique<State>(settings, journal)) {}
+
+Launcher::~Launcher() = default;
+
+std::unique_ptr<Launcher::Job> Launcher::start(Launch launch, std::vector<Signal> concurrent) {
+  const Settings& settings = state_->settings;
+  Journal& journal = state_->journal;
+  if (settings.mode == Mode::check && state_->selects(*launch.kernel)) {
+    return std::make_unique<CheckJob>(std::move(launch), settings, journal, std::move(concurrent));
+  }
+  journal.count(settings.mode == Mode::check ? Tally{.launches_skipped = 1} : Tally{.launches_run = 1});
+  return std::make_unique<RunJob>(std::move(launch), settings, journal);
+}
+
+}  // namespace heddle

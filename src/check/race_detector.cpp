@@ -1,0 +1,271 @@
+#include "check/race_detector.h"
+
+#include <algorithm>
+
+#include "engine/worker.h"
+
+namespace heddle {
+namespace {
+
+bool is_volatile_data(const MemoryForm& load, const MemoryForm& store) {
+  return load.kind == AccessKind::read && load.is_volatile && !load.polls && store.kind == AccessKind::write &&
+         store.is_volatile;
+}
+
+/// Conflict::narrow_scope still depends on the two threads.
+Conflict conflict_between(const Trail& earlier, const MemoryForm& later, bool later_writes, bool one_block) {
+  const MemoryForm& first = earlier.form;
+  if (!earlier.writes && !later_writes) return Conflict::none;
+  if (later.non_coherent) return Conflict::non_coherent;
+  if (!first.is_strong() || !later.is_strong()) return Conflict::plain;
+  if (first.element_size != later.element_size && first.size() != later.size()) return Conflict::mixed_size;
+  if (is_volatile_data(first, later) || is_volatile_data(later, first)) return Conflict::volatile_data;
+  return one_block || std::min(first.scope, later.scope) >= Scope::gpu ? Conflict::none : Conflict::narrow_scope;
+}
+
+/// The bytes that one lane of a store changes, given that the lanes before it have had their effect.
+uint32_t changed_by(const Access& access, unsigned lane) {
+  std::array<std::byte, 32> after, before;
+  access.stored_bytes(lane, after);
+  const std::byte* old = access.region.bytes + access.offsets[lane];
+  if (access.pattern != Access::Pattern::contiguous) {
+    const LaneMask earlier = access.descending ? ~lanes_below(lane + 1) : lanes_below(lane);
+    if (const LaneMask same =
+            lanes_where(load_lanes(access.offsets.data()) == access.offsets[lane]) & access.lanes & earlier) {
+      access.stored_bytes(access.descending ? first_lane(same) : last_lane(same), before);
+      old = before.data();
+    }
+  }
+  uint32_t changed = 0;
+  for (unsigned byte = 0; byte < access.form.size(); ++byte) changed |= after[byte] != old[byte] ? lane_bit(byte) : 0;
+  return changed;
+}
+
+}  // namespace
+
+RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale)
+    : launch_(launch),
+      watched_(watched),
+      orderings_(*launch.kernel, inquiry.explains),
+      findings_(launch, orderings_, inquiry) {
+  if (reads_stale) stale_reads_.emplace(orderings_);
+}
+
+void RaceDetector::on_block_start(Block& block) {
+  times_.start(block);
+  orderings_.each([&](HappensBefore& order) { order.start_block(block); });
+  if (shared_.size() <= block.serial) shared_.resize(block.serial + 1);
+  shared_[block.serial].clear();
+  findings_.start_block(block);
+}
+
+void RaceDetector::on_block_end(Block& block) {
+  times_.of(block).finished = true;
+  if (stale_reads_) stale_reads_->forget(block.shared);
+}
+
+void RaceDetector::on_exit(Warp& warp, const Instruction& /*instruction*/, LaneMask /*lanes*/) {
+  times_.of(*warp.block).has_exits = true;
+}
+
+void RaceDetector::on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  orderings_.synchronize(*warp.block, [&](HappensBefore& order) { order.on_fence(warp, instruction.memory, lanes); });
+  findings_.note_fence(warp, instruction);
+  if (stale_reads_ && instruction.memory.order == Order::sc) stale_reads_->forget_all();
+}
+
+void RaceDetector::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  orderings_.synchronize(*warp.block, [&](HappensBefore& order) { order.on_collective(warp, instruction, lanes); });
+}
+
+void RaceDetector::on_converged(Warp& warp, LaneMask lanes) {
+  orderings_.synchronize(*warp.block, [&](HappensBefore& order) { order.meet(warp, lanes); });
+}
+
+void RaceDetector::on_barrier_arrive(Warp& warp, unsigned number) {
+  orderings_.synchronize(*warp.block, [&](HappensBefore& order) { order.on_barrier_arrive(warp, number); });
+}
+
+void RaceDetector::on_barrier(const BarrierPhase& phase) {
+  BlockTimes::Life& life = times_.of(phase.block);
+  life.last_barrier = life.now;
+  if (!life.has_exits && phase.waiting == lanes_below(phase.block.warps.size())) {
+    life.known_to_all = life.now;
+    // Only a block of the same cluster could still race with what its shared memory has seen.
+    if (launch_.cluster.count() == 1) {
+      for (auto& [address, line] : shared_[phase.block.serial]) line.trails.clear();
+    }
+  }
+  orderings_.synchronize(phase.block, [&](HappensBefore& order) { order.on_barrier(phase); });
+}
+
+void RaceDetector::before_access(const Access& access) {
+  if (stale_reads_ && access.form.kind != AccessKind::read) stale_reads_->before_write(access);
+  // A store is compared with the value that it replaces.
+  if (access.form.kind == AccessKind::write) check_access(access, 0);
+}
+
+void RaceDetector::after_access(const Access& access) {
+  const LaneMask stale = stale_reads_ ? stale_reads_->after_access(access) : 0;
+  if (access.form.kind != AccessKind::write) check_access(access, stale);
+  findings_.note_access(access);
+  if (access.form.is_strong()) {
+    orderings_.each([&](HappensBefore& order) { order.on_strong_access(access, stale); });
+    BlockTimes::Life& life = times_.of(*access.warp.block);
+    if (life.published == life.now) ++life.now;
+  }
+  if (access.warp.block->worker->rules.lockstep_width != 0) on_converged(access.warp, access.warp.active);
+}
+
+void RaceDetector::check_access(const Access& access, LaneMask stale) {
+  if (!watched_.touches(access.region)) return;
+  const bool reads_strongly = access.form.is_strong() && access.form.kind != AccessKind::write;
+  const bool observes = reads_strongly && access.instruction.result_count != 0;
+  const bool regular = access.form.kind != AccessKind::atomic && stale == 0 &&
+                       (access.pattern == Access::Pattern::contiguous ||
+                        (access.pattern == Access::Pattern::broadcast && access.form.kind == AccessKind::read));
+  if (!regular) {
+    access.in_order([&](unsigned lane) { check_lanes(access, lane_bit(lane), observes && !has_lane(stale, lane)); });
+    return;
+  }
+  const LaneVector<uint64_t> lines = load_lanes(access.offsets.data()) / uint64_t{kLineBytes};
+  for (const HappensBefore::Share& share : orderings_.actual().shares_of(access.warp)) {
+    for (LaneMask rest = share.lanes & access.lanes; rest != 0;) {
+      const LaneMask together = rest & lanes_where(lines == access.offsets[first_lane(rest)] / kLineBytes);
+      check_lanes(access, together, observes);
+      rest &= ~together;
+    }
+  }
+}
+
+void RaceDetector::check_lanes(const Access& access, LaneMask lanes, bool observes) {
+  const unsigned lead = first_lane(lanes);
+  const uint64_t line = access.offsets[lead] / kLineBytes * kLineBytes;
+  if (!watched_.contains(access.region, line)) return;
+  const unsigned size = access.form.size();
+  const Agent agent = times_.agent_of(access.warp);
+  Piece piece{
+      access,
+      orderings_.actual().known_by(access.warp, lead),
+      line,
+      {.serial = ++serial_, .agent = agent, .time = times_[agent.block].now, .lanes = lanes, .observes = observes},
+      (access.written & lanes) != 0,
+      0};
+  if (access.pattern == Access::Pattern::contiguous) {
+    piece.record.lane_zero = static_cast<int16_t>(access.offsets[lead] - line - (uint64_t{lead} * size));
+  }
+  for (const unsigned lane : EachLane{access.pattern == Access::Pattern::contiguous ? lanes : lane_bit(lead)}) {
+    const auto first = static_cast<int>(access.offsets[lane] - line);
+    piece.record.bytes |= bytes_from(first, size);
+    if (access.form.kind == AccessKind::write) piece.changed |= LineBytes{changed_by(access, lane)} << first;
+  }
+  if (access.form.kind == AccessKind::atomic && piece.writes) piece.changed = piece.record.bytes;
+  piece.record.intact = piece.record.bytes;
+  check_piece(piece);
+}
+
+void RaceDetector::check_piece(const Piece& piece) {
+  const Access& access = piece.access;
+  const Block* owner = access.region.owner;
+  LineHistory& line = (owner == nullptr ? global_ : shared_[owner->serial])[access.region.bytes + piece.line];
+  const bool one_block = owner != nullptr && launch_.cluster.count() == 1;
+  for (const Trail& trail : line.trails) {
+    if ((trail.bytes & piece.record.bytes) == 0) continue;
+    const Conflict conflict = conflict_between(trail, access.form, piece.writes, one_block);
+    if (conflict != Conflict::none) check_trail(piece, line, trail, conflict);
+  }
+  if (piece.writes && access.form.kind == AccessKind::write) supersede(piece, line);
+  line.trail_for(access.instruction.pc, access.form, piece.writes).add(piece.record, times_);
+}
+
+LaneMask RaceDetector::known_lanes(const Piece& piece, const Record& earlier) const {
+  const BlockTimes::Life& life = times_[earlier.agent.block];
+  if (earlier.agent.block == piece.record.agent.block) {
+    if (earlier.time <= life.known_to_all && earlier.agent.warp < kMaxWarpsPerBlock) return kAllLanes;
+  } else if (earlier.time > life.published) {
+    return 0;
+  }
+  return piece.known.covers(earlier.agent, earlier.time);
+}
+
+std::pair<uint64_t, uint64_t> RaceDetector::observed_by(const Piece& piece, unsigned lane, const LineHistory& line,
+                                                        LineBytes bytes) const {
+  uint64_t end = 0;
+  for (const Trail& trail : line.trails) {
+    if (!trail.form.is_strong() || trail.form.kind == AccessKind::write) continue;
+    for (auto read = trail.records.rbegin(); read != trail.records.rend() && read->serial > end; ++read) {
+      if (!read->observes || (read->bytes & bytes) == 0) continue;
+      const LaneMask known = known_lanes(piece, *read) | (read->agent == piece.record.agent ? lane_bit(lane) : 0);
+      if ((read->lanes_on(bytes, trail.form.size()) & known) != 0) end = read->serial;
+    }
+  }
+  // Observation reaches back through read-modify-writes, as far as the last store.
+  uint64_t first = 0;
+  for (const Trail& trail : line.trails) {
+    if (trail.form.kind != AccessKind::write) continue;
+    for (auto store = trail.records.rbegin(); store != trail.records.rend() && store->serial > first; ++store) {
+      if (store->serial < end && (store->bytes & bytes) != 0) first = store->serial;
+    }
+  }
+  return {first, end};
+}
+
+void RaceDetector::check_trail(const Piece& piece, const LineHistory& line, const Trail& trail, Conflict conflict) {
+  const Record& own = piece.record;
+  const MemoryForm& form = piece.access.form;
+  const bool order_helps = conflict != Conflict::non_coherent;
+  PerLane<std::optional<std::pair<uint64_t, uint64_t>>> observed;
+  LaneMask unreported = own.lanes;
+  for (auto earlier = trail.records.rbegin(); earlier != trail.records.rend() && unreported != 0; ++earlier) {
+    if ((earlier->bytes & own.bytes) == 0) continue;
+    if (conflict == Conflict::narrow_scope &&
+        times_.scope_between(earlier->agent.block, own.agent.block) <= std::min(trail.form.scope, form.scope))
+      continue;
+    const bool same_warp = order_helps && earlier->agent == own.agent;
+    if (same_warp && own.lane_zero != Record::kSameBytes && earlier->lane_zero == own.lane_zero &&
+        trail.form.size() == form.size())
+      continue;
+    const LaneMask unknown = earlier->lanes & ~(order_helps ? known_lanes(piece, *earlier) : 0);
+    for (const unsigned lane : EachLane{unknown == 0 ? 0 : unreported}) {
+      const LineBytes bytes = own.bytes_of(lane, form.size()) & earlier->bytes;
+      const LaneMask others = earlier->lanes_on(bytes, trail.form.size()) & unknown & ~(same_warp ? lane_bit(lane) : 0);
+      if (others == 0) continue;
+      if (order_helps && trail.writes && trail.form.is_strong() && conflict != Conflict::narrow_scope) {
+        if (!observed[lane]) observed[lane] = observed_by(piece, lane, line, bytes);
+        if (earlier->serial >= observed[lane]->first && earlier->serial < observed[lane]->second) continue;
+      }
+      const bool same_value = form.kind == AccessKind::write && trail.form.kind == AccessKind::write &&
+                              (bytes & (piece.changed | ~earlier->intact)) == 0;
+      findings_.add({conflict, trail, *earlier, first_lane(others), piece.access, own, lane, piece.writes, piece.line,
+                     bytes, same_value});
+      // An equal value must not hide a different one behind it.
+      if (!same_value || (trail.overwritten & bytes) == 0) unreported &= ~lane_bit(lane);
+    }
+  }
+}
+
+void RaceDetector::supersede(const Piece& piece, LineHistory& line) const {
+  for (Trail& trail : line.trails) {
+    if ((trail.bytes & piece.record.bytes) == 0) continue;
+    if (trail.form.kind == AccessKind::write) {
+      if ((trail.bytes & piece.changed) == 0) continue;
+      trail.overwritten |= trail.bytes & piece.changed;
+      // Records that were overwritten before lie further back, and have been marked.
+      LineBytes unmarked = piece.changed & trail.bytes;
+      for (auto record = trail.records.rbegin(); record != trail.records.rend() && unmarked != 0; ++record) {
+        const LineBytes marked = record->bytes & ~record->intact;
+        record->intact &= ~piece.changed;
+        unmarked &= ~marked;
+      }
+    } else if (!trail.writes && !trail.form.is_strong() && !piece.access.form.is_strong()) {
+      // Whatever could race with a read that this plain store follows races with the store too.
+      std::erase_if(trail.records, [&](Record& read) {
+        if ((read.bytes & piece.record.bytes) != 0 && (read.lanes & ~known_lanes(piece, read)) == 0)
+          read.bytes &= ~piece.record.bytes;
+        return read.bytes == 0;
+      });
+    }
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,64 @@
+// The exact race check: compares each access to a watched line with the earlier ones that do not happen before it.
+// It runs on one worker. It sees the races of this execution, not those that another order of locks would bring.
+#pragma once
+
+#include <unordered_map>
+
+#include "check/race_findings.h"
+#include "check/stale_reads.h"
+
+namespace heddle {
+
+class RaceDetector : public Observer {
+ public:
+  RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale);
+
+  RaceFindings& findings() { return findings_; }
+
+  void on_block_start(Block& block) override;
+  void on_block_end(Block& block) override;
+  void on_exit(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void before_access(const Access& access) override;
+  void after_access(const Access& access) override;
+  void on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_converged(Warp& warp, LaneMask lanes) override;
+  void on_barrier_arrive(Warp& warp, unsigned number) override;
+  void on_barrier(const BarrierPhase& phase) override;
+  void on_raced_use(OriginId origin) override { findings_.confirm(origin); }
+
+ private:
+  using Lines = std::unordered_map<const std::byte*, LineHistory>;
+
+  /// The lanes of an access that fall in one line and know the same.
+  struct Piece {
+    const Access& access;
+    const Clock& known;
+    uint64_t line;
+    Record record;
+    bool writes;
+    LineBytes changed;  // by a store
+  };
+
+  void check_access(const Access& access, LaneMask stale);
+  void check_lanes(const Access& access, LaneMask lanes, bool observes);
+  void check_piece(const Piece& piece);
+  void check_trail(const Piece& piece, const LineHistory& line, const Trail& trail, Conflict conflict);
+  LaneMask known_lanes(const Piece& piece, const Record& earlier) const;
+  /// The serials of the strong writes to these bytes that the lane has observed, itself or through others.
+  std::pair<uint64_t, uint64_t> observed_by(const Piece& piece, unsigned lane, const LineHistory& line,
+                                            LineBytes bytes) const;
+  void supersede(const Piece& piece, LineHistory& line) const;
+
+  const Launch& launch_;
+  const Suspects& watched_;
+  Orderings orderings_;
+  BlockTimes& times_ = orderings_.times;
+  RaceFindings findings_;
+  std::optional<StaleReads> stale_reads_;
+  Lines global_;
+  std::vector<Lines> shared_;  // by Block::serial
+  uint64_t serial_ = 0;
+};
+
+}  // namespace heddle

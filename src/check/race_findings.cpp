@@ -1,0 +1,250 @@
+#include "check/race_findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/access.h"
+#include "engine/fault.h"
+#include "engine/load_store.h"
+
+namespace heddle {
+namespace {
+
+// A value carries one origin, so two raced loads that meet take a pass each to confirm.
+constexpr unsigned kMostConfirmingPasses = 3;
+
+bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
+
+std::string_view cause_for(Cure cure) {
+  constexpr auto kCauses =
+      std::to_array<std::string_view>({"shuffle-is-no-barrier", "narrow-acquire", "narrow-release", "narrow-fences",
+                                       "missing-acquire", "missing-release", "missing-fences"});
+  return kCauses[static_cast<size_t>(cure)];
+}
+
+/// Memory has no type, so a word that looks like an everyday float is shown as one.
+std::string spell_value(const std::byte* bytes, unsigned size) {
+  int64_t value = 0;
+  std::memcpy(&value, bytes, size);
+  if (size == 4) value = static_cast<int32_t>(value);
+  const double real = size == 4 ? std::bit_cast<float>(static_cast<int32_t>(value)) : std::bit_cast<double>(value);
+  const bool looks_real = size >= 4 && std::abs(real) > 1e-9 && std::abs(real) < 1e9;
+  return looks_real ? fmt::format("{:#x} ({:g})",
+                                  size == 4 ? static_cast<uint32_t>(value) : static_cast<uint64_t>(value), real)
+                    : std::to_string(value);
+}
+
+/// A read that raced with a store sees one of two values, depending on which goes first.
+void add_values(Finding& finding, const Race& race) {
+  const Access& access = race.access;
+  if (access.form.kind != AccessKind::write) return;
+  const unsigned size = access.form.element_size;
+  const uint64_t at = (race.line + first_byte(race.bytes) - access.offsets[race.later_lane]) / size * size;
+  std::array<std::byte, 32> stored;
+  access.stored_bytes(race.later_lane, stored);
+  const std::byte* held = access.region.bytes + access.offsets[race.later_lane] + at;
+  const bool defined = access.region.definedness.undefined(access.offsets[race.later_lane] + at, size) == 0;
+  if (race.earlier.agent == race.later.agent && race.trail.pc == access.instruction.pc) return;
+  if (defined && std::memcmp(held, &stored[at], size) == 0) return;
+  finding.facts[race.trail.writes ? "left_first" : "read_before"] =
+      defined ? spell_value(held, size) : "an undefined value";
+  finding.facts["stored"] = spell_value(&stored[at], size);
+}
+
+}  // namespace
+
+RaceFindings::RaceFindings(const Launch& launch, const Orderings& orderings, Inquiry& inquiry)
+    : launch_(launch), orderings_(orderings), inquiry_(inquiry) {}
+
+void RaceFindings::start_block(const Block& block) {
+  if (recent_.size() <= block.serial) recent_.resize(block.serial + 1);
+  recent_[block.serial] = {};
+}
+
+void RaceFindings::note_fence(const Warp& warp, const Instruction& fence) {
+  recent_[warp.block->serial][warp.index].narrow_fence = fence.memory.scope < Scope::gpu ? fence.pc : kNone;
+}
+
+void RaceFindings::note_access(const Access& access) {
+  const Warp& warp = access.warp;
+  const uint32_t pc = access.instruction.pc;
+  if (inquiry_.explains && access.form.is_strong()) {
+    Recent& recent = recent_[warp.block->serial][warp.index];
+    const auto signal = signals_.find(access.region.bytes + access.offsets[first_lane(access.lanes)]);
+    if (access.form.kind != AccessKind::write && access.instruction.result_count != 0 && signal != signals_.end()) {
+      recent.read = pc;
+      recent.signal = signal->second.first;
+      recent.signal_fence = signal->second.second;
+    }
+    for (const unsigned lane : EachLane{access.written})
+      signals_[access.region.bytes + access.offsets[lane]] = {pc, recent.narrow_fence};
+  }
+  if (inquiry_.doubted.empty() || !is_plain_load(access.form) || inquiry_.used.contains(pc)) return;
+  const uint32_t block = orderings_.times.id_of(*warp.block);
+  for (const unsigned lane : EachLane{access.lanes}) {
+    const auto found = inquiry_.doubted.find(
+        {pc, block, (warp.index * kWarpSize) + lane, orderings_.times[block].now, access.offsets[lane]});
+    if (found != inquiry_.doubted.end()) taint_loaded(access, lane, found->second, {.index = pc, .raced = true});
+  }
+}
+
+void RaceFindings::confirm(OriginId origin) { confirmed_more_ |= inquiry_.used.insert(uint32_t{origin.index}).second; }
+
+bool RaceFindings::in_library(uint32_t pc) const {
+  const auto [entry, added] = in_library_.try_emplace(pc);
+  if (added) entry->second = is_library(site_of(*launch_.kernel, pc, Role::read).frames.front());
+  return entry->second;
+}
+
+RaceFindings::Verdict RaceFindings::judge_unordered(const Race& race, std::optional<Cure> cure) const {
+  const bool overwrites = !race.trail.writes;
+  const bool same_warp = race.earlier.agent == race.later.agent;
+  if (cure == Cure::warp_sync && (overwrites || !same_warp)) return {"ordered-by-shuffle", Severity::warning};
+  if (cure == Cure::acquire && race.conflict == Conflict::volatile_data)
+    return {"volatile-without-acquire", Severity::warning};
+  if (cure && overwrites && in_library(race.trail.pc) && in_library(race.access.instruction.pc)) {
+    return {"overwrite-after-relaxed-signal", Severity::warning};
+  }
+  if (cure) return {cause_for(*cure)};
+  if (race.earlier.agent.block != race.later.agent.block) return {"unordered-blocks"};
+  const Block& block = *race.access.warp.block;
+  const bool exited = !has_lane(block.warps[race.earlier.agent.warp].live, race.earlier_lane);
+  if (exited && race.earlier.time <= orderings_.times[race.later.agent.block].last_barrier)
+    return {"exit-before-barrier"};
+  if (!same_warp) return {"missing-barrier"};
+  const bool one_instruction = race.trail.pc == race.access.instruction.pc && race.earlier.time == race.later.time;
+  return {one_instruction && race.later_writes ? "lanes-write-one-address" : "missing-syncwarp"};
+}
+
+RaceFindings::Verdict RaceFindings::judge(const Race& race) const {
+  const MemoryForm& first = race.trail.form;
+  const MemoryForm& second = race.access.form;
+  const Kernel& kernel = *launch_.kernel;
+  if (race.conflict == Conflict::non_coherent) return {"non-coherent-load"};
+  if (race.conflict == Conflict::narrow_scope) return {"narrow-atomic"};
+  if (race.same_value) return {"same-value-writes", Severity::warning};
+  if ((first.seeds_cas && second.kind == AccessKind::atomic) ||
+      (second.seeds_cas && first.kind == AccessKind::atomic)) {
+    return {"plain-load-seeds-cas", Severity::warning};
+  }
+  if (is_widened_by_library(kernel, kernel.code[race.trail.pc]) ||
+      is_widened_by_library(kernel, race.access.instruction)) {
+    return {"widened-atomic", Severity::warning};
+  }
+  if (race.conflict == Conflict::mixed_size) {
+    return {"mixed-size", first.kind == AccessKind::atomic && second.kind == AccessKind::atomic ? Severity::warning
+                                                                                                : Severity::error};
+  }
+  const Verdict verdict = judge_unordered(
+      race,
+      orderings_.cure_for(race.earlier.agent, race.earlier.time, race.earlier_lane, race.access.warp, race.later_lane));
+  const bool against_atomic =
+      race.conflict == Conflict::plain && (first.kind == AccessKind::atomic || second.kind == AccessKind::atomic);
+  return against_atomic && verdict.severity == Severity::error ? Verdict{"plain-against-atomic"} : verdict;
+}
+
+void RaceFindings::add_synchronization(Finding& finding, const Race& race) const {
+  const Warp& warp = race.access.warp;
+  const auto& warps = recent_[warp.block->serial];
+  // After a barrier, another warp of the block may have done the waiting.
+  const Recent* recent = &warps[warp.index];
+  for (const Recent& other : warps) {
+    if (recent->read == kNone) recent = &other;
+  }
+  if (recent->read == kNone) return;
+  finding.sites.push_back(site_of(*launch_.kernel, recent->signal, Role::signal));
+  finding.sites.push_back(site_of(*launch_.kernel, recent->read, Role::wait));
+  if (!finding.cause.starts_with("narrow-")) return;
+  if (finding.cause != "narrow-acquire" && recent->signal_fence != kNone)
+    finding.sites.push_back(site_of(*launch_.kernel, recent->signal_fence, Role::fence));
+  if (finding.cause != "narrow-release" && recent->narrow_fence != kNone)
+    finding.sites.push_back(site_of(*launch_.kernel, recent->narrow_fence, Role::fence));
+}
+
+Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
+  const Access& access = race.access;
+  Site first = site_of(*launch_.kernel, race.trail.pc, role_of(race.trail.form.kind));
+  first.threads = Threads{launch_.grid.position_of(orderings_.times[race.earlier.agent.block].index),
+                          race.earlier.agent.warp, lane_bit(race.earlier_lane)};
+  Finding finding = make_finding(launch_, Kind::data_race, std::string(verdict.cause),
+                                 {std::move(first), site_of(access.warp, access.instruction.pc,
+                                                            lane_bit(race.later_lane), role_of(access.form.kind))});
+  finding.severity = verdict.severity;
+  finding.count = 0;
+  const std::optional<Cure> cure =
+      orderings_.cure_for(race.earlier.agent, race.earlier.time, race.earlier_lane, access.warp, race.later_lane);
+  if (cure && cure != Cure::warp_sync &&
+      (verdict.cause == cause_for(*cure) || verdict.cause == "volatile-without-acquire")) {
+    add_synchronization(finding, race);
+    const bool one_block = race.earlier.agent.block == race.later.agent.block;
+    finding.facts["fence"] = one_block ? "__threadfence_block()" : "__threadfence()";
+    finding.facts["scope"] = one_block ? "block" : "device";
+  }
+  describe_memory(finding, launch_, access.region, race.line + first_byte(race.bytes));
+  finding.facts["size"] = std::to_string(__builtin_popcountg(race.bytes));
+  if (race.conflict == Conflict::volatile_data) finding.facts["volatile"] = "volatile";
+  add_values(finding, race);
+  return finding;
+}
+
+uint32_t RaceFindings::doubt(const Race& race) {
+  const bool first = is_plain_load(race.trail.form);
+  if (!first && !is_plain_load(race.access.form)) return kNone;
+  const uint32_t pc = first ? race.trail.pc : race.access.instruction.pc;
+  // Only a load into registers can be followed.
+  if (launch_.kernel->code[pc].op != Op::load) return kNone;
+  if (inquiry_.used.contains(pc) || ++doubts_by_pc_[pc] > inquiry_.most_doubted) return pc;
+  const Record& load = first ? race.earlier : race.later;
+  const unsigned lane = first ? race.earlier_lane : race.later_lane;
+  const unsigned size = (first ? race.trail.form : race.access.form).size();
+  const unsigned start = first_byte(race.bytes & load.bytes_of(lane, size)) / size * size;
+  doubted_[{pc, load.agent.block, (load.agent.warp * kWarpSize) + lane, load.time, race.line + start}] |=
+      static_cast<uint32_t>(race.bytes >> start) & lanes_below(size);
+  return pc;
+}
+
+void RaceFindings::add(const Race& race) {
+  const Verdict verdict = judge(race);
+  const auto [low, high] = std::minmax(race.trail.pc, race.access.instruction.pc);
+  const auto [entry, added] = pairs_.try_emplace({low, high, verdict.cause});
+  Pair& pair = entry->second;
+  if (added) pair.finding = describe(race, verdict);
+  ++pair.finding.count;
+  if (verdict.severity == Severity::error) pair.load = doubt(race);
+}
+
+bool RaceFindings::needs_another_pass() {
+  const auto is_error = [](const auto& entry) { return entry.second.finding.severity == Severity::error; };
+  const bool unexplained = !inquiry_.explains && std::ranges::any_of(pairs_, is_error);
+  inquiry_.explains |= unexplained;
+  bool in_doubt = false;
+  bool overflowed = false;
+  for (const auto& [key, pair] : pairs_) {
+    if (pair.load == kNone || inquiry_.used.contains(pair.load)) continue;
+    in_doubt = true;
+    overflowed |= doubts_by_pc_[pair.load] > inquiry_.most_doubted;
+  }
+  const auto is_new = [&](const auto& load) {
+    return !inquiry_.used.contains(load.first.pc) && !inquiry_.doubted.contains(load.first);
+  };
+  const bool unfollowed = std::ranges::any_of(doubted_, is_new);
+  inquiry_.doubted = std::move(doubted_);
+  if (!in_doubt) return unexplained;
+  if (unfollowed || (confirmed_more_ && ++inquiry_.passes < kMostConfirmingPasses)) return true;
+  // With nothing confirmed, the verdict hangs on the loads that were left out.
+  if (!overflowed || !inquiry_.used.empty()) return unexplained;
+  inquiry_.most_doubted *= 64;
+  return true;
+}
+
+std::vector<Finding> RaceFindings::take() {
+  std::vector<Finding> findings;
+  for (auto& [key, pair] : pairs_) {
+    if (pair.load == kNone || inquiry_.used.contains(pair.load)) findings.push_back(std::move(pair.finding));
+  }
+  return findings;
+}
+
+}  // namespace heddle

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "check/hang_findings.h"
+#include "check/jobs.h"
+#include "check/schedules.h"
+#include "check/trial.h"
+
+namespace heddle {
+namespace {
+
+/// Blocks that do not talk to each other print in their own order, however they were spread over the workers.
+std::string take_printed(Grid& grid, bool by_block) {
+  std::vector<Printed> all;
+  for (Worker& worker : grid.workers()) {
+    std::ranges::move(worker.printed, std::back_inserter(all));
+    worker.printed.clear();
+  }
+  std::ranges::sort(all, {}, [&](const Printed& it) { return std::pair(by_block ? it.block : 0, it.order); });
+  std::string text;
+  for (const Printed& printed : all) text += printed.text;
+  return text;
+}
+
+}  // namespace
+
+void RunJob::report(Finding finding, uint32_t schedule) {
+  if (settings_.replay && (settings_.replay->launch != launch_.ordinal || settings_.replay->schedule != schedule))
+    return;
+  finding.execution.schedule = schedule;
+  journal_.record(std::move(finding));
+}
+
+bool RunJob::conclude(Grid::End end, std::vector<Finding> findings) {
+  for (Finding& finding : findings) report(std::move(finding), 0);
+  result_.printed += take_printed(*grid_, !launch_.kernel->schedule_matters);
+  if (end == Grid::End::stuck) {
+    hang_ = describe_hang(launch_, *grid_, "wait-never-ends").findings;
+    return false;
+  }
+  if (end == Grid::End::faulted) result_.failure = grid_->fault().failure;
+  grid_.reset();
+  return true;
+}
+
+bool RunJob::advance() {
+  if (!grid_)
+    grid_ = std::make_unique<Grid>(launch_, schedule_for(launch_, settings_, 0), rules_for(settings_, false),
+                                   settings_.jobs);
+  const Grid::End end = grid_->run();
+  return conclude(end, engine_findings(*grid_, end));
+}
+
+void RunJob::give_up() {
+  for (Finding& finding : hang_) {
+    finding.severity = Severity::error;
+    journal_.record(std::move(finding));
+  }
+  result_.failure = Failure::hang;
+  grid_.reset();
+}
+
+}  // namespace heddle

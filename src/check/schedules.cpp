@@ -1,0 +1,51 @@
+#include "check/schedules.h"
+
+#include <algorithm>
+
+namespace heddle {
+namespace {
+
+using Interleaving = Schedule::Interleaving;
+
+// Enough for blocks to meet in a lock or a protocol. More would only add spinners.
+constexpr uint32_t kMingling = 4;
+
+Schedule hostile(uint32_t number) {
+  switch (number) {
+    case 1: return {.order = BlockOrder::descending, .descending = true};
+    case 2: return {.descending = true};
+    case 3: return {.room = kMingling, .fills_room = true, .interleaving = Interleaving::in_turn};
+    default:
+      return {.order = BlockOrder::random,
+              .room = kMingling,
+              .fills_room = true,
+              .descending = number % 2 == 1,
+              .interleaving = Interleaving::random,
+              .reads_stale = true};
+  }
+}
+
+}  // namespace
+
+Schedule schedule_for(const Launch& launch, const Settings& settings, uint32_t number) {
+  const auto clusters_in = [&](uint64_t blocks) {
+    return static_cast<uint32_t>(std::max<uint64_t>(blocks / launch.cluster.count(), 1));
+  };
+  Schedule schedule = number == 0 ? Schedule{.room = clusters_in(launch.resident_blocks)} : hostile(number);
+  schedule.has_budget = number != 0;
+  schedule.seed = (settings.seed * 0x9e3779b97f4a7c15) + (uint64_t{number} << 32) + (launch.ordinal << 8);
+  if (launch.cooperative) schedule.room = clusters_in(launch.grid.count());
+  if (settings.block_order) schedule.order = *settings.block_order;
+  if (settings.resident_blocks) schedule.room = clusters_in(*settings.resident_blocks);
+  if (settings.resident_warps)
+    schedule.room = std::min(schedule.room, clusters_in(*settings.resident_warps / launch.warps_per_block()));
+  return schedule;
+}
+
+WarpRules rules_for(const Settings& settings, bool checks) {
+  return {.tracks_definedness = checks,
+          .lockstep_width = settings.lockstep_width,
+          .resident_warps = settings.resident_warps.value_or(kMaxWarpsPerBlock)};
+}
+
+}  // namespace heddle

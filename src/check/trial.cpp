@@ -1,0 +1,65 @@
+#include "check/trial.h"
+
+#include "check/race_detector.h"
+#include "check/schedules.h"
+
+namespace heddle {
+namespace {
+
+// A racy launch can wander to new lines with every pass.
+constexpr unsigned kMostWidenings = 4;
+
+}  // namespace
+
+std::vector<Finding> engine_findings(Grid& grid, Grid::End end) {
+  std::vector<Finding> findings;
+  for (Worker& worker : grid.workers()) {
+    std::ranges::move(worker.findings, std::back_inserter(findings));
+    worker.findings.clear();
+    worker.finding_keys.clear();
+  }
+  if (end == Grid::End::faulted) findings.push_back(grid.fault().finding);
+  return findings;
+}
+
+Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& schedule, Leads& leads,
+                const std::function<Observer*()>& extra) {
+  leads.inquiry.start_schedule();
+  bool serial = launch.kernel->block_order_matters || extra;
+  for (unsigned widenings = 0;;) {
+    std::optional<RaceDetector> detector;
+    if (!leads.watched.empty() || schedule.reads_stale)
+      detector.emplace(launch, leads.watched, leads.inquiry, schedule.reads_stale);
+    Trial trial{
+        std::make_unique<Grid>(launch, schedule, rules_for(settings, true), serial || detector ? 1 : settings.jobs),
+        std::make_unique<Screen>(launch)};
+    for (Worker& worker : trial.grid->workers()) {
+      trial.screen->watch(worker);
+      if (detector) worker.observers.push_back(&*detector);
+      if (extra) worker.observers.push_back(extra());
+    }
+    trial.grid->abandon_on(&trial.screen->wants_restart());
+    trial.end = trial.grid->run();
+    trial.grid->abandon_on(nullptr);
+    for (Worker& worker : trial.grid->workers()) worker.observers.clear();
+    trial.findings = engine_findings(*trial.grid, trial.end);
+
+    bool again = trial.screen->wants_restart();
+    if (!again) {
+      const bool eventful = trial.end != Grid::End::finished || !trial.findings.empty();
+      again = eventful && trial.grid->workers().size() > 1;
+      serial |= again;
+      if (leads.watched.merge(trial.screen->suspects())) {
+        again = true;
+        if (++widenings > kMostWidenings) leads.watched.add_everything();
+      }
+    }
+    if (!again && !(detector && detector->findings().needs_another_pass())) {
+      if (detector) std::ranges::move(detector->findings().take(), std::back_inserter(trial.findings));
+      return trial;
+    }
+    trial.screen->roll_back();
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,34 @@
+// Checking a launch under one schedule. The first pass runs at full speed with the screen alone. If that suspects
+// anything, the launch is rolled back and repeated on one worker with the exact detector, until a pass leaves no
+// question open. Only that last pass gives findings, so they do not depend on the number of workers.
+#pragma once
+
+#include <memory>
+
+#include "check/race_findings.h"
+#include "engine/grid.h"
+#include "screen/screen.h"
+
+namespace heddle {
+
+struct Trial {
+  std::unique_ptr<Grid> grid;
+  std::unique_ptr<Screen> screen;  // of the last pass, whose changes to memory stand until it is rolled back
+  Grid::End end = Grid::End::finished;
+  std::vector<Finding> findings;
+};
+
+/// What earlier schedules of a launch have shown, so that later ones need fewer passes.
+struct Leads {
+  Suspects watched;
+  Inquiry inquiry;
+};
+
+/// `extra`, if any, observes the last pass; it is made anew for each.
+Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& schedule, Leads& leads,
+                const std::function<Observer*()>& extra = {});
+
+/// What the engine itself reported during a run, the fault included.
+std::vector<Finding> engine_findings(Grid& grid, Grid::End end);
+
+}  // namespace heddle

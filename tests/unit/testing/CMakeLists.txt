@@ -1,0 +1,3 @@
+add_library(heddle_testing STATIC test_device.cpp)
+target_include_directories(heddle_testing PUBLIC ${PROJECT_SOURCE_DIR}/tests/unit)
+target_link_libraries(heddle_testing PUBLIC heddle_check heddle_decode)
