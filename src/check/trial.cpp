@@ -44,12 +44,13 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
     for (Worker& worker : trial.grid->workers()) worker.observers.clear();
     trial.findings = engine_findings(*trial.grid, trial.end);
 
-    bool again = trial.screen->wants_restart();
+    const Suspects suspects = trial.screen->suspects();
+    bool again = trial.screen->wants_restart() && (trial.end == Grid::End::abandoned || !suspects.empty());
     if (!again) {
       const bool eventful = trial.end != Grid::End::finished || !trial.findings.empty();
       again = eventful && trial.grid->workers().size() > 1;
       serial |= again;
-      if (leads.watched.merge(trial.screen->suspects())) {
+      if (leads.watched.merge(suspects)) {
         again = true;
         if (++widenings > kMostWidenings) leads.watched.add_everything();
       }

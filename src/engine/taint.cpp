@@ -108,7 +108,7 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
     const UndefinedOrigin& source = origin_of(origin);
     Finding finding = make_finding(worker.launch, Kind::uninitialized_read, std::string(cause),
                                    {source.site, site_of(warp, instruction.pc, lane_bit(lane), Role::use)});
-    finding.facts = {{"origin", source.cause}, {"variable", source.variable}};
+    if (!source.variable.empty()) finding.facts["variable"] = source.variable;
     return finding;
   });
 }
