@@ -88,7 +88,7 @@ void RaceDetector::on_barrier_arrive(Warp& warp, unsigned number) {
 
 void RaceDetector::on_barrier(const BarrierPhase& phase) {
   BlockTimes::Life& life = times_.of(phase.block);
-  life.last_barrier = life.now;
+  if (phase.arrived == phase.block.live_warps) life.last_barrier = life.now;
   if (!life.has_exits && phase.waiting == lanes_below(phase.block.warps.size())) {
     life.known_to_all = life.now;
     // Only a block of the same cluster could still race with what its shared memory has seen.

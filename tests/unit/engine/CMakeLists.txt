@@ -1,0 +1,1 @@
+heddle_unit_tests(engine heddle_testing)
