@@ -230,7 +230,7 @@ void RaceDetector::check_trail(const Piece& piece, const LineHistory& line, cons
       const LineBytes bytes = own.bytes_of(lane, form.size()) & earlier->bytes;
       const LaneMask others = earlier->lanes_on(bytes, trail.form.size()) & unknown & ~(same_warp ? lane_bit(lane) : 0);
       if (others == 0) continue;
-      if (order_helps && trail.writes && trail.form.is_strong() && conflict != Conflict::narrow_scope) {
+      if (order_helps && trail.writes && trail.form.is_strong()) {
         if (!observed[lane]) observed[lane] = observed_by(piece, lane, line, bytes);
         if (earlier->serial >= observed[lane]->first && earlier->serial < observed[lane]->second) continue;
       }
