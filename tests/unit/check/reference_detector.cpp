@@ -58,8 +58,10 @@ void ReferenceDetector::after_access(const Access& access) {
                               .line = kernel.sources[access.instruction.source].instruction->line});
     Event& event = events_[index];
     const auto source = last_write_.find(first);
-    if (event.reads && event.form.is_strong() && source != last_write_.end() &&
-        events_[source->second].form.is_strong() && morally_strong(events_[source->second], event)) {
+    const auto last = last_write_.find({first.first, first.second + event.form.size() - 1});
+    const bool one_source = source != last_write_.end() && last != last_write_.end() && source->second == last->second;
+    if (event.reads && event.form.is_strong() && one_source && events_[source->second].form.is_strong() &&
+        morally_strong(events_[source->second], event)) {
       event.observed = events_[source->second].observed;
       event.observed.insert(source->second);
       if (acquires(event.form.order)) acquire(index, index);
