@@ -11,6 +11,8 @@
 namespace heddle {
 namespace {
 
+constexpr size_t kMostDrawings = 8;
+
 /// While it exists, memory is as if other streams' work had not yet sent its signals.
 class WithheldSignals {
  public:
@@ -102,7 +104,9 @@ bool CheckJob::check() {
   for (const uint32_t number : hostile) {
     const bool withholds = number > settings_.schedules;
     const WithheldSignals withheld(*launch_.memory, withholds ? concurrent_ : std::vector<Signal>{});
+    leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, number);
     Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, withholds ? 0 : number), leads);
+    if (trial.timeline && drawings_.size() < kMostDrawings) drawings_[number].recorder = std::move(trial.timeline);
     for (Finding& finding : trial.findings)
       hostile_findings.emplace_back(std::move(finding)).execution.schedule = number;
     if (trial.end == Grid::End::stuck) {
@@ -123,9 +127,11 @@ bool CheckJob::check() {
   const auto wants_signal = [](const Hang& hang) {
     return hang.polled != nullptr && hang.findings.back().severity == Severity::error;
   };
+  leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, 0);
   Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, 0), leads,
                           std::ranges::any_of(hangs, wants_signal) ? make_watch : std::function<Observer*()>());
   if (watch) watch->annotate();
+  if (trial.timeline) drawings_[0].recorder = std::move(trial.timeline);
   result_.footprint = footprint_of(trial);
   result_.signals = trial.screen->signals();
   journal_.count({.launches_checked = 1, .schedules = 1 + hostile.size()});

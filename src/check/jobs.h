@@ -3,6 +3,7 @@
 
 #include "check/launch_job.h"
 #include "engine/grid.h"
+#include "timeline/recorder.h"
 
 namespace heddle {
 
@@ -20,6 +21,7 @@ class RunJob : public Launcher::Job {
   /// Takes in the end of a run of `grid_`. Returns whether the launch is over.
   bool conclude(Grid::End end, std::vector<Finding> findings);
   void report(Finding finding, uint32_t schedule);
+  void publish_timelines();
 
   Launch launch_;
   const Settings& settings_;
@@ -27,6 +29,12 @@ class RunJob : public Launcher::Job {
   std::unique_ptr<Grid> grid_;
   std::vector<Finding> hang_;  // while it is suspended
   LaunchResult result_;
+
+  struct Drawing {
+    std::unique_ptr<TimelineRecorder> recorder;
+    std::vector<Finding> findings;
+  };
+  std::map<uint32_t, Drawing> drawings_;  // by schedule
 };
 
 /// Tries the hostile schedules and rolls each back, then commits the launch under the friendly one.

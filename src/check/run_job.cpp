@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "check/hang_findings.h"
 #include "check/jobs.h"
@@ -27,26 +28,38 @@ void RunJob::report(Finding finding, uint32_t schedule) {
   if (settings_.replay && (settings_.replay->launch != launch_.ordinal || settings_.replay->schedule != schedule))
     return;
   finding.execution.schedule = schedule;
+  if (drawings_.contains(schedule)) drawings_[schedule].findings.push_back(finding);
   journal_.record(std::move(finding));
+}
+
+void RunJob::publish_timelines() {
+  for (auto& [schedule, drawing] : std::exchange(drawings_, {})) {
+    if (schedule == 0) std::ranges::copy(hang_, std::back_inserter(drawing.findings));
+    if (!drawing.findings.empty() || TimelineRecorder::always_wanted(launch_, settings_, schedule))
+      drawing.recorder->publish(journal_, {launch_.ordinal, schedule}, drawing.findings);
+  }
 }
 
 bool RunJob::conclude(Grid::End end, std::vector<Finding> findings) {
   for (Finding& finding : findings) report(std::move(finding), 0);
   result_.printed += take_printed(*grid_, !launch_.kernel->schedule_matters);
-  if (end == Grid::End::stuck) {
-    hang_ = describe_hang(launch_, *grid_, "wait-never-ends").findings;
-    return false;
-  }
+  if (end == Grid::End::stuck) hang_ = describe_hang(launch_, *grid_, "wait-never-ends").findings;
+  publish_timelines();
+  if (end == Grid::End::stuck) return false;
   if (end == Grid::End::faulted) result_.failure = grid_->fault().failure;
   grid_.reset();
   return true;
 }
 
 bool RunJob::advance() {
+  const bool records = !grid_ && TimelineRecorder::always_wanted(launch_, settings_, 0);
   if (!grid_)
     grid_ = std::make_unique<Grid>(launch_, schedule_for(launch_, settings_, 0), rules_for(settings_, false),
-                                   settings_.jobs);
+                                   records ? 1 : settings_.jobs);
+  std::vector<Observer*>& observers = grid_->workers().front().observers;
+  if (records) observers.push_back((drawings_[0].recorder = std::make_unique<TimelineRecorder>(launch_)).get());
   const Grid::End end = grid_->run();
+  if (records) std::erase(observers, drawings_[0].recorder.get());
   return conclude(end, engine_findings(*grid_, end));
 }
 

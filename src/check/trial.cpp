@@ -1,5 +1,7 @@
 #include "check/trial.h"
 
+#include <utility>
+
 #include "check/race_detector.h"
 #include "check/schedules.h"
 
@@ -25,7 +27,8 @@ std::vector<Finding> engine_findings(Grid& grid, Grid::End end) {
 Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& schedule, Leads& leads,
                 const std::function<Observer*()>& extra) {
   leads.inquiry.start_schedule();
-  bool serial = launch.kernel->block_order_matters || extra;
+  bool records = std::exchange(leads.wants_timeline, false);
+  bool serial = launch.kernel->block_order_matters || extra || records;
   for (unsigned widenings = 0;;) {
     std::optional<RaceDetector> detector;
     if (!leads.watched.empty() || schedule.reads_stale)
@@ -33,10 +36,12 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
     Trial trial{
         std::make_unique<Grid>(launch, schedule, rules_for(settings, true), serial || detector ? 1 : settings.jobs),
         std::make_unique<Screen>(launch)};
+    if (records) trial.timeline = std::make_unique<TimelineRecorder>(launch);
     for (Worker& worker : trial.grid->workers()) {
       trial.screen->watch(worker);
       if (detector) worker.observers.push_back(&*detector);
       if (extra) worker.observers.push_back(extra());
+      if (records) worker.observers.push_back(trial.timeline.get());
     }
     trial.grid->abandon_on(&trial.screen->wants_restart());
     trial.end = trial.grid->run();
@@ -57,7 +62,9 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
     }
     if (!again && !(detector && detector->findings().needs_another_pass())) {
       if (detector) std::ranges::move(detector->findings().take(), std::back_inserter(trial.findings));
-      return trial;
+      const bool has_news = trial.end != Grid::End::finished || !trial.findings.empty();
+      if (records || !settings.timeline || !has_news) return trial;
+      records = serial = true;
     }
     trial.screen->roll_back();
   }

@@ -8,6 +8,7 @@
 #include "check/race_findings.h"
 #include "engine/grid.h"
 #include "screen/screen.h"
+#include "timeline/recorder.h"
 
 namespace heddle {
 
@@ -16,12 +17,14 @@ struct Trial {
   std::unique_ptr<Screen> screen;  // of the last pass, whose changes to memory stand until it is rolled back
   Grid::End end = Grid::End::finished;
   std::vector<Finding> findings;
+  std::unique_ptr<TimelineRecorder> timeline;  // if the settings ask for one, and there is something to show
 };
 
 /// What earlier schedules of a launch have shown, so that later ones need fewer passes.
 struct Leads {
   Suspects watched;
   Inquiry inquiry;
+  bool wants_timeline = false;  // even if the next trial finds nothing
 };
 
 /// `extra`, if any, observes the last pass; it is made anew for each.

@@ -16,7 +16,7 @@ constexpr uint32_t kMaxVisits = 8;
 constexpr size_t kMaxSteps = 1500;
 constexpr size_t kDetailedBlocks = 3, kListedBlocks = 12, kWarpsPerBlock = 4;
 constexpr size_t kNamedFindings = 4;
-constexpr uint64_t kFirstLaunches = 4;
+constexpr uint64_t kFirstLaunches = 4, kSmallLaunch = 1 << 16;
 constexpr size_t kMaxTimelines = 32;
 
 bool is_slot_change(const Step& step) { return step.act == Act::block_start || step.act == Act::block_end; }
@@ -67,18 +67,23 @@ class Cast {
 };
 
 /// Many launches repeat one finding, and the report shows only the first.
-bool is_news(const Execution& execution, std::span<const Finding> findings) {
+bool is_news(std::span<const Finding> findings) {
   static std::mutex mutex;
   static auto& shown = *new std::set<std::string>;
   const std::scoped_lock lock(mutex);
   const size_t before = shown.size();
   if (before >= kMaxTimelines) return false;
   for (const Finding& finding : findings) shown.insert(merge_key(finding));
-  if (execution.schedule == 0 && execution.launch < kFirstLaunches) shown.insert(std::to_string(execution.launch));
-  return shown.size() > before;
+  return findings.empty() || shown.size() > before;
 }
 
 }  // namespace
+
+bool TimelineRecorder::always_wanted(const Launch& launch, const Settings& settings, uint32_t schedule) {
+  if (!settings.timeline) return false;
+  if (settings.replay) return settings.replay->launch == launch.ordinal && settings.replay->schedule == schedule;
+  return schedule == 0 && launch.ordinal < kFirstLaunches && launch.grid.count() * launch.block.count() <= kSmallLaunch;
+}
 
 void TimelineRecorder::add(Step step, const std::string& memory) {
   const std::scoped_lock lock(mutex_);
@@ -154,7 +159,7 @@ Timeline TimelineRecorder::timeline(const Execution& execution, std::span<const 
 }
 
 void TimelineRecorder::publish(Journal& journal, const Execution& execution, std::span<const Finding> findings) const {
-  if (is_news(execution, findings)) journal.attach(kTimelineTopic, encode(timeline(execution, findings)));
+  if (is_news(findings)) journal.attach(kTimelineTopic, encode(timeline(execution, findings)));
 }
 
 }  // namespace heddle

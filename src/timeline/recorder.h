@@ -20,9 +20,12 @@ class TimelineRecorder final : public Observer {
  public:
   explicit TimelineRecorder(const Launch& launch) : launch_(launch) {}
 
-  /// Sends the timeline if the execution has findings, or is the friendly one of one of the first launches.
+  /// Recording is slow, so only these are drawn without a finding: the first launches if they are small, or else the
+  /// one execution that is replayed.
+  static bool always_wanted(const Launch& launch, const Settings& settings, uint32_t schedule);
+
+  /// Does nothing if earlier timelines already show all of these findings.
   void publish(Journal& journal, const Execution& execution, std::span<const Finding> findings) const;
-  Timeline timeline(const Execution& execution, std::span<const Finding> findings) const;
 
   void on_block_start(Block& block) override;
   void on_block_end(Block& block) override;
@@ -34,6 +37,7 @@ class TimelineRecorder final : public Observer {
   void on_barrier(const BarrierPhase& phase) override;
 
  private:
+  Timeline timeline(const Execution& execution, std::span<const Finding> findings) const;
   void add(Step step, const std::string& memory = {});
 
   const Launch& launch_;
