@@ -1,5 +1,6 @@
 #include "isa/arithmetic/arithmetic.h"
 #include "isa/families.h"
+#include "isa/matrix/matrix.h"
 
 namespace heddle {
 
@@ -13,6 +14,10 @@ const InstructionSet& instruction_set() {
     add_synchronization(*set);
     add_control(*set);
     add_warp_exchanges(*set);
+    matrix::add_mma(*set);
+    matrix::add_moves(*set);
+    matrix::add_wmma(*set);
+    matrix::add_wgmma(*set);
     return set;
   }();
   return all;
