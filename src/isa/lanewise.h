@@ -76,6 +76,9 @@ using Held = std::conditional_t<std::is_same_v<T, bool>, bool, Word<T>>;
 template <class F, Cost cost, class Signature = decltype(&F::operator())>
 struct Lanewise;
 
+// A loop that cannot be vectorised, as under a sanitizer, is only slower.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpass-failed"
 template <class F, Cost cost, class R, class... A>
 struct Lanewise<F, cost, R (F::*)(A...) const> {
   static constexpr Type result_type = type_of<R>();
@@ -88,7 +91,7 @@ struct Lanewise<F, cost, R (F::*)(A...) const> {
     const Operand& result = instruction.result();
     alignas(64) PerLane<Word<R>> values;
     if constexpr (cost == Cost::light) {
-#pragma clang loop unroll(disable)
+#pragma clang loop vectorize_width(kWarpSize) unroll(disable)
       for (unsigned i = 0; i < kWarpSize; ++i) values[i] = word_of(F{}(get<A>(inputs[I], i)...));
     } else {
       values = {};
@@ -112,6 +115,7 @@ struct Lanewise<F, cost, R (F::*)(A...) const> {
 
   static constexpr LaneFunction function = {&run, &typeid(Lanewise)};
 };
+#pragma clang diagnostic pop
 
 Instruction& emit(Decoding& decoding, const LaneFunction& function, Operand result, std::span<const Operand> inputs,
                   std::span<const Type> input_types);

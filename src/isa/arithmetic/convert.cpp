@@ -146,7 +146,7 @@ void emit_float_to_integer(Decoding& decoding, Value to, Value from) {
       lanewise(decoding, to.operand, {from.operand}, [](T a) {
         using Limits = std::numeric_limits<Integer>;
         constexpr auto kLow = static_cast<T>(Limits::min());
-        constexpr T kBeyond = static_cast<T>(Limits::max() / 2 + 1) * 2;
+        constexpr T kBeyond = static_cast<T>((Limits::max() >> 1) + 1) * 2;
         constexpr auto kForNan =
             static_cast<Integer>(sizeof(T) == 8 || sizeof(Integer) == 8 ? uint64_t{1} << (kBits<Integer> - 1) : 0);
         const auto truncated = static_cast<Integer>(pick(a < kBeyond, pick(a > kLow, a, kLow), 0));
