@@ -1,0 +1,5 @@
+foreach(program IN ITEMS execute opcodes)
+  add_executable(differential_${program} ${program}.cpp)
+  target_link_libraries(differential_${program} PRIVATE heddle_check heddle_decode)
+  set_target_properties(differential_${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()
