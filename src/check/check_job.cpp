@@ -96,8 +96,20 @@ std::vector<uint32_t> CheckJob::hostile_schedules() const {
   return numbers;
 }
 
+void CheckJob::gather_advice(Leads& leads) {
+  std::optional<Needs> needs;
+  const Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, 0), leads,
+                                [&] { return &needs.emplace(launch_); });
+  trial.screen->roll_back();
+  advisor_.add(launch_, *needs);
+  const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
+  if (trial.end != Grid::End::finished || std::ranges::any_of(trial.findings, is_error)) advisor_.distrust();
+  if (!concurrent_.empty()) advisor_.distrust_scopes();
+}
+
 bool CheckJob::check() {
   Leads leads;
+  if (settings_.advise) gather_advice(leads);
   std::vector<Finding> hostile_findings;
   std::vector<Hang> hangs;
   const std::vector<uint32_t> hostile = hostile_schedules();

@@ -1,9 +1,11 @@
 // The kinds of Launcher::Job.
 #pragma once
 
+#include "advice/advisor.h"
 #include "check/launch_job.h"
 #include "engine/grid.h"
 #include "timeline/recorder.h"
+#include "check/trial.h"
 
 namespace heddle {
 
@@ -40,17 +42,19 @@ class RunJob : public Launcher::Job {
 /// Tries the hostile schedules and rolls each back, then commits the launch under the friendly one.
 class CheckJob : public RunJob {
  public:
-  CheckJob(Launch launch, const Settings& settings, Journal& journal, std::vector<Signal> concurrent)
-      : RunJob(std::move(launch), settings, journal), concurrent_(std::move(concurrent)) {}
+  CheckJob(Launch launch, const Settings& settings, Journal& journal, std::vector<Signal> concurrent, Advisor& advisor)
+      : RunJob(std::move(launch), settings, journal), concurrent_(std::move(concurrent)), advisor_(advisor) {}
 
   bool advance() override;
 
  private:
   bool check();
   bool resume();
+  void gather_advice(Leads& leads);
   std::vector<uint32_t> hostile_schedules() const;
 
   std::vector<Signal> concurrent_;
+  Advisor& advisor_;
 };
 
 }  // namespace heddle

@@ -2,6 +2,7 @@
 
 #include <regex>
 #include <unordered_map>
+#include <utility>
 
 #include "check/jobs.h"
 
@@ -16,6 +17,7 @@ struct Launcher::State {
   const Settings& settings;
   Journal& journal;
   std::unordered_map<std::string, Selection> kernels;
+  Advisor advisor;
 
   bool selects(const Kernel& kernel) {
     if (!settings.kernel && !settings.max_launches) return true;
@@ -29,12 +31,17 @@ Launcher::Launcher(const Settings& settings, Journal& journal) : state_(std::mak
 
 Launcher::~Launcher() = default;
 
+void Launcher::finish() {
+  for (Finding& advice : std::exchange(state_->advisor, {}).advice()) state_->journal.record(std::move(advice));
+}
+
 std::unique_ptr<Launcher::Job> Launcher::start(Launch launch, std::vector<Signal> concurrent) {
   const Settings& settings = state_->settings;
   Journal& journal = state_->journal;
   if (settings.mode == Mode::check && state_->selects(*launch.kernel)) {
-    return std::make_unique<CheckJob>(std::move(launch), settings, journal, std::move(concurrent));
+    return std::make_unique<CheckJob>(std::move(launch), settings, journal, std::move(concurrent), state_->advisor);
   }
+  state_->advisor.distrust();
   journal.count(settings.mode == Mode::check ? Tally{.launches_skipped = 1} : Tally{.launches_run = 1});
   return std::make_unique<RunJob>(std::move(launch), settings, journal);
 }

@@ -39,6 +39,8 @@ class Launcher {
   /// `concurrent` holds the signals of earlier work that nothing orders before this launch. A hostile schedule
   /// withholds them, as if that work had not started.
   std::unique_ptr<Job> start(Launch launch, std::vector<Signal> concurrent = {});
+  /// When the program ends: reports what had to wait for all of its launches.
+  void finish();
 
  private:
   struct State;

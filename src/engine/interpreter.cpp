@@ -109,6 +109,9 @@ class Turn {
       } else if (at->op == Op::branch) {
         const bool goes_on = at->argument > at->pc || take_back_edge(*at, lanes);
         if (lanes != warp_.active || !goes_on) {
+          if (lanes != warp_.active) {
+            for (Observer* observer : worker_.observers) observer->on_split(warp_, *at, lanes);
+          }
           warp_.send(lanes, at++->argument);
           break;
         }

@@ -60,6 +60,8 @@ class Observer {
   virtual void on_fence(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*lanes*/) {}
   /// Lanes have met. Only Collective::Kind::sync orders memory.
   virtual void on_collective(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*lanes*/) {}
+  /// The running group is about to part at a branch.
+  virtual void on_split(Warp& /*warp*/, const Instruction& /*branch*/, LaneMask /*taken*/) {}
   /// In a lockstep warp: these lanes now run as one.
   virtual void on_converged(Warp& /*warp*/, LaneMask /*lanes*/) {}
   /// `bar.arrive`: the warp goes on, and what it does from here is not covered by the phase.

@@ -50,6 +50,8 @@ class TestDevice : public Journal {
     return launch(prepare(ptx, shape, arguments));
   }
 
+  void finish() { launcher_.finish(); }
+
   /// Of the findings so far: sorted, and each once.
   std::vector<std::string> causes(Severity severity = Severity::error) const;
 

@@ -1,0 +1,1 @@
+heddle_stage(advice heddle_engine)

@@ -1,0 +1,39 @@
+// Gathers the needs of all launches by source line. Advice about a line must hold for every use of it, so it is given
+// only at the end.
+#pragma once
+
+#include "advice/needs.h"
+#include "session/finding.h"
+
+namespace heddle {
+
+class Advisor {
+ public:
+  void add(const Launch& launch, const Needs& needs);
+  /// Some launch was skipped or went wrong, so what the program needs is not known.
+  void distrust() { trusts_barriers_ = trusts_scopes_ = false; }
+  /// Launches overlap, and may share more than each shows.
+  void distrust_scopes() { trusts_scopes_ = false; }
+  std::vector<Finding> advice() const;
+
+ private:
+  using Line = std::pair<std::string, uint32_t>;
+  struct Subject {
+    Finding finding;
+    BarrierNeed barrier;
+    uint32_t threads = kNone;  // in its smallest block
+    Scope has = Scope::cta, needs = Scope::cta;
+    Divergence divergence;
+  };
+  using Subjects = std::map<Line, Subject>;
+
+  /// Null for an instruction that the user cannot change.
+  static Subject* subject_for(Subjects& subjects, const Launch& launch, uint32_t pc, Role role);
+  static std::optional<Finding> barrier_advice(const Subject& subject);
+  static std::optional<Finding> scope_advice(const Subject& subject);
+
+  Subjects barriers_, scopes_, branches_;
+  bool trusts_barriers_ = true, trusts_scopes_ = true;
+};
+
+}  // namespace heddle

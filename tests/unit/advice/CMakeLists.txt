@@ -1,0 +1,1 @@
+heddle_unit_tests(advice heddle_testing)
