@@ -3,9 +3,8 @@
 
 #include "advice/advisor.h"
 #include "check/launch_job.h"
-#include "engine/grid.h"
-#include "timeline/recorder.h"
 #include "check/trial.h"
+#include "timeline/recorder.h"
 
 namespace heddle {
 
