@@ -19,7 +19,7 @@ unsigned workers_for(const Launch& launch, const Schedule& schedule, unsigned jo
   const Kernel& kernel = *launch.kernel;
   const bool small = kernel.loops.empty() && !kernel.calls &&
                      launch.grid.count() * launch.warps_per_block() * kernel.code.size() < kWorthSharing;
-  if (small || schedule.interleaving != Schedule::Interleaving::none) return 1;
+  if (small || (schedule.interleaving != Schedule::Interleaving::none && !schedule.isolated)) return 1;
   return std::min<uint64_t>({jobs, launch.clusters(), schedule.room});
 }
 

@@ -68,6 +68,7 @@ Runner::~Runner() {
 uint64_t Runner::random() { return scramble(random_state_ += 0x9e3779b97f4a7c15); }
 
 bool Runner::start_another() {
+  if (schedule_.isolated && !resident_.empty()) return false;
   if (resident_.size() == seats_) {
     if (grid_.occupied_++ >= schedule_.room) {
       --grid_.occupied_;
@@ -77,7 +78,7 @@ bool Runner::start_another() {
   }
   if (next_place_ == end_place_) {
     // Claiming several at once spares the shared counter, but would hold back a block that another waits for.
-    const bool in_bulk = worker_.has_company && !worker_.launch.kernel->schedule_matters;
+    const bool in_bulk = worker_.has_company && !worker_.launch.kernel->block_order_matters;
     const uint64_t share = grid_.unstarted_clusters() / (8 * grid_.workers_.size());
     std::tie(next_place_, end_place_) = grid_.claim(in_bulk ? std::clamp<uint64_t>(share, 1, 64) : 1);
     if (next_place_ == end_place_) return false;
@@ -87,6 +88,10 @@ bool Runner::start_another() {
   resident_.push_back(std::move(spare_.back()));
   spare_.pop_back();
   start_cluster(*resident_.back(), worker_, grid_.cluster_at(next_place_++));
+  if (schedule_.isolated) {
+    random_state_ = schedule_.seed + scramble(resident_.back()->index);
+    rounds_ = 0;
+  }
   return true;
 }
 
@@ -206,7 +211,7 @@ Grid::End Runner::run() {
     }
     if (idle_rounds++ == checkpoint) {
       checkpoint = std::max(2 * checkpoint, kFirstCheckpoint);
-      if (launch.kernel->schedule_matters && start_another()) continue;
+      if (launch.kernel->block_order_matters && start_another()) continue;
       const uint64_t rounds = (watches ? kRoundsWatched : kShortestProof) + (idle_rounds / kRoundsPerProofRound);
       if (!proves_stall(rounds) || start_another()) continue;
       if (!worker_.has_company || all_workers_stuck(rounds)) return Grid::End::stuck;

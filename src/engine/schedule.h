@@ -17,6 +17,7 @@ struct Schedule {
   BlockOrder order = BlockOrder::ascending;
   uint32_t room = 1;        // clusters that may be resident at once
   bool fills_room = false;  // otherwise another starts only while the resident ones wait
+  bool isolated = false;    // clusters cannot affect each other, so each worker runs one at a time, with its own seed
   bool descending = false;  // warps and lanes
   Interleaving interleaving = Interleaving::none;
   bool reads_stale = false;  // a strong load may miss the latest write
