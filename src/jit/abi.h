@@ -1,0 +1,71 @@
+// The records that compiled code reads and writes. It reaches everything else through them, and no exception ever
+// passes through it, so its bytes can be stored as they are.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/lanes.h"
+
+namespace heddle::jit {
+
+constexpr uint32_t kEnded = ~0U;
+constexpr unsigned kMaxAccessBytes = 32;
+
+/// The start of a warp's frame. The homes of its values follow.
+struct alignas(64) Frame {
+  uint32_t checkpoint = 0;  // where it goes on, or kEnded
+  LaneMask lanes = 0;       // of the running group there
+  LaneMask live = 0;
+  LaneMask whole = 0;  // the lanes that it started with
+  uint32_t warp = 0;
+  std::array<uint32_t, 3> first_thread{};
+  std::byte* registers = nullptr;
+  alignas(64) std::array<PerLane<uint32_t>, 3> threads{};
+};
+
+/// The memory that a SitePlan's accesses touched last.
+struct SiteView {
+  /// The lowest byte may lie at `start + n * size` for n below `count`, where `size` is that of one lane's access.
+  uint64_t start = 0, count = 0;
+  uint64_t to_host = 0;                // added to an address
+  uint64_t origin = 0;                 // the address of the region's first byte
+  const uint8_t* undefined = nullptr;  // a bit for each byte; null if all are defined
+  const uint8_t* marks = nullptr;      // a bit for each granule that the screen knows to have been read
+};
+
+struct Context;
+
+/// A helper that returns false wants the warp handed to the interpreter.
+struct Helpers {
+  /// Does all that an affine site's accesses need, short of moving the bytes.
+  bool (*examine)(SiteView* site, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2);
+  /// Does a whole access between Context::addresses and Context::values.
+  bool (*transfer)(SiteView* site, LaneMask lanes);
+  /// Runs an instruction on the warp's registers. It has run even if this returns false.
+  bool (*call)(Context* context, uint32_t pc, LaneMask lanes, LaneMask group);
+};
+
+struct Context {
+  alignas(64) PerLane<uint64_t> addresses{};
+  /// For each element of an access, its 32 lanes as a register holds them.
+  alignas(64) std::array<PerLane<uint64_t>, 8> values{};
+  Helpers helpers{};
+  Frame* frame = nullptr;  // of the running warp
+  const std::byte* parameters = nullptr;
+  const std::byte* constants = nullptr;
+  std::byte* shared = nullptr;
+  const uint8_t* shared_undefined = nullptr;
+  std::array<uint32_t, 3> block_position{}, grid{};
+  int32_t slice = 0, turn = 0;  // back edges left to the running warp, and given to each
+  uint64_t back_edges = 0;      // taken by the warps before it
+  uint32_t blame = 0;           // the pc whose test failed, or kEnded if the hand-over is as planned
+};
+
+/// Runs each warp up to its end or its next barrier. Returns null, or at once a frame that needs the interpreter.
+/// Site n is `sites + n * kSiteBytes`.
+using Entry = Frame* (*)(Context* context, std::byte* sites, Frame* first, Frame* end);
+constexpr size_t kSiteBytes = 192;
+
+}  // namespace heddle::jit

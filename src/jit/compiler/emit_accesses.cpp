@@ -1,0 +1,329 @@
+// Loads and stores. The tests here are for the whole warp, idle lanes included, and only ever say "surely fine"; the
+// helpers decide the rest. Once a site has passed, any of its lanes' bytes can be read, so loads need no mask.
+#include <map>
+
+#include "jit/compiler/permute.h"
+
+namespace heddle::jit {
+namespace {
+
+/// A 64-bit load from a bitmap covers this many bits, whichever bit of its first byte they start at.
+constexpr int64_t kBitsPerLoad = 56;
+constexpr size_t kMaxBitmapLoads = 160;
+
+class AccessEmitter {
+ public:
+  AccessEmitter(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lanes)
+      : emitter_(emitter),
+        builder_(emitter.builder),
+        step_(step),
+        plan_(plan),
+        form_(step.instruction->memory),
+        site_plan_(emitter.image.sites[plan.site]),
+        site_(emitter.at(emitter.sites, static_cast<int64_t>(plan.site * kSiteBytes))),
+        element_(builder_.getIntNTy(8 * form_.element_size)),
+        lanes_(lanes) {}
+
+  Values emit() {
+    if (plan_.irregular) return emit_irregular();
+    for (Value* part : emitter_.parts_of(step_.inputs[0])) address_.push_back(builder_.CreateSExt(part, builder_.getInt64Ty()));
+    if (plan_.checkpoint != kNone) {
+      test([&] { return emitter_.exit_from_here(plan_.checkpoint, step_.instruction->pc); });
+    }
+    return move();
+  }
+
+ private:
+  bool is_load() const { return step_.kind == Step::Kind::load; }
+  Value* field(size_t offset) { return emitter_.load(builder_.getInt64Ty(), site_, static_cast<int64_t>(offset)); }
+  Value* pointer(Value* record, size_t offset) {
+    return emitter_.load(builder_.getPtrTy(), record, static_cast<int64_t>(offset));
+  }
+  Value* plus(Value* value, int64_t offset) { return builder_.CreateAdd(value, builder_.getInt64(offset)); }
+  llvm::Type* result_type(size_t index) { return emitter_.type_of(emitter_.graph.nodes[step_.results[index]].type); }
+
+  /// One for each combination of the dynamic strides.
+  Values rows(Value* base) {
+    Values bases{base};
+    for (Value* stride : llvm::drop_begin(address_)) {
+      for (Value* row : Values(bases)) bases.push_back(builder_.CreateAdd(row, stride));
+    }
+    return bases;
+  }
+
+  void go_on_if(Value* condition, llvm::BasicBlock* otherwise) {
+    llvm::BasicBlock* next = emitter_.new_block("passed");
+    emitter_.branch_likely(condition, next, otherwise);
+    builder_.SetInsertPoint(next);
+  }
+
+  /// Rotating turns a misaligned distance into a huge one.
+  Value* steps_from_start(Value* distance) {
+    Value* shift = llvm::ConstantInt::get(distance->getType(), std::countr_zero(form_.size()));
+    return builder_.CreateIntrinsic(distance->getType(), llvm::Intrinsic::fshr, {distance, distance, shift});
+  }
+
+  void test(llvm::function_ref<llvm::BasicBlock*()> failed) {
+    llvm::BasicBlock* doubt = emitter_.new_block("doubt");
+    llvm::BasicBlock* passed = emitter_.new_block("examined");
+    if (emitter_.recipe.screened && !is_load()) {
+      builder_.CreateBr(doubt);
+    } else {
+      if (!plan_.in_bounds) test_bounds(doubt);
+      if (emitter_.recipe.screened) test_screened_load(doubt);
+      builder_.CreateBr(passed);
+    }
+    builder_.SetInsertPoint(doubt);
+    Values arguments{site_, address_[0], lanes_};
+    arguments.append(address_.begin() + 1, address_.end());
+    arguments.resize(3 + kMaxDynamicStrides, llvm::PoisonValue::get(builder_.getInt64Ty()));
+    Value* fine = emitter_.call_helper(offsetof(Helpers, examine), arguments);
+    emitter_.branch_likely(fine, passed, failed());
+    builder_.SetInsertPoint(passed);
+  }
+
+  void test_bounds(llvm::BasicBlock* doubt) {
+    Value* count = field(offsetof(SiteView, count));
+    for (Value* row : rows(builder_.CreateSub(plus(address_[0], site_plan_.lowest), field(offsetof(SiteView, start))))) {
+      go_on_if(builder_.CreateICmpULT(steps_from_start(row), count), doubt);
+    }
+  }
+
+  void test_screened_load(llvm::BasicBlock* doubt) {
+    Value* lowest = plus(address_[0], site_plan_.lowest);
+    if (form_.space == Space::shared) {
+      if (!emitter_.recipe.quiet_loads[step_.instruction->pc]) return go_on_if(builder_.getFalse(), doubt);
+      return test_bitmap(pointer(emitter_.context, offsetof(Context, shared_undefined)), lowest, 0, false, doubt);
+    }
+    Value* offset = builder_.CreateSub(lowest, field(offsetof(SiteView, origin)));
+    Value* marks = pointer(site_, offsetof(SiteView, marks));
+    go_on_if(builder_.CreateIsNotNull(marks), doubt);
+    test_bitmap(marks, offset, mark_shift(form_), true, doubt);
+  }
+
+  /// The granules that the site's lanes touch in one row, as bits, by the byte of a bitmap where each run starts.
+  std::map<int64_t, uint64_t> footprint(unsigned shift) const {
+    std::vector<int64_t> granules;
+    for (uint32_t member = site_plan_.first; member < site_plan_.end; ++member) {
+      for (const unsigned lane : EachLane{kAllLanes}) {
+        const int64_t first = emitter_.image.displacements[member] + lane_offset(site_plan_.strides, lane) - site_plan_.lowest;
+        for (unsigned byte = 0; byte < form_.size(); byte += 1U << shift) granules.push_back((first + byte) >> shift);
+      }
+    }
+    llvm::sort(granules);
+    std::map<int64_t, uint64_t> runs;
+    int64_t start = -kBitsPerLoad;
+    for (const int64_t granule : granules) {
+      if (granule >= start + kBitsPerLoad) start = granule / 8 * 8;
+      runs[start / 8] |= uint64_t{1} << (granule - start);
+    }
+    return runs;
+  }
+
+  void test_bitmap(Value* bitmap, Value* offset, unsigned shift, bool wants_set, llvm::BasicBlock* doubt) {
+    const std::map<int64_t, uint64_t> runs = footprint(shift);
+    if (runs.size() << std::popcount(site_plan_.dynamic) > kMaxBitmapLoads) return go_on_if(builder_.getFalse(), doubt);
+    Value* wrong = builder_.getInt64(0);
+    for (Value* row : rows(offset)) {
+      Value* granule = builder_.CreateLShr(row, shift);
+      Value* bytes = builder_.CreatePtrAdd(bitmap, builder_.CreateLShr(granule, 3));
+      std::map<uint64_t, Value*> by_mask;
+      for (const auto [byte, mask] : runs) {
+        Value* word = emitter_.load(builder_.getInt64Ty(), bytes, byte);
+        Value*& merged = by_mask.try_emplace(mask, word).first->second;
+        merged = wants_set ? builder_.CreateAnd(merged, word) : builder_.CreateOr(merged, word);
+      }
+      for (const auto [mask, word] : by_mask) {
+        Value* bits = builder_.CreateLShr(wants_set ? builder_.CreateNot(word) : word, builder_.CreateAnd(granule, 7));
+        wrong = builder_.CreateOr(wrong, builder_.CreateAnd(bits, mask));
+      }
+    }
+    go_on_if(builder_.CreateIsNull(wrong), doubt);
+  }
+
+  /// Where each window of each row lies in heddle's own view.
+  Values windows() {
+    Value* to_host = form_.space == Space::shared ? pointer(emitter_.context, offsetof(Context, shared))
+                                                  : pointer(site_, offsetof(SiteView, to_host));
+    Values pointers;
+    for (Value* row : rows(address_[0])) {
+      Value* base = builder_.CreatePtrAdd(to_host, row);
+      for (const int64_t window : plan_.pattern->windows) pointers.push_back(emitter_.at(base, form_.offset + window));
+    }
+    return pointers;
+  }
+
+  llvm::Type* window_type() const {
+    return plan_.pattern->width == 1 ? element_ : llvm::FixedVectorType::get(element_, plan_.pattern->width);
+  }
+
+  Values move() {
+    if (is_load()) return move_in();
+    if (emitter_.shapes.nodes[step_.inputs[0]].is_uniform()) {
+      store_last_lane();
+    } else {
+      move_out();
+    }
+    return {};
+  }
+
+  Values move_in() {
+    Values sources;
+    Values results;
+    if (emitter_.shapes.nodes[step_.inputs[0]].is_uniform()) {
+      Value* first = windows()[0];
+      for (size_t i = 0; i < step_.results.size(); ++i) {
+        Value* element = emitter_.load(element_, first, static_cast<int64_t>(i * form_.element_size));
+        results.push_back(builder_.CreateIntCast(element, result_type(i), form_.sign_extends));
+      }
+      return results;
+    }
+    for (Value* window : windows()) sources.push_back(emitter_.load(window_type(), window));
+    for (size_t i = 0; i < step_.results.size(); ++i) {
+      Value* elements = permute(emitter_, sources, plan_.pattern->picks[i]);
+      results.push_back(builder_.CreateIntCast(elements, emitter_.wide(result_type(i)), form_.sign_extends));
+    }
+    return results;
+  }
+
+  void store_last_lane() {
+    Value* lane = builder_.CreateXor(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, lanes_, builder_.getTrue()), 31);
+    Value* first = windows()[0];
+    for (unsigned i = 0; i < form_.elements; ++i) {
+      const NodeId id = step_.inputs[1 + i];
+      Value* value = emitter_.shapes.nodes[id].is_uniform() ? emitter_.base_of(id)
+                                                            : builder_.CreateExtractElement(emitter_.vector_of(id), lane);
+      emitter_.store(builder_.CreateZExtOrTrunc(value, element_), first, int64_t{i} * form_.element_size);
+    }
+  }
+
+  /// What goes into one window, and from which lanes.
+  struct Outgoing {
+    Value* pointer = nullptr;
+    Value* values = nullptr;
+    std::vector<int> lanes;  // kWarpSize for a hole
+  };
+
+  std::vector<Outgoing> arrange() {
+    const Pattern& pattern = *plan_.pattern;
+    Values sources;
+    int length = 0;
+    for (unsigned i = 0; i < form_.elements; ++i) {
+      Value* elements = builder_.CreateZExtOrTrunc(emitter_.vector_of(step_.inputs[1 + i]), emitter_.wide(element_));
+      length = static_cast<int>(split_into_registers(emitter_, elements, sources));
+    }
+    std::vector<Outgoing> outgoing;
+    for (Value* window : windows()) outgoing.push_back({window, nullptr, std::vector<int>(pattern.width, kWarpSize)});
+    std::vector picks(outgoing.size(), std::vector<Pick>(pattern.width));
+    for (int index = 0; index < static_cast<int>(form_.elements * kWarpSize); ++index) {
+      const auto lane = static_cast<int>(index % kWarpSize);
+      const auto [window, position] = pattern.picks[index / kWarpSize][lane];
+      picks[window][position] = {index / length, index % length};
+      outgoing[window].lanes[position] = lane;
+    }
+    for (const auto [window, some] : llvm::zip(outgoing, picks)) {
+      window.values = pattern.width == 1 ? builder_.CreateExtractElement(sources[some[0].source], some[0].position)
+                                         : permute(emitter_, sources, some);
+    }
+    return outgoing;
+  }
+
+  void store_windows(const std::vector<Outgoing>& outgoing, Value* lanes) {
+    Value* flags = emitter_.flags_of(lanes);
+    for (const Outgoing& window : outgoing) {
+      auto* mask = builder_.CreateShuffleVector(flags, llvm::Constant::getNullValue(flags->getType()), window.lanes);
+      if (const auto* known = llvm::dyn_cast<llvm::Constant>(mask); known != nullptr && known->isAllOnesValue()) {
+        emitter_.store(window.values, window.pointer);
+      } else {
+        builder_.CreateMaskedStore(window.values, window.pointer, llvm::Align(), mask);
+      }
+    }
+  }
+
+  void move_out() {
+    const std::vector<Outgoing> outgoing = arrange();
+    if (emitter_.unit.has_masks || llvm::isa<llvm::Constant>(lanes_)) return store_windows(outgoing, lanes_);
+    llvm::BasicBlock* whole = emitter_.new_block("whole");
+    llvm::BasicBlock* partial = emitter_.new_block("partial");
+    llvm::BasicBlock* after = emitter_.new_block("stored");
+    builder_.CreateCondBr(builder_.CreateICmpEQ(lanes_, builder_.getInt32(kAllLanes)), whole, partial);
+    for (llvm::BasicBlock* side : {whole, partial}) {
+      builder_.SetInsertPoint(side);
+      store_windows(outgoing, side == whole ? builder_.getInt32(kAllLanes) : lanes_);
+      builder_.CreateBr(after);
+    }
+    builder_.SetInsertPoint(after);
+  }
+
+  Values emit_irregular() {
+    Value* addresses = emitter_.vector_of(step_.inputs[0]);
+    if (!plan_.pattern) return transfer(addresses);
+    llvm::BasicBlock* contiguous = emitter_.new_block("contiguous");
+    llvm::BasicBlock* scattered = emitter_.new_block("scattered");
+    llvm::BasicBlock* after = emitter_.new_block("moved");
+    Value* origins = builder_.CreateSub(addresses, emitter_.lane_offsets(addresses->getType()->getScalarType(), site_plan_.strides));
+    Value* lane = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, lanes_, builder_.getTrue());
+    Value* origin = builder_.CreateExtractElement(origins, lane);
+    Value* strays = builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin))), lanes_);
+    builder_.CreateCondBr(builder_.CreateIsNull(strays), contiguous, scattered);
+
+    builder_.SetInsertPoint(contiguous);
+    address_ = {builder_.CreateSExt(origin, builder_.getInt64Ty())};
+    test([&] { return scattered; });
+    Values results = move();
+    contiguous = builder_.GetInsertBlock();
+    builder_.CreateBr(after);
+
+    builder_.SetInsertPoint(scattered);
+    const Values gathered = transfer(addresses);
+    scattered = builder_.GetInsertBlock();
+    builder_.CreateBr(after);
+
+    builder_.SetInsertPoint(after);
+    for (const auto [result, other] : llvm::zip(results, gathered)) {
+      llvm::PHINode* phi = builder_.CreatePHI(result->getType(), 2);
+      phi->addIncoming(result, contiguous);
+      phi->addIncoming(other, scattered);
+      result = phi;
+    }
+    return results;
+  }
+
+  Values transfer(Value* addresses) {
+    const auto values_at = [](size_t element) {
+      return static_cast<int64_t>(offsetof(Context, values) + (element * sizeof(PerLane<uint64_t>)));
+    };
+    llvm::Type* words = emitter_.wide(builder_.getIntNTy(form_.element_size == 8 ? 64 : 32));
+    addresses = builder_.CreateAdd(addresses, llvm::ConstantInt::get(addresses->getType(), form_.offset, true, true));
+    emitter_.store(builder_.CreateZExt(addresses, emitter_.wide(builder_.getInt64Ty())), emitter_.context, offsetof(Context, addresses));
+    for (size_t i = 1; i < step_.inputs.size(); ++i) {
+      emitter_.store(builder_.CreateZExtOrTrunc(emitter_.vector_of(step_.inputs[i]), words), emitter_.context, values_at(i - 1));
+    }
+    emitter_.require(emitter_.call_helper(offsetof(Helpers, transfer), {site_, lanes_}), plan_.checkpoint, step_.instruction->pc);
+    Values results;
+    for (size_t i = 0; i < step_.results.size(); ++i) {
+      Value* elements = builder_.CreateTrunc(emitter_.load(words, emitter_.context, values_at(i)), emitter_.wide(element_));
+      results.push_back(builder_.CreateIntCast(elements, emitter_.wide(result_type(i)), form_.sign_extends));
+    }
+    return results;
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  const Step& step_;
+  const StepPlan& plan_;
+  const MemoryForm& form_;
+  const SitePlan& site_plan_;
+  Value* site_;
+  llvm::Type* element_;
+  Value* lanes_;
+  Parts address_;  // in 64 bits, without the displacement
+};
+
+}  // namespace
+
+Values emit_access(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lanes) {
+  return AccessEmitter(emitter, step, plan, lanes).emit();
+}
+
+}  // namespace heddle::jit

@@ -1,0 +1,53 @@
+// Decides where compiled code can hand over to the interpreter, where each value is kept, and which accesses share a
+// test.
+//
+// A failed test does not save the state at its own instruction. It goes back to the last checkpoint, and the
+// interpreter repeats what came since. That is harmless for arithmetic and loads, so a run of them needs only one.
+#pragma once
+
+#include "jit/compiler/pattern.h"
+#include "jit/compiler/shapes.h"
+
+namespace heddle::jit {
+
+struct NodePlan {
+  uint32_t home = kNoHome;
+  bool at_home = false;  // it is stored there as soon as it is computed; otherwise, only on the way out
+  bool escapes = false;  // some other block or a checkpoint needs it
+};
+
+struct StepPlan {
+  uint32_t checkpoint = kNone;  // where a failed test goes back to; for a call, the state after it
+  uint32_t site = kNone;
+  bool leads = false;      // it does the tests for the whole site
+  bool in_bounds = false;  // surely
+  bool irregular = false;  // its lanes are contiguous or go one by one, as run time shows
+  std::optional<Pattern> pattern;
+};
+
+struct BlockPlan {
+  uint32_t entry = kNone;    // the checkpoint at its start
+  uint32_t closing = kNone;  // the checkpoint for tests at its end
+  uint32_t lanes_home = kNoHome;
+  std::vector<StepPlan> steps;
+};
+
+struct CheckpointPlan {
+  uint32_t block = 0;
+  std::vector<NodeId> live;  // in all of its groups, without constants
+};
+
+struct Plan {
+  std::vector<NodePlan> nodes;
+  std::vector<BlockPlan> blocks;
+  std::vector<CheckpointPlan> checkpoints;
+};
+
+/// Fills in all of the image but its code.
+Plan make_plan(const Recipe& recipe, const Graph& graph, const Shapes& shapes, VectorUnit unit, Image& image);
+
+/// The part of it that concerns one block's loads and stores.
+void plan_accesses(const Recipe& recipe, const Graph& graph, const Shapes& shapes, VectorUnit unit, uint32_t block,
+                   BlockPlan& plan, Image& image);
+
+}  // namespace heddle::jit

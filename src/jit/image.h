@@ -1,0 +1,109 @@
+// What the compiler is asked for, and what it gives back. Neither needs LLVM, so a cached kernel never loads it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/kernel.h"
+#include "support/dim3.h"
+
+namespace heddle::jit {
+
+constexpr unsigned kLaneBits = 5;
+
+/// An affine value is its base, plus one stride for each bit that is set in the lane's number.
+using Strides = std::array<int64_t, kLaneBits>;
+
+constexpr int64_t lane_offset(const Strides& strides, unsigned lane) {
+  uint64_t offset = 0;
+  for (const unsigned bit : EachLane{lane}) offset += strides[bit];
+  return static_cast<int64_t>(offset);
+}
+
+/// How far to trust the common case at one instruction. It rises where compiled code keeps handing over.
+enum class Caution : uint8_t {
+  none,
+  unspeculated,  // assume nothing about the pattern of the lanes' values
+  called,        // leave it to Instruction::run
+};
+
+/// All that compiled code is specialised on.
+struct Recipe {
+  const Kernel* kernel = nullptr;
+  std::string cpu;  // as LLVM names it; empty for this machine's
+  Dim3 block;
+  bool screened = false;          // the screen observes, and definedness is tracked
+  std::vector<bool> quiet_loads;  // by pc: those that the screen need not hear of
+  std::vector<Caution> cautions;  // by pc
+  std::vector<bool> cold;         // by basic block: left to the interpreter
+};
+
+/// What is known of a value in all the lanes of a group.
+struct Shape {
+  bool varying = false;  // otherwise it is affine, and the rest applies
+  uint8_t dynamic = 0;   // the strides, as bits, that only run time knows; they are 0 in `strides`
+  Strides strides{};
+  uint64_t zeros = 0, ones = 0;  // bits of the base
+
+  bool is_uniform() const { return !varying && dynamic == 0 && strides == Strides{}; }
+  bool operator==(const Shape&) const = default;
+};
+
+constexpr uint32_t kNoHome = 0;
+
+/// Where a frame holds a register's value: as the warp's register would if it is varying, else as a 64-bit word for
+/// the base followed by one for each lane bit. A constant has no home; it is Shape::ones with the strides.
+struct Saved {
+  Operand reg;
+  uint32_t home = kNoHome;
+  Shape shape;
+};
+
+/// Lanes at one pc, with their live registers.
+struct SavedGroup {
+  uint32_t pc = 0;
+  uint32_t lanes_home = kNoHome;
+  uint32_t first = 0, end = 0;  // in Image::saved
+};
+
+/// A place where a warp can pass between compiled code and the interpreter.
+struct Checkpoint {
+  enum class Kind : uint8_t { exit, entry, after_barrier };
+  Kind kind = Kind::exit;       // the other two can also be entered
+  bool whole_warp = false;      // the code there assumes that the running group is all of the warp
+  uint32_t first = 0, end = 0;  // in Image::groups: the running group, then those that may be pending
+};
+
+/// Accesses that share an address register and one test of their bounds. Their pattern is affine; if the register's is
+/// not, the strides are those of the contiguous case, which is tested for first.
+struct SitePlan {
+  uint32_t pc = 0;
+  uint8_t dynamic = 0;  // as in Shape
+  Strides strides{};
+  uint32_t first = 0, end = 0;  // in Image::displacements: what each access adds to the register, ascending
+  int64_t lowest = 0;           // the first byte that any lane touches, relative to the base, without dynamic strides
+  uint64_t span = 0;
+};
+
+/// The size, as a shift, of the granules in SiteView::marks.
+inline unsigned mark_shift(const MemoryForm& form) { return std::countr_zero(form.size() | 4); }
+
+struct Image {
+  std::vector<std::byte> code;  // independent of position, and without references to anything outside
+  uint32_t entry = 0;
+  uint32_t frame_bytes = 0;
+  std::vector<Checkpoint> checkpoints;  // the first is the kernel's start
+  std::vector<SavedGroup> groups;
+  std::vector<Saved> saved;
+  std::vector<SitePlan> sites;
+  std::vector<int64_t> displacements;
+};
+
+/// The one function that the compiler's library exports. Throws Error.
+using Compile = void (*)(const Recipe& recipe, Image& image);
+constexpr const char* kCompileSymbol = "heddle_jit_compile";
+
+}  // namespace heddle::jit
