@@ -11,6 +11,7 @@
 namespace heddle {
 
 struct Instruction;
+struct LaneFunction;
 struct Warp;
 using ptx::Space;
 
@@ -136,6 +137,8 @@ struct Collective {
   void (*act)(Warp& warp, const Instruction& instruction, LaneMask lanes) = nullptr;
   Kind kind = Kind::other;
   bool whole_warp = false;  // `.aligned`: all 32 lanes must be alive and at this instruction
+  /// For a shuffle, from (lane, b, c): the lane to read, or 32 + the lane itself if that is out of range.
+  const LaneFunction* source = nullptr;
 };
 
 struct BarrierForm {  // inputs: the barrier's number, the thread count or 0, and for a reduction the predicate

@@ -1,6 +1,7 @@
 #include "engine/interpreter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/fault.h"
 #include "engine/taint.h"
@@ -33,10 +34,13 @@ class Turn {
       : warp_(warp), worker_(*warp.block->worker), kernel_(*worker_.launch.kernel), code_(kernel_.code.data()) {
     warp.yielded = held_back;
     warp.stepped = 0;
+ warp.block->has_met = false;
   }
 
   Stop run() {
-    while (take_lowest()) {
+    // After a barrier of the whole block, the warps go in their usual order again.
+ while (!warp_.block->has_met && take_lowest()) {
+ if (std::exchange(offers_, false) && worker_.fast_tier->run_loop(warp_)) continue;
       if (worker_.rules.interleaves) {
         run_group<true>();
       } else {
@@ -83,7 +87,7 @@ class Turn {
     preempted_ |= preempted;
   }
 
-  /// Returns whether the lanes may go round again in this turn.
+  /// Returns whether the lanes go round again straight away.
   bool take_back_edge(const Instruction& branch, LaneMask lanes) {
     ++worker_.back_edges;
     if (warp_.tainted) keep_taint_only(warp_, lanes, kernel_.blocks[kernel_.block_of[branch.argument]].live_in);
@@ -93,7 +97,10 @@ class Turn {
       fruitless = worker_.strong_changes == changes_at_spin_;
       changes_at_spin_ = worker_.strong_changes;
     }
-    if (--warp_.slice > 0 && !fruitless) return true;
+    if (--warp_.slice > 0 && !fruitless) {
+ offers_ = worker_.back_edges >= worker_.next_offer && !branch.waits;
+ return !offers_;
+ }
     yield(lanes, !fruitless);
     return false;
   }
@@ -134,9 +141,9 @@ class Turn {
   Worker& worker_;
   const Kernel& kernel_;
   const Instruction* code_;
-  bool preempted_ = false;
+  bool preempted_ = false, offers_ = false;
   LaneMask accessed_ = 0;  // lanes that have made a strong access in this turn
-  uint64_t changes_at_spin_ = worker_.strong_changes;
+  uint64_t changes_at_spin_ = worker_.strong_changes - (std::exchange(warp_.changed_memory, false) ? 1 : 0);
 };
 
 }  // namespace

@@ -145,28 +145,6 @@ void store_lanes(const Access& access) {
   });
 }
 
-/// Applies `change` atomically if other workers can see the memory. Returns the old value.
-template <class Word, class Change>
-Word update(std::byte* memory, bool contended, Change change) {
-  auto* word = reinterpret_cast<Word*>(memory);
-  Word old = *word;
-  if (!contended) {
-    *word = change(old);
-    return old;
-  }
-  for (;;) {
-    const Word wanted = change(old);
-    // A poll writes nothing, and so does not take the cache line from the worker that it waits for.
-    if (wanted == old && sizeof(Word) <= 8) {
-      std::atomic_thread_fence(std::memory_order_acquire);
-      return old;
-    }
-    const Word seen = __sync_val_compare_and_swap(word, old, wanted);
-    if (seen == old) return old;
-    old = seen;
-  }
-}
-
 /// Returns whether the lane wrote.
 template <class Word>
 bool update_lane(const Access& access, unsigned lane) {
@@ -188,11 +166,9 @@ bool update_lane(const Access& access, unsigned lane) {
   for (unsigned index = 0; index < words; ++index) {
     const Word first = operand(1 + index);
     const Word second = compares ? operand(1 + kParts) : first;
-    Word after = 0;
-    const Word old =
-        update<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
-          if (atomic.combine != nullptr) return after = static_cast<Word>(atomic.combine(now, first));
-          return after = compares && now != first ? now : second;
+    const auto [old, after] = update_word<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
+          if (atomic.combine != nullptr) return static_cast<Word>(atomic.combine(now, first));
+          return compares && now != first ? now : second;
         });
     std::memcpy(&before[index * sizeof(Word)], &old, sizeof old);
     worker.strong_changes += after != old ? 1 : 0;

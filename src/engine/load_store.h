@@ -1,6 +1,9 @@
 // The handlers of Op::parameter, Op::load, Op::store, Op::atomic and Op::fence.
 #pragma once
 
+#include <atomic>
+#include <utility>
+
 #include "engine/observer.h"
 
 namespace heddle {
@@ -17,6 +20,25 @@ struct AtomicForm {
   /// One element's new value. Exchanges have none.
   uint64_t (*combine)(uint64_t old, uint64_t operand) = nullptr;
 };
+
+/// Applies `change` atomically if other workers can see the memory. Returns the old value and the new.
+template <class Word, class Change>
+[[gnu::always_inline]] inline std::pair<Word, Word> update_word(std::byte* memory, bool contended, Change change) {
+  auto* word = reinterpret_cast<Word*>(memory);
+  Word old = *word;
+  if (!contended) return {old, *word = change(old)};
+  for (;;) {
+    const Word wanted = change(old);
+    // A poll writes nothing, and so does not take the cache line from the worker that it waits for.
+    if (wanted == old && sizeof(Word) <= 8) {
+      std::atomic_thread_fence(std::memory_order_acquire);
+      return {old, old};
+    }
+    const Word seen = __sync_val_compare_and_swap(word, old, wanted);
+    if (seen == old) return {old, wanted};
+    old = seen;
+  }
+}
 
 Flow run_parameter(Warp& warp, const Instruction& instruction, LaneMask lanes);
 Flow run_load(Warp& warp, const Instruction& instruction, LaneMask lanes);

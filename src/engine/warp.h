@@ -50,7 +50,8 @@ struct Warp {
   LaneMask yielded = 0;  // spinning lanes, passed over until the others have had their go
   LaneMask stepped = 0;  // the lanes that ran in the last turn
   int32_t slice = 0;     // back edges left in this turn
-  uint64_t clock = 0;    // virtual time
+  bool changed_memory = false;  // compiled code began this turn, and made a strong write that did
+ uint64_t clock = 0;    // virtual time
 
   bool tainted = false;  // some register holds an undefined or raced value; only the interpreter runs such a warp
   std::shared_ptr<Taint> taint;

@@ -38,12 +38,24 @@ struct WarpRules {
   bool lanes_descending = false;  // in which order the lanes of one access take effect
 };
 
+/// Compiled code, which does exactly what the interpreter would and stops wherever it likes.
+class FastTier {
+ public:
+  virtual ~FastTier() = default;
+  /// Offered while Block::has_met. Gives the warps their turns in ascending order, again after each barrier.
+  virtual void run_block(Block& block) = 0;
+  /// Offered when the running group has taken a back edge. If it returns true, no group is running.
+  virtual bool run_loop(Warp& warp) = 0;
+};
+
 struct Worker {
   const Launch& launch;
   WarpRules rules;
   std::vector<Observer*> observers;
   std::vector<SiteCache> sites;
   Region* parameters = nullptr;
+  std::unique_ptr<FastTier> fast_tier;
+  uint64_t next_offer = ~uint64_t{0};  // the count of back edges from which loops are offered to it
   bool has_company = false;     // other workers run this launch too
   uint64_t back_edges = 0;      // a measure of the work done
   uint64_t strong_changes = 0;  // counts strong writes that changed memory

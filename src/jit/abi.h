@@ -11,7 +11,7 @@
 namespace heddle::jit {
 
 constexpr uint32_t kEnded = ~0U;
-constexpr unsigned kMaxAccessBytes = 32;
+constexpr unsigned kMaxElements = 8;  // of one access
 
 /// The start of a warp's frame. The homes of its values follow.
 struct alignas(64) Frame {
@@ -19,6 +19,7 @@ struct alignas(64) Frame {
   LaneMask lanes = 0;       // of the running group there
   LaneMask live = 0;
   LaneMask whole = 0;  // the lanes that it started with
+  int32_t slice = 0;
   uint32_t warp = 0;
   std::array<uint32_t, 3> first_thread{};
   std::byte* registers = nullptr;
@@ -31,8 +32,8 @@ struct SiteView {
   uint64_t start = 0, count = 0;
   uint64_t to_host = 0;                // added to an address
   uint64_t origin = 0;                 // the address of the region's first byte
-  const uint8_t* undefined = nullptr;  // a bit for each byte; null if all are defined
-  const uint8_t* marks = nullptr;      // a bit for each granule that the screen knows to have been read
+  
+  const uint8_t* marks = nullptr;      // a bit for each granule that is defined, and known to the screen as read
 };
 
 struct Context;
@@ -50,7 +51,7 @@ struct Helpers {
 struct Context {
   alignas(64) PerLane<uint64_t> addresses{};
   /// For each element of an access, its 32 lanes as a register holds them.
-  alignas(64) std::array<PerLane<uint64_t>, 8> values{};
+  alignas(64) std::array<PerLane<uint64_t>, kMaxElements> values{};
   Helpers helpers{};
   Frame* frame = nullptr;  // of the running warp
   const std::byte* parameters = nullptr;
@@ -58,8 +59,7 @@ struct Context {
   std::byte* shared = nullptr;
   const uint8_t* shared_undefined = nullptr;
   std::array<uint32_t, 3> block_position{}, grid{};
-  int32_t slice = 0, turn = 0;  // back edges left to the running warp, and given to each
-  uint64_t back_edges = 0;      // taken by the warps before it
+  
   uint32_t blame = 0;           // the pc whose test failed, or kEnded if the hand-over is as planned
 };
 

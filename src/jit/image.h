@@ -23,11 +23,26 @@ constexpr int64_t lane_offset(const Strides& strides, unsigned lane) {
   return static_cast<int64_t>(offset);
 }
 
+constexpr PerLane<uint64_t> affine_lanes(uint64_t base, const Strides& strides) {
+  PerLane<uint64_t> values{base};
+  for (unsigned bit = 0; bit < kLaneBits; ++bit) {
+    for (unsigned lane = 0; lane < 1U << bit; ++lane) values[lane + (1U << bit)] = values[lane] + strides[bit];
+  }
+  return values;
+}
+
+inline uint64_t constant_value(const Kernel& kernel, const Operand& operand) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(kernel.constants.data()) + operand.offset;
+  if (operand.width == Width::b64) return *reinterpret_cast<const uint64_t*>(bytes);
+  return *reinterpret_cast<const uint32_t*>(bytes) & lanes_below(bits_of(operand.width));
+}
+
 /// How far to trust the common case at one instruction. It rises where compiled code keeps handing over.
 enum class Caution : uint8_t {
   none,
   unspeculated,  // assume nothing about the pattern of the lanes' values
   called,        // leave it to Instruction::run
+  left,          // leave it to the interpreter
 };
 
 /// All that compiled code is specialised on.
@@ -47,6 +62,7 @@ struct Shape {
   uint8_t dynamic = 0;   // the strides, as bits, that only run time knows; they are 0 in `strides`
   Strides strides{};
   uint64_t zeros = 0, ones = 0;  // bits of the base
+ int64_t lowest = INT64_MIN, highest = INT64_MAX;  // the base as a signed number
 
   bool is_uniform() const { return !varying && dynamic == 0 && strides == Strides{}; }
   bool operator==(const Shape&) const = default;

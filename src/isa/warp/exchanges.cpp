@@ -10,24 +10,30 @@ namespace {
 
 using Kind = Collective::Kind;
 
-/// The names are those of the PTX manual's pseudocode.
+/// As Collective::source. The names are those of the PTX manual's pseudocode.
+template <Kind mode>
+constexpr auto kSource = [](int32_t lane, int32_t b, int32_t c) {
+  const int32_t bval = b & 31;
+  const int32_t segmask = (c >> 8) & 31;
+  const int32_t max_lane = (lane & segmask) | (c & 31 & ~segmask);
+  int32_t j = (lane & segmask) | (bval & ~segmask);
+  if (mode == Kind::shuffle_up) j = lane - bval;
+  if (mode == Kind::shuffle_down) j = lane + bval;
+  if (mode == Kind::shuffle_butterfly) j = lane ^ bval;
+  return (mode == Kind::shuffle_up ? j >= max_lane : j <= max_lane) ? j : lane + 32;
+};
+
 template <Kind mode>
 void shuffle(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const uint32_t* a = warp.read<uint32_t>(instruction.input(0));
-  const uint32_t* b = warp.read<uint32_t>(instruction.input(1));
-  const uint32_t* c = warp.read<uint32_t>(instruction.input(2));
+  const int32_t* b = warp.read<int32_t>(instruction.input(1));
+  const int32_t* c = warp.read<int32_t>(instruction.input(2));
   PerLane<uint32_t> sources;
   PerLane<uint32_t> in_range;
   for (int lane = 0; lane < static_cast<int>(kWarpSize); ++lane) {
-    const auto bval = static_cast<int>(b[lane] & 31);
-    const auto segmask = static_cast<int>((c[lane] >> 8) & 31);
-    const int max_lane = (lane & segmask) | (static_cast<int>(c[lane] & 31) & ~segmask);
-    int j = (lane & segmask) | (bval & ~segmask);
-    if (mode == Kind::shuffle_up) j = lane - bval;
-    if (mode == Kind::shuffle_down) j = lane + bval;
-    if (mode == Kind::shuffle_butterfly) j = lane ^ bval;
-    in_range[lane] = mode == Kind::shuffle_up ? j >= max_lane : j <= max_lane;
-    sources[lane] = in_range[lane] != 0 ? j : lane;
+    const uint32_t source = kSource<mode>(lane, b[lane], c[lane]);
+    in_range[lane] = source < kWarpSize;
+    sources[lane] = source % kWarpSize;
   }
   PerLane<uint32_t> values;
   for (unsigned lane = 0; lane < kWarpSize; ++lane) values[lane] = a[sources[lane]];
@@ -45,7 +51,7 @@ void shuffle(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 }
 
 template <Kind mode>
-constexpr Collective kShuffle = {shuffle<mode>, mode};
+constexpr Collective kShuffle = {shuffle<mode>, mode, false, &lane::Lanewise<std::remove_const_t<decltype(kSource<mode>)>, Cost::light>::function};
 
 /// The destination `d` or `d|p`.
 std::vector<Operand> value_and_predicate(Decoding& decoding) {

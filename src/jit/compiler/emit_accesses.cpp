@@ -35,7 +35,8 @@ class AccessEmitter {
 
  private:
   bool is_load() const { return step_.kind == Step::Kind::load; }
-  Value* field(size_t offset) { return emitter_.load(builder_.getInt64Ty(), site_, static_cast<int64_t>(offset)); }
+  bool is_uniform() const { return !plan_.irregular && emitter_.shapes.nodes[step_.inputs[0]].is_uniform(); }
+ Value* field(size_t offset) { return emitter_.load(builder_.getInt64Ty(), site_, static_cast<int64_t>(offset)); }
   Value* pointer(Value* record, size_t offset) {
     return emitter_.load(builder_.getPtrTy(), record, static_cast<int64_t>(offset));
   }
@@ -159,8 +160,8 @@ class AccessEmitter {
 
   Values move() {
     if (is_load()) return move_in();
-    if (emitter_.shapes.nodes[step_.inputs[0]].is_uniform()) {
-      store_last_lane();
+    if (is_uniform()) {
+ store_last_lane();
     } else {
       move_out();
     }
@@ -170,8 +171,8 @@ class AccessEmitter {
   Values move_in() {
     Values sources;
     Values results;
-    if (emitter_.shapes.nodes[step_.inputs[0]].is_uniform()) {
-      Value* first = windows()[0];
+    if (is_uniform()) {
+ Value* first = windows()[0];
       for (size_t i = 0; i < step_.results.size(); ++i) {
         Value* element = emitter_.load(element_, first, static_cast<int64_t>(i * form_.element_size));
         results.push_back(builder_.CreateIntCast(element, result_type(i), form_.sign_extends));

@@ -73,14 +73,6 @@ class ControlEmitter {
 
   void begin_turn() {
     emitter_.store(emitter_.frame, emitter_.context, offsetof(Context, frame));
-    if (std::ranges::any_of(graph_.blocks, [](const GraphBlock& one) { return one.reachable && one.is_header(); })) {
-      Value* turn = word(emitter_.context, offsetof(Context, turn));
-      Value* used = builder_.CreateSub(turn, word(emitter_.context, offsetof(Context, slice)));
-      Value* before = emitter_.load(builder_.getInt64Ty(), emitter_.context, offsetof(Context, back_edges));
-      emitter_.store(builder_.CreateAdd(before, builder_.CreateZExt(used, builder_.getInt64Ty())), emitter_.context,
-                     offsetof(Context, back_edges));
-      emitter_.store(turn, emitter_.context, offsetof(Context, slice));
-    }
     clear_waiting(0, graph_.blocks.size());
     llvm::SwitchInst* dispatch = builder_.CreateSwitch(word(emitter_.frame, offsetof(Frame, checkpoint)), next_warp_);
     constexpr uint32_t kUsual = 1000;
@@ -138,7 +130,7 @@ class ControlEmitter {
       }
     }
     // The back edge that ends a turn is the interpreter's to take.
-    Value* slice = word(emitter_.context, offsetof(Context, slice));
+    Value* slice = word(emitter_.frame, offsetof(Frame, slice));
     emitter_.require(builder_.CreateICmpSGT(slice, builder_.getInt32(1)), plan().entry, kEnded);
   }
 
@@ -213,8 +205,8 @@ class ControlEmitter {
 
   void go_to(uint32_t index) {
     if (index <= emitter_.block) {
-      Value* slice = word(emitter_.context, offsetof(Context, slice));
-      emitter_.store(builder_.CreateSub(slice, builder_.getInt32(1)), emitter_.context, offsetof(Context, slice));
+      Value* slice = word(emitter_.frame, offsetof(Frame, slice));
+      emitter_.store(builder_.CreateSub(slice, builder_.getInt32(1)), emitter_.frame, offsetof(Frame, slice));
     }
     builder_.CreateBr(starts_[index]);
   }

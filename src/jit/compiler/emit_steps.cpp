@@ -2,6 +2,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "engine/special_registers.h"
 #include "jit/compiler/emitter.h"
 #include "jit/compiler/step_kinds.h"
 
@@ -68,7 +69,7 @@ Value* stays_in_range(Builder& builder, const Shape& shape, const Parts& parts, 
   return builder.CreateICmpULE(builder.CreateOr(lowest, builder.CreateAdd(lowest, reach)), builder.getInt64(UINT32_MAX));
 }
 
-Value* emit_special(Emitter& emitter, const Step& step, Value* lanes) {
+Value* emit_special(Emitter& emitter, const Step& step) {
   llvm::Type* word = emitter.builder.getInt32Ty();
   const auto which = static_cast<Special>(step.instruction->argument);
   const auto element = [&](Special first, size_t bytes) {
@@ -86,7 +87,12 @@ Value* emit_special(Emitter& emitter, const Step& step, Value* lanes) {
   if (which <= Special::nctaid_z) {
     return emitter.load(word, emitter.context, offsetof(Context, grid) + element(Special::nctaid_x, 4));
   }
-  return which == Special::warpid ? emitter.load(word, emitter.frame, offsetof(Frame, warp)) : lanes;
+  if (which >= Special::lanemask_eq && which <= Special::lanemask_gt) {
+ PerLane<uint32_t> masks{};
+ for (const unsigned lane : EachLane{kAllLanes}) masks[lane] = lane_value(which, lane);
+ return llvm::ConstantDataVector::get(word->getContext(), masks);
+ }
+ return which == Special::warpid ? emitter.load(word, emitter.frame, offsetof(Frame, warp)) : emitter.lanes;
 }
 
 Values emit_parameter(Emitter& emitter, const Step& step) {
@@ -123,10 +129,11 @@ Values emit_call(Emitter& emitter, const Step& step, Value* lanes) {
 Values act(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lanes) {
   switch (step.kind) {
     case Step::Kind::compute: break;
-    case Step::Kind::special: return {emit_special(emitter, step, lanes)};
+    case Step::Kind::special: return {emit_special(emitter, step)};
     case Step::Kind::parameter: return emit_parameter(emitter, step);
     case Step::Kind::load:
-    case Step::Kind::store: return emit_access(emitter, step, plan, lanes);
+    case Step::Kind::store:
+ case Step::Kind::atomic: return emit_access(emitter, step, plan, lanes);
     case Step::Kind::collective: return emit_collective(emitter, step, plan, lanes);
     case Step::Kind::call: return emit_call(emitter, step, lanes);
     case Step::Kind::leave: emitter.require(emitter.builder.getFalse(), plan.checkpoint, kEnded); break;
@@ -165,7 +172,8 @@ Values act_under_guard(Emitter& emitter, const Step& step, const StepPlan& plan)
 void emit_node(Emitter& emitter, NodeId id, uint32_t checkpoint) {
   const Node& node = emitter.graph.nodes[id];
   const NodeShape& shape = emitter.shapes.nodes[id];
-  if (node.opcode == Opcode::select && is_constant(emitter.shapes.nodes[node.operands[0]], kFlagType)) {
+ if (is_constant(shape, node.type) && !shape.speculated) return;
+ if (node.opcode == Opcode::select && is_constant(emitter.shapes.nodes[node.operands[0]], kFlagType)) {
     const bool first = emitter.shapes.nodes[node.operands[0]].ones != 0;
     return emitter.define(id, emitter.parts_of(node.operands[first ? 1 : 2]));
   }

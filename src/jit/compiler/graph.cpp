@@ -9,14 +9,12 @@
 #include "isa/lanewise.h"
 #include "jit/compiler/lane_library.h"
 #include "jit/compiler/step_kinds.h"
+#include "support/error.h"
 
 namespace heddle::jit {
 namespace {
 
-ValueType type_of(Width width) {
-  if (width == Width::pred) return kFlagType;
-  return width == Width::b64 ? ValueType{64} : ValueType{32};
-}
+ValueType type_of(Width width) { return {bits_of(width)}; }
 
 class GraphBuilder {
  public:
@@ -40,27 +38,25 @@ class GraphBuilder {
   };
 
   GraphBlock& block() { return graph_.blocks[current_]; }
-  const BasicBlock& basic_block(uint32_t index) const {
-    return kernel_.blocks[kernel_.block_of[graph_.blocks[index].first_pc]];
-  }
+  
   uint32_t first_pc(const Loop& loop) const { return kernel_.blocks[loop.first].first; }
   uint32_t end_pc(const Loop& loop) const { return kernel_.blocks[loop.end - 1].end; }
   bool is_inside(uint32_t index, uint32_t loop) const {
-    const uint32_t pc = graph_.blocks[index].first_pc;
-    return loop == kNone || (pc >= first_pc(kernel_.loops[loop]) && pc < end_pc(kernel_.loops[loop]));
+    return loop == kNone || (index >= block_at_.at(first_pc(kernel_.loops[loop])) && index < block_at_.at(end_pc(kernel_.loops[loop])));
   }
 
   void split_blocks() {
     const auto start = [&](uint32_t pc, const BasicBlock& within) {
-      block_at_[pc] = graph_.blocks.size();
       graph_.blocks.push_back({.first_pc = pc, .loop = within.loop});
-      live_in_.push_back(pc == within.first ? within.live_in : kernel_.live_before(pc));
+ end_pcs_.push_back(within.end);
+      live_in_.push_back(kernel_.live_before(pc));
     };
     for (const BasicBlock& basic : kernel_.blocks) {
       if (basic.first == basic.end) continue;
-      start(basic.first, basic);
-      for (uint32_t pc = basic.first; pc + 1 < basic.end; ++pc) {
-        if (is_plain_barrier(kernel_, kernel_.code[pc])) start(pc + 1, basic);
+      block_at_[basic.first] = graph_.blocks.size();
+ start(basic.first, basic);
+      for (uint32_t pc = basic.first; pc < basic.end; ++pc) {
+        if (is_plain_barrier(recipe_, kernel_.code[pc])) start(pc + 1, basic);
       }
     }
     block_at_[kernel_.code.size()] = graph_.blocks.size();
@@ -100,17 +96,17 @@ class GraphBuilder {
     block().reachable = true;
     pc_ = block().first_pc;
     join_arrivals();
-    const bool cold = recipe_.cold[kernel_.block_of[pc_]];
-    for (const uint32_t end = basic_block(current_).end; pc_ < end && !cold; ++pc_) {
+    const bool cold = recipe_.cold[kernel_.block_of[end_pcs_[current_] - 1]];
+ for (; pc_ < end_pcs_[current_] && !cold; ++pc_) {
       const Instruction& instruction = kernel_.code[pc_];
       block().last_pc = pc_;
       if (instruction.op == Op::branch || instruction.op == Op::exit) return end_with_branch(instruction);
       if (instruction.op == Op::branch_table || instruction.op == Op::ret) return add_edge({Edge::Kind::leave});
-      if (is_plain_barrier(kernel_, instruction) && pc_ + 1 < end) {
+      if (is_plain_barrier(recipe_, instruction)) {
         block().ends_in_barrier = graph_.blocks[current_ + 1].follows_barrier = true;
-        return add_edge_to(pc_ + 1, false);
-      }
-      add_step(instruction);
+        return add_forward_edge(current_ + 1);
+ }
+ add_step(instruction);
     }
     block().last_pc = pc_;
     if (cold) return add_edge({Edge::Kind::leave});
@@ -121,7 +117,7 @@ class GraphBuilder {
     std::set<uint32_t> written;
     const GraphBlock& header = graph_.blocks[current_];
     if (!header.is_header()) return written;
-    for (uint32_t pc = header.first_pc; pc < basic_block(header.loop_end - 1).end; ++pc) {
+    for (uint32_t pc = header.first_pc; pc < end_pcs_[header.loop_end - 1]; ++pc) {
       for (const Operand& result : kernel_.code[pc].results()) written.insert(result.offset);
     }
     return written;
@@ -153,7 +149,7 @@ class GraphBuilder {
   void end_with_branch(const Instruction& instruction) {
     const bool is_exit = instruction.op == Op::exit;
     if (is_exit) {
-      add_edge({Edge::Kind::exit});
+      add_edge({recipe_.cautions[pc_] == Caution::left ? Edge::Kind::leave : Edge::Kind::exit});
     } else {
       add_edge_to(instruction.argument, instruction.waits);
     }
@@ -172,21 +168,22 @@ class GraphBuilder {
   /// Whether the edge goes into a loop anywhere but at its header.
   bool enters_sideways(uint32_t target) const {
     for (uint32_t loop = graph_.blocks[target].loop; !is_inside(current_, loop); loop = kernel_.loops[loop].parent) {
-      if (graph_.blocks[target].first_pc != first_pc(kernel_.loops[loop])) return true;
+      if (target != block_at_.at(first_pc(kernel_.loops[loop]))) return true;
     }
     return false;
   }
 
-  void add_edge_to(uint32_t pc, bool waits) {
+  void add_forward_edge(uint32_t target) {
+ Arrival& arrival = arrivals_[target].emplace_back(current_, block().edges.size());
+ for (const Operand& reg : live_in_[target]) arrival.values.push_back(read(reg));
+ add_edge({Edge::Kind::forward, target});
+ }
+
+ void add_edge_to(uint32_t pc, bool waits) {
     const uint32_t target = block_at_.at(pc);
     if (target == graph_.blocks.size()) return add_edge({Edge::Kind::leave});
     const GraphBlock& to = graph_.blocks[target];
-    if (target > current_) {
-      if (enters_sideways(target)) return add_edge({Edge::Kind::leave});
-      Arrival& arrival = arrivals_[target].emplace_back(current_, block().edges.size());
-      for (const Operand& reg : live_in_[target]) arrival.values.push_back(read(reg));
-      return add_edge({Edge::Kind::forward, target});
-    }
+    if (target > current_) return enters_sideways(target) ? add_edge({Edge::Kind::leave}) : add_forward_edge(target);
     if (waits || to.loop_end != current_ + 1 || !to.reachable) return add_edge({Edge::Kind::leave});
     Edge edge{Edge::Kind::back, target};
     for (const auto& [reg, node] : to.entry) {
@@ -210,18 +207,30 @@ class GraphBuilder {
     return nodes[code.result];
   }
 
-  void add_step(const Instruction& instruction) {
+  /// A step of its own, since a step's nodes follow its action.
+ NodeId add_shuffle_source(const Step& shuffle) {
+ const LaneCode* code = library_.find(*shuffle.instruction->detail_as<Collective>().source);
+ if (code == nullptr) throw Error("the compiler lacks the meaning of shuffles");
+ Step step{.instruction = shuffle.instruction, .first_node = static_cast<NodeId>(graph_.nodes.size())};
+ const NodeId source = expand(*code, {invariant(Opcode::lane, {}, 0), shuffle.inputs[1], shuffle.inputs[2]});
+ step.end_node = graph_.nodes.size();
+ block().steps.push_back(std::move(step));
+ return source;
+ }
+
+ void add_step(const Instruction& instruction) {
     const LaneCode* code =
         instruction.op == Op::lanewise ? library_.find(instruction.detail_as<LaneFunction>()) : nullptr;
     Step step{code != nullptr ? Step::Kind::compute : step_kind(recipe_, instruction), &instruction};
     if (instruction.guard) step.guard = read(instruction.guard);
     for (const Operand& input : instruction.inputs()) step.inputs.push_back(read(input));
-    step.first_node = graph_.nodes.size();
-    for (const Operand& reg : instruction.results()) {
+    if (step.kind == Step::Kind::collective && instruction.detail_as<Collective>().source != nullptr) step.source = add_shuffle_source(step);
+ step.first_node = graph_.nodes.size();
+ for (const Operand& reg : instruction.results()) {
       NodeId value = code != nullptr ? expand(*code, step.inputs) : add({Opcode::result, type_of(reg.width)});
       step.results.push_back(value);
-      if (instruction.guard) {
-        NodeId otherwise = read(reg);
+      if (!instruction.overwrites(reg)) {
+ NodeId otherwise = read(reg);
         if (instruction.guard_negated) std::swap(value, otherwise);
         value = add({Opcode::select, type_of(reg.width), {step.guard, value, otherwise}});
       }
@@ -238,7 +247,8 @@ class GraphBuilder {
   Graph graph_;
   uint32_t current_ = 0, pc_ = 0;
   std::unordered_map<uint32_t, uint32_t> block_at_;  // by pc
-  std::vector<std::vector<Operand>> live_in_;
+  std::vector<uint32_t> end_pcs_;  // of the basic blocks that they are parts of
+ std::vector<std::vector<Operand>> live_in_;
   std::vector<std::vector<Arrival>> arrivals_;
   std::unordered_map<uint32_t, NodeId> registers_;  // by offset
   std::map<std::tuple<Opcode, uint8_t, bool, uint64_t>, NodeId> invariants_;

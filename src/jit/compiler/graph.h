@@ -12,7 +12,7 @@ namespace heddle::jit {
 class LaneLibrary;
 
 struct Node : Operation {
-  uint32_t block = kNone;  // none for constants and addresses
+  uint32_t block = kNone;  // none for those that never change
   uint32_t pc = 0;
 };
 
@@ -29,18 +29,20 @@ struct Step {
     parameter,
     load,
     store,
-    collective,
+ atomic,
+ collective,
     call,   // Instruction::run
     leave,  // only the interpreter can do it
   };
   Kind kind = Kind::compute;
   const Instruction* instruction = nullptr;
   NodeId guard = kNone;
+ NodeId source = kNone;  // of a shuffle: as Collective::source gives it
   std::vector<NodeId> inputs, results;
   NodeId first_node = 0, end_node = 0;
   std::vector<Binding> writes;
 
-  bool is_access() const { return kind == Kind::load || kind == Kind::store; }
+  bool is_access() const { return kind >= Kind::load && kind <= Kind::atomic; }
 };
 
 struct Edge {

@@ -34,7 +34,8 @@ Opcode opcode_of(const llvm::Instruction& instruction) {
     case llvm::Instruction::ZExt: return Opcode::zext;
     case llvm::Instruction::SExt: return Opcode::sext;
     case llvm::Instruction::Select: return Opcode::select;
-    default: return Opcode::other;
+    case llvm::Instruction::ICmp: return Opcode::compare;
+ default: return Opcode::other;
   }
 }
 
@@ -112,7 +113,8 @@ class Flattener {
     const std::optional<ValueType> type = value_type(*instruction.getType());
     if (!type || !is_widenable(instruction)) return false;
     Operation operation{opcode_of(instruction), *type, {}, 0, &instruction};
-    const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    if (const auto* compare = llvm::dyn_cast<llvm::ICmpInst>(&instruction)) operation.immediate = compare->getPredicate();
+ const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
     for (const llvm::Value* operand : call != nullptr ? call->args() : instruction.operands()) {
       const std::optional<NodeId> id = node(operand);
       if (!id) return false;

@@ -24,11 +24,13 @@ enum class Opcode : uint8_t {
   constant,   // Operation::immediate
   input,      // of a lane function, numbered by Operation::immediate
   address,    // read from the kernel's constants, at Operation::immediate
-  phi,        // set by the edges into its block
+  lane,       // the lane's number
+  phi,  // set by the edges into its block
   result,     // set by its step
   // clang-format off
   add, sub, mul, shl, lshr, ashr, bit_and, bit_or, bit_xor, trunc, zext, sext, select,
   // clang-format on
+  compare,  // of integers, by the predicate in Operation::immediate
   other,  // whatever Operation::model does
 };
 

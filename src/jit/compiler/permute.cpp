@@ -49,6 +49,37 @@ Value* permute(Emitter& emitter, llvm::ArrayRef<Value*> sources, llvm::ArrayRef<
   return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(emitter.builder, parts);
 }
 
+Value* pick_lanes(Emitter& emitter, Value* values, Value* indices) {
+  Builder& builder = emitter.builder;
+  Values sources;
+  const unsigned length = split_into_registers(emitter, values, sources);
+  if (const auto* known = llvm::dyn_cast<llvm::Constant>(indices)) {
+    PerLane<Pick> picks;
+    for (const unsigned lane : EachLane{kAllLanes}) {
+      const auto* index = llvm::dyn_cast<llvm::ConstantInt>(known->getAggregateElement(lane));
+      if (index != nullptr) picks[lane] = {int(index->getZExtValue() / length), int(index->getZExtValue() % length)};
+    }
+    return permute(emitter, sources, picks);
+  }
+  Values parts;
+  split_into_registers(emitter, indices, parts);
+  for (Value*& part : parts) {
+    Value* positions = builder.CreateAnd(part, length - 1);
+    Value* result = nullptr;
+    for (const auto [number, source] : llvm::enumerate(sources)) {
+      // LLVM knows this as one permutation, where the machine has it.
+      Value* picked = llvm::PoisonValue::get(source->getType());
+      for (unsigned i = 0; i < length; ++i) {
+        picked = builder.CreateInsertElement(picked, builder.CreateExtractElement(source, builder.CreateExtractElement(positions, i)), i);
+      }
+      Value* is_here = builder.CreateICmpUGE(part, llvm::ConstantInt::get(part->getType(), number * length));
+      result = result == nullptr ? picked : builder.CreateSelect(is_here, picked, result);
+    }
+    part = result;
+  }
+  return llvm::concatenateVectors(builder, parts);
+}
+
 unsigned split_into_registers(Emitter& emitter, Value* vector, Values& parts) {
   const unsigned length = elements_in_register(emitter, vector, length_of(vector));
   for (unsigned first = 0; first < length_of(vector); first += length) {

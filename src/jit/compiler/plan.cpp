@@ -94,7 +94,7 @@ class Planner {
 
   uint32_t add_exit(uint32_t pc) {
     std::vector<Binding> bindings;
-    if (pc < recipe_.kernel->code.size()) {
+    {
       for (const Operand& reg : recipe_.kernel->live_before(pc)) {
         const auto held = registers_.find(reg.offset);
         if (held != registers_.end() && held->second.reg.width == reg.width) bindings.push_back(held->second);
@@ -142,7 +142,8 @@ class Planner {
       for (const Binding& write : step.writes) registers_[write.reg.offset] = write;
       has_read |= step.kind == Step::Kind::load;
       // Stores can be repeated too, unless that would change what was read before them or the screen is counting.
-      if (step.kind == Step::Kind::store && (has_read || recipe_.screened)) current = kNone;
+      const bool writes = step.kind == Step::Kind::store || step.kind == Step::Kind::atomic;
+ if (writes && (has_read || recipe_.screened || step.instruction->memory.is_strong())) current = kNone;
       if (step.kind == Step::Kind::call) {
         current = kNone;
         plan.steps[index].checkpoint = need_checkpoint(pc + 1);

@@ -14,7 +14,7 @@ bool is_in_one_variable(const Kernel& kernel, const NodeShape& base, const SiteP
   if (base.dynamic != 0 || base.lowest < INT32_MIN || base.highest > INT32_MAX) return false;
   const bool aligned = (~base.zeros & (size - 1)) == 0 && site.lowest % size == 0;
   return aligned && std::ranges::any_of(kernel.shared_variables, [&](const SharedVariable& variable) {
-           return base.lowest + site.lowest >= variable.offset &&
+           return !variable.dynamic && base.lowest + site.lowest >= variable.offset &&
                   base.highest + site.lowest + static_cast<int64_t>(site.span) <= variable.offset + variable.size;
          });
 }
@@ -28,7 +28,7 @@ class AccessPlanner {
     for (size_t index = 0; index < block_.steps.size(); ++index) {
       const Step& step = block_.steps[index];
       // What the screen is told and what is defined both depend on the order of reads and writes.
-      const bool orders = step.kind == Step::Kind::store || step.kind == Step::Kind::collective;
+      const bool orders = step.kind == Step::Kind::store || step.kind == Step::Kind::atomic;
       if (step.kind == Step::Kind::call || (recipe_.screened && orders)) open_.clear();
       if (step.is_access()) add(index, unit, whole_warp && step.guard == kNone);
     }
@@ -44,12 +44,12 @@ class AccessPlanner {
     const Step& step = block_.steps[index];
     const MemoryForm& form = form_of(index);
     StepPlan& plan = plan_.steps[index];
-    if (has_shared_addresses(recipe_, shapes_, step)) {
+    if (has_affine_address(recipe_, shapes_, step)) {
       plan.pattern = find_pattern(shapes_.nodes[step.inputs[0]], form, whole_warp, unit);
     }
     plan.irregular = !plan.pattern;
     if (plan.irregular) {
-      if (shapes_.nodes[step.inputs[0]].varying && form.space != Space::local) {
+      if (may_move_together(shapes_, step) && (shapes_.nodes[step.inputs[0]].varying || recipe_.cautions[step.instruction->pc] != Caution::none)) {
         plan.pattern = find_pattern(contiguous_shape(form), form, whole_warp, unit);
       }
       groups_.push_back({index});

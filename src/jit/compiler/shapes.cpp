@@ -35,8 +35,8 @@ class ShapeFinder {
     shapes_.blocks.resize(graph.blocks.size());
     for (NodeId id = 0; id < graph.nodes.size(); ++id) {
       const Node& node = graph.nodes[id];
-      shapes_.nodes[id] =
-          node.opcode == Opcode::constant ? constant_shape(node.type, node.immediate) : uniform_shape(node.type);
+      shapes_.nodes[id] = node.opcode == Opcode::lane ? lane_number_shape() : uniform_shape(node.type);
+ if (node.opcode == Opcode::constant) shapes_.nodes[id] = constant_shape(node.type, node.immediate);
     }
   }
 

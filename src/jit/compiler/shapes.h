@@ -12,7 +12,7 @@ namespace heddle::jit {
 constexpr int kMaxDynamicStrides = 3;
 
 struct NodeShape : Shape {
-  int64_t lowest = INT64_MIN, highest = INT64_MAX;  // of the base, as a signed number
+  
   /// The shape holds only if a test at run time says so: that an extension does not straddle the point where its
   /// operand wraps, or that lanes which meet at a phi bring the same base.
   bool speculated = false;

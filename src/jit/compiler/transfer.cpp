@@ -1,6 +1,7 @@
 #include "jit/compiler/transfer.h"
 
 #include <llvm/IR/ConstantRange.h>
+#include <llvm/IR/InstrTypes.h>
 #include <llvm/Support/KnownBits.h>
 
 #include <algorithm>
@@ -147,6 +148,20 @@ NodeShape computed_strides(const Node& node, ValueType from, const NodeShape& a,
   }
 }
 
+/// Decided if the ranges of all the lanes say so.
+NodeShape compared_shape(const Node& node, unsigned width, const NodeShape& a, const NodeShape& b) {
+  if (a.varying || b.varying || (a.dynamic | b.dynamic) != 0) return kVarying;
+  const auto lanes_of = [&](const NodeShape& shape) {
+    const auto [below, above] = offset_range(shape.strides);
+    if (above - below > kMaxSpeculatedReach || !llvm::isIntN(width, above - below)) return ConstantRange::getFull(width);
+    return base_of(shape, width).range.add(ConstantRange::getNonEmpty(APInt(width, below, true), APInt(width, above, true) + 1));
+  };
+  const auto predicate = static_cast<llvm::CmpInst::Predicate>(node.immediate);
+  if (lanes_of(a).icmp(predicate, lanes_of(b))) return constant_shape(kFlagType, 1);
+  if (lanes_of(a).icmp(llvm::CmpInst::getInversePredicate(predicate), lanes_of(b))) return constant_shape(kFlagType, 0);
+  return a.is_uniform() && b.is_uniform() ? uniform_shape(kFlagType) : kVarying;
+}
+
 NodeShape selected_shape(const NodeShape& condition, const NodeShape& a, const NodeShape& b) {
   if (is_constant(condition, kFlagType)) return condition.ones != 0 ? a : b;
   return condition.varying ? kVarying : either_shape(a, b);
@@ -157,18 +172,18 @@ NodeShape selected_shape(const NodeShape& condition, const NodeShape& a, const N
 NodeShape uniform_shape(ValueType type) {
   if (type.bits >= 64) return {};
   const int64_t limit = int64_t{1} << (type.bits - 1);
-  return {{}, -limit, limit - 1};
+  return {{.lowest = -limit, .highest = limit - 1}};
 }
 
 NodeShape constant_shape(ValueType type, uint64_t value) {
   if (type.bits > 64) return {};
   const int64_t number = llvm::SignExtend64(value, type.bits);
-  return {{.zeros = ~value & type.all_bits(), .ones = value & type.all_bits()}, number, number};
+  return {{.zeros = ~value & type.all_bits(), .ones = value & type.all_bits(), .lowest = number, .highest = number}};
 }
 
 NodeShape bounded_shape(uint64_t highest, uint64_t step, const Strides& strides) {
   const uint64_t unknown = (std::bit_ceil(highest + 1) - 1) & ~(step - 1);
-  return {{.strides = strides, .zeros = ~unknown & UINT32_MAX}, 0, static_cast<int64_t>(highest & ~(step - 1))};
+  return {{.strides = strides, .zeros = ~unknown & UINT32_MAX, .lowest = 0, .highest = static_cast<int64_t>(highest & ~(step - 1))}};
 }
 
 NodeShape either_shape(const NodeShape& a, const NodeShape& b) {
@@ -193,7 +208,8 @@ NodeShape computed_shape(const Graph& graph, const Shapes& shapes, const Node& n
   }
   const bool uniform = std::ranges::all_of(node.operands, [&](NodeId id) { return shapes.nodes[id].is_uniform(); });
   const ValueType from = graph.nodes[node.operands[0]].type;
-  if (node.opcode == Opcode::other || std::max(from.bits, node.type.bits) > 64 || (node.type.bits == 1 && !uniform)) {
+  if (node.opcode == Opcode::compare && from.bits <= 64) return compared_shape(node, from.bits, operand(0), operand(1));
+ if (node.opcode == Opcode::other || std::max(from.bits, node.type.bits) > 64 || (node.type.bits == 1 && !uniform)) {
     return uniform ? uniform_shape(node.type) : kVarying;
   }
   const NodeShape& a = operand(0);

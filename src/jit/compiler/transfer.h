@@ -11,6 +11,7 @@ NodeShape uniform_shape(ValueType type);
 NodeShape constant_shape(ValueType type, uint64_t value);
 /// Affine, with a base from 0 to `highest` that is a multiple of `step`, which is a power of two.
 NodeShape bounded_shape(uint64_t highest, uint64_t step, const Strides& strides = {});
+inline NodeShape lane_number_shape() { return bounded_shape(0, kWarpSize, {1, 2, 4, 8, 16}); }
 /// For a value that is one or the other in all lanes alike.
 NodeShape either_shape(const NodeShape& a, const NodeShape& b);
 

@@ -1,0 +1,99 @@
+#include "jit/jit.h"
+
+#include "jit/executor.h"
+#include "jit/version.h"
+
+namespace heddle::jit {
+namespace {
+
+constexpr uint64_t kBackEdgesPerLook = 512;  // at the clock, while there is no code
+constexpr uint64_t kMostPatience = 256;
+
+class Tier final : public FastTier {
+ public:
+  Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened)
+      : worker_(worker), workers_(workers), settings_(settings), screened_(screened), version_(Version::of(worker.launch, screened)) {}
+
+  ~Tier() override {
+    // What the launch's last stretch took counts towards the next launch.
+    if (!executor_ && since_ != Clock::time_point{}) version_.note_spent(Clock::now() - since_);
+  }
+
+  void run_block(Block& block) override {
+    if (!executor_ && !block.warps[0].groups.empty() && block.warps[0].groups[0].pc == worker_.launch.kernel->entry) ++blocks_;
+    if (prepare() && executor_->run_block(block)) note_outcome();
+  }
+
+  bool run_loop(Warp& warp) override {
+    if (!prepare()) return false;
+    if (!executor_->run_loop(warp)) {
+      patience_ = std::min((2 * patience_) + 1, kMostPatience);
+      worker_.next_offer = worker_.back_edges + patience_;
+      return false;
+    }
+    patience_ = 0;
+    note_outcome();
+    return true;
+  }
+
+ private:
+  bool prepare() {
+    if (failure_ != kEnded) version_.note_failure(std::exchange(failure_, kEnded), Clock::now() - since_, settings_);
+    if (version_.generation() == 0) weigh();
+    if (const uint32_t generation = version_.generation(); generation != generation_) {
+      generation_ = generation;
+      executor_ = std::make_unique<Executor>(version_.program(), worker_, screened_);
+      worker_.next_offer = 0;
+    }
+    return executor_ != nullptr;
+  }
+
+  void weigh() {
+    worker_.next_offer = version_.has_failed() ? ~uint64_t{0} : worker_.back_edges + kBackEdgesPerLook;
+    if (version_.has_failed()) return;
+    const Clock::time_point now = Clock::now();
+    const Clock::duration spent = since_ == Clock::time_point{} ? Clock::duration{} : now - since_;
+    interpreted_ += spent;
+    const uint64_t share = worker_.launch.grid.count() / workers_;
+    // The first block also pays for cold caches, so a few must have been seen before they say much about the rest.
+    const double ratio = static_cast<double>(share - std::min(share, blocks_)) / static_cast<double>(blocks_ + kFirstBlocks);
+    const auto ahead = std::chrono::duration_cast<Clock::duration>(interpreted_ * std::min(ratio, kMostForesight));
+    version_.note_interpreted(spent / workers_, ahead, settings_);
+    since_ = Clock::now();
+  }
+
+  /// The time until the next offer is what a failed test has cost.
+  void note_outcome() {
+    failure_ = executor_->take_blame();
+    if (failure_ != kEnded) since_ = Clock::now();
+  }
+
+  static constexpr uint64_t kFirstBlocks = 2;
+  static constexpr double kMostForesight = 200;
+
+  Worker& worker_;
+  unsigned workers_;
+  const Settings& settings_;
+  bool screened_;
+  Version& version_;
+  std::unique_ptr<Executor> executor_;
+  uint32_t generation_ = 0, failure_ = kEnded;
+  uint64_t blocks_ = 0, patience_ = 0;
+  Clock::time_point since_;
+  Clock::duration interpreted_{};
+};
+
+}  // namespace
+
+void equip(Worker& worker, unsigned workers, const Settings& settings) {
+  const WarpRules& rules = worker.rules;
+  const bool screened = screen::is_screened_alone(worker);
+  const bool plain = rules.lockstep_width == 0 && !rules.interleaves && !rules.lanes_descending &&
+                     rules.resident_warps >= worker.launch.warps_per_block();
+  if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
+  if (!screened && !worker.observers.empty()) return;
+  worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened);
+  worker.next_offer = 0;
+}
+
+}  // namespace heddle::jit

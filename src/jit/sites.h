@@ -1,0 +1,60 @@
+// The helpers that compiled code calls for memory. They only ever do what is plainly allowed, and leave every fault,
+// finding and undefined value to the interpreter.
+#pragma once
+
+#include <exception>
+
+#include "engine/worker.h"
+#include "jit/program.h"
+#include "screen/fast_path.h"
+
+namespace heddle::jit {
+
+struct Site;
+
+/// The state of one worker's compiled code.
+struct Session : Context {
+  Worker* worker = nullptr;
+  Block* block = nullptr;
+  bool screened = false;
+  bool met_undefined = false;          // why a helper has just refused, which is no reason to compile otherwise
+  const Frame* last_changer = nullptr;  // the last to change memory with a strong write
+  std::vector<Site*> shared_sites;     // those that hold on to the block
+  std::exception_ptr error;
+
+  Warp& warp() const { return block->warps[frame->warp]; }
+};
+
+struct alignas(64) Site : SiteView {
+  Session* session = nullptr;
+  const SitePlan* plan = nullptr;
+  const Instruction* instruction = nullptr;
+  const int64_t* displacements = nullptr;
+  Region* region = nullptr;
+  uint64_t first = 0, size = 0;  // what is in bounds, as addresses in the instruction's own space
+  bool heard = false;            // the screen wants to know
+  screen::Probe probe;
+
+  /// Looks up what surrounds an address. False if compiled code cannot use it.
+  bool refill(uint64_t address);
+  void forget();
+  bool contains(uint64_t address, uint64_t bytes) const { return address - first < size && bytes <= size - (address - first); }
+};
+static_assert(sizeof(Site) == kSiteBytes);
+
+/// Keeps an exception from passing through compiled code.
+template <class Work>
+bool shielded(Session& session, Work work) noexcept {
+  try {
+    return work();
+  } catch (...) {
+    session.error = std::current_exception();
+    return false;
+  }
+}
+
+// As in Helpers.
+bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2);
+bool transfer(SiteView* view, LaneMask lanes);
+
+}  // namespace heddle::jit

@@ -1,0 +1,193 @@
+// Accesses whose lanes go one by one: gathers, scatters, local memory, strong accesses and atomics.
+#include <atomic>
+#include <cstring>
+
+#include "engine/access.h"
+#include "engine/load_store.h"
+#include "jit/sites.h"
+
+namespace heddle::jit {
+namespace {
+
+template <class Element>
+using Word = std::conditional_t<sizeof(Element) == 8, uint64_t, uint32_t>;
+
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_lane(LaneMask lanes, Visit visit) {
+  if (lanes == kAllLanes) {
+#pragma clang loop vectorize(disable) unroll_count(8)
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane);
+  } else {
+    for (const unsigned lane : EachLane{lanes}) visit(lane);
+  }
+}
+
+class Transfer {
+ public:
+  Transfer(Site& site, LaneMask lanes)
+      : site_(site), session_(*site.session), form_(site.instruction->memory), offsets_(session_.addresses), lanes_(lanes) {}
+
+  bool run() {
+    if (!locate()) return false;
+    if (session_.screened && !screen()) return false;
+    switch (form_.element_size) {
+      case 1: move<uint8_t>(); break;
+      case 2: move<uint16_t>(); break;
+      case 4: move<uint32_t>(); break;
+      default: move<uint64_t>();
+    }
+    return true;
+  }
+
+ private:
+  /// Finds the one region that all the lanes are in, and turns their addresses into offsets.
+  bool locate() {
+    const uint64_t size = form_.size();
+    const uint64_t lead = offsets_[first_lane(lanes_)];
+    const bool is_local = form_.space == Space::local || (form_.space == Space::generic && (lead & kWindowMask) == kLocalWindow);
+    uint64_t first = form_.space == Space::local ? 0 : kLocalWindow;
+    uint64_t extent = session_.warp().local_stride;
+    uint64_t origin = first;
+    if (is_local) {
+      region_ = &session_.warp().local;
+    } else {
+      if (!site_.contains(lead, size) && !site_.refill(lead)) return false;
+      std::tie(region_, first, extent, origin) = std::tuple(site_.region, site_.first, site_.size, site_.origin);
+    }
+    const LaneVector<uint64_t> addresses = load_lanes(offsets_.data());
+    const LaneMask stray = lanes_where((addresses - first > extent - size) | ((addresses & (size - 1)) != 0));
+    if (extent < size || (stray & lanes_) != 0) return false;
+    LaneVector<uint64_t> offsets = addresses - origin;
+    if (is_local) offsets += load_lanes(kLaneNumbers.data()) * extent;
+    std::memcpy(offsets_.data(), &offsets, sizeof offsets);
+    return true;
+  }
+
+  bool screen() {
+    Definedness& definedness = region_->definedness;
+    const unsigned size = form_.size();
+    if (!definedness.all_defined() && form_.kind != AccessKind::write) {
+      uint64_t undefined = 0;
+      for_each_lane(lanes_, [&](unsigned lane) { undefined |= screen::bits_at(definedness.bitmap(), offsets_[lane]); });
+      if ((undefined & lanes_below(size)) != 0) return !(session_.met_undefined = true);
+    }
+    if (region_->space != Space::local && site_.heard) screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
+    if (!definedness.all_defined() && form_.kind == AccessKind::write) {
+      for (const unsigned lane : EachLane{lanes_}) definedness.define(offsets_[lane], size);
+    }
+    return true;
+  }
+
+  template <class Element>
+  Word<Element>* values(unsigned element) {
+    return reinterpret_cast<Word<Element>*>(session_.values[element].data());
+  }
+
+  template <class Element>
+  void move() {
+    if (form_.is_strong()) return move_strongly<Element>();
+    const uint64_t* offsets = offsets_.data();
+    for (unsigned element = 0; element < form_.elements; ++element) {
+      std::byte* memory = region_->bytes + (element * sizeof(Element));
+      Word<Element>* words = values<Element>(element);
+      const auto at = [=](unsigned lane) -> Element& { return *reinterpret_cast<Element*>(memory + offsets[lane]); };
+      if (form_.kind == AccessKind::read) {
+        for_each_lane(lanes_, [=](unsigned lane) { words[lane] = at(lane); });
+      } else {
+        for_each_lane(lanes_, [=](unsigned lane) { at(lane) = words[lane]; });
+      }
+    }
+  }
+
+  template <class Element>
+  void move_strongly() {
+    Word<Element>* words = values<Element>(0);
+    const Word<Element>* seconds = values<Element>(1);
+    if (form_.kind == AccessKind::read) {
+      for (const unsigned lane : EachLane{lanes_}) {
+        words[lane] = std::atomic_ref(*reinterpret_cast<Element*>(region_->bytes + offsets_[lane])).load(std::memory_order_acquire);
+      }
+      return;
+    }
+    if (form_.kind == AccessKind::write) return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
+    const auto& atomic = site_.instruction->detail_as<AtomicForm>();
+    switch (atomic.kind) {
+      case AtomicForm::Kind::add: return add<Element>();
+      case AtomicForm::Kind::exchange: return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
+      case AtomicForm::Kind::compare_and_swap:
+        return update<Element>([=](Element old, unsigned lane) { return old == words[lane] ? seconds[lane] : old; });
+      default: return update<Element>([&](Element old, unsigned lane) { return atomic.combine(old, words[lane]); });
+    }
+  }
+
+  bool is_contended() const { return session_.worker->has_company && region_->space == Space::global; }
+
+  template <class Element>
+  void add() {
+    Word<Element>* words = values<Element>(0);
+    if (!is_contended()) return update<Element>([=](Element old, unsigned lane) { return old + words[lane]; });
+    // Neighbours at one address, as with a counter, need only one locked instruction.
+    for (LaneMask rest = lanes_; rest != 0;) {
+      const uint64_t offset = offsets_[first_lane(rest)];
+      const LaneMask before = rest;
+      Element sum = 0;
+      for (; rest != 0 && offsets_[first_lane(rest)] == offset; rest &= rest - 1) {
+        const Element addend = std::exchange(words[first_lane(rest)], sum);
+        sum += addend;
+        changes_ += addend != 0 ? 1 : 0;
+      }
+      const std::atomic_ref word(*reinterpret_cast<Element*>(region_->bytes + offset));
+      const Element old = sum == 0 ? word.load() : word.fetch_add(sum);
+      for (const unsigned lane : EachLane{before & ~rest}) words[lane] += old;
+    }
+    count_changes();
+  }
+
+  /// Leaves the old values in place of the first operand.
+  template <class Element, class Change>
+  void update(Change change) {
+    Word<Element>* words = values<Element>(0);
+    std::byte* memory = region_->bytes;
+    const uint64_t* offsets = offsets_.data();
+    uint64_t changes = 0;
+    const auto each = [&](bool contended) __attribute__((always_inline)) {
+      for_each_lane(lanes_, [&](unsigned lane) {
+        const auto [old, now] = update_word<Element>(memory + offsets[lane], contended, [&](Element seen) { return static_cast<Element>(change(seen, lane)); });
+        changes += old != now ? 1 : 0;
+        words[lane] = old;
+      });
+    };
+    if (is_contended()) {
+      each(true);
+    } else {
+      each(false);
+    }
+    changes_ = changes;
+    count_changes();
+  }
+
+  void count_changes() {
+    if (changes_ == 0) return;
+    session_.worker->strong_changes += changes_;
+    session_.last_changer = session_.frame;
+  }
+
+  static constexpr PerLane<uint64_t> kLaneNumbers = affine_lanes(0, {1, 2, 4, 8, 16});
+
+  Site& site_;
+  Session& session_;
+  const MemoryForm& form_;
+  PerLane<uint64_t>& offsets_;
+  LaneMask lanes_;
+  Region* region_ = nullptr;
+  uint64_t changes_ = 0;
+};
+
+}  // namespace
+
+bool transfer(SiteView* view, LaneMask lanes) {
+  Site& site = *static_cast<Site*>(view);
+  return shielded(*site.session, [&] { return Transfer(site, lanes).run(); });
+}
+
+}  // namespace heddle::jit
