@@ -34,17 +34,17 @@ class Accesses {
   Access* next();
   LaneMask skipped() const { return skipped_; }
 
- struct Window {
+  struct Window {
     uint64_t first = 0, size = 0;  // the generic addresses that are in bounds
     uint64_t origin = 0;           // the generic address of the region's first byte
     Region* region = nullptr;
   };
 
   /// What surrounds an address, if the instruction may touch it.
- Window window_at(uint64_t address);
+  Window window_at(uint64_t address);
 
  private:
- Window shared_window_at(uint64_t address);
+  Window shared_window_at(uint64_t address);
   void refuse(unsigned lane);
 
   Warp& warp_;

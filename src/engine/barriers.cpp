@@ -69,7 +69,7 @@ void complete_if_full(Block& block, unsigned number) {
       report_avoided(block, barrier);
     }
     block.exits_since_barrier = false;
- block.has_met = barrier.waiting == block.live_warps;
+    block.has_met = barrier.waiting == block.live_warps;
   }
   for (Observer* observer : block.worker->observers)
     observer->on_barrier({block, number, first, barrier.arrived, barrier.waiting});

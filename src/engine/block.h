@@ -36,7 +36,7 @@ struct Block {
   std::vector<Warp> warps;
   uint32_t live_warps = 0;  // as bits
   bool exits_since_barrier = false;
- bool has_met = false;  // no warp has had a turn since the block started or passed a barrier as a whole
+  bool has_met = false;  // no warp has had a turn since the block started or passed a barrier as a whole
   std::array<Barrier, kNamedBarriers> barriers;
   Region shared;
   void* screen = nullptr;  // the race screen's record of this block, which compiled code reaches too

@@ -82,7 +82,7 @@ void start_block(Block& block, Worker& worker) {
   block.index = launch.grid.index_of(block.position);
   block.live_warps = lanes_below(block.warps.size());
   block.exits_since_barrier = false;
- block.has_met = true;
+  block.has_met = true;
   block.barriers = {};
   const auto threads = static_cast<uint32_t>(launch.block.count());
   for (Warp& warp : block.warps) start_warp(warp, kernel, lanes_below(threads - (warp.index * kWarpSize)), tracks);

@@ -34,13 +34,13 @@ class Turn {
       : warp_(warp), worker_(*warp.block->worker), kernel_(*worker_.launch.kernel), code_(kernel_.code.data()) {
     warp.yielded = held_back;
     warp.stepped = 0;
- warp.block->has_met = false;
+    warp.block->has_met = false;
   }
 
   Stop run() {
     // After a barrier of the whole block, the warps go in their usual order again.
- while (!warp_.block->has_met && take_lowest()) {
- if (std::exchange(offers_, false) && worker_.fast_tier->run_loop(warp_)) continue;
+    while (!warp_.block->has_met && take_lowest()) {
+      if (std::exchange(offers_, false) && worker_.fast_tier->run_loop(warp_)) continue;
       if (worker_.rules.interleaves) {
         run_group<true>();
       } else {
@@ -98,9 +98,9 @@ class Turn {
       changes_at_spin_ = worker_.strong_changes;
     }
     if (--warp_.slice > 0 && !fruitless) {
- offers_ = worker_.back_edges >= worker_.next_offer && !branch.waits;
- return !offers_;
- }
+      offers_ = worker_.back_edges >= worker_.next_offer && !branch.waits;
+      return !offers_;
+    }
     yield(lanes, !fruitless);
     return false;
   }

@@ -98,8 +98,8 @@ struct Kernel {
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory
 
   mutable std::shared_ptr<void> screen;        // what the race screen has learnt about it
-  mutable std::shared_ptr<void> compiled;  // what the JIT has made of it
- std::vector<std::shared_ptr<void>> storage;  // operands, details and PTX bodies
+  mutable std::shared_ptr<void> compiled;      // what the JIT has made of it
+  std::vector<std::shared_ptr<void>> storage;  // operands, details and PTX bodies
 
   /// The registers whose values may still be read when `pc` is about to run.
   std::vector<Operand> live_before(uint32_t pc) const;

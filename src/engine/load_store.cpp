@@ -166,10 +166,12 @@ bool update_lane(const Access& access, unsigned lane) {
   for (unsigned index = 0; index < words; ++index) {
     const Word first = operand(1 + index);
     const Word second = compares ? operand(1 + kParts) : first;
-    const auto [old, after] = update_word<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)), contended, [&](Word now) {
-          if (atomic.combine != nullptr) return static_cast<Word>(atomic.combine(now, first));
-          return compares && now != first ? now : second;
-        });
+    const auto [old, after] = update_word<Word>(access.region.bytes + access.offsets[lane] + (index * sizeof(Word)),
+                                                contended, [&](Word now) {
+                                                  if (atomic.combine != nullptr)
+                                                    return static_cast<Word>(atomic.combine(now, first));
+                                                  return compares && now != first ? now : second;
+                                                });
     std::memcpy(&before[index * sizeof(Word)], &old, sizeof old);
     worker.strong_changes += after != old ? 1 : 0;
     wrote = !compares || old == first;

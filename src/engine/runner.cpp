@@ -119,7 +119,7 @@ bool Runner::run_block(Block& block) {
   // While warps only meet at barriers, the block keeps the core and its cache.
   for (bool again = true; again;) {
     bool ran = block.has_met && worker_.fast_tier && !proof_;
- if (ran) worker_.fast_tier->run_block(block);
+    if (ran) worker_.fast_tier->run_block(block);
     bool yielded = proof_.has_value();
     const uint32_t admitted = block.live_warps & lanes_below(worker_.first_unadmitted_warp(block));
     for (uint32_t rest = admitted; rest != 0;) {
@@ -127,9 +127,9 @@ bool Runner::run_block(Block& block) {
       rest &= ~lane_bit(index);
       Warp& warp = block.warps[index];
       warp.yielded = warp.stepped = 0;
- ran |= give_turn(warp);
+      ran |= give_turn(warp);
       yielded |= warp.yielded != 0;
- if (block.has_met && warp.stepped != 0) break;
+      if (block.has_met && warp.stepped != 0) break;
     }
     progress |= ran;
     again = ran && !yielded && block.live_warps != 0;

@@ -47,11 +47,11 @@ struct Warp {
   uint32_t pc = 0;
   LaneMask active = 0;
   boost::container::static_vector<Group, kWarpSize> groups;  // by ascending pc
-  LaneMask yielded = 0;  // spinning lanes, passed over until the others have had their go
-  LaneMask stepped = 0;  // the lanes that ran in the last turn
-  int32_t slice = 0;     // back edges left in this turn
+  LaneMask yielded = 0;         // spinning lanes, passed over until the others have had their go
+  LaneMask stepped = 0;         // the lanes that ran in the last turn
+  int32_t slice = 0;            // back edges left in this turn
   bool changed_memory = false;  // compiled code began this turn, and made a strong write that did
- uint64_t clock = 0;    // virtual time
+  uint64_t clock = 0;           // virtual time
 
   bool tainted = false;  // some register holds an undefined or raced value; only the interpreter runs such a warp
   std::shared_ptr<Taint> taint;

@@ -30,10 +30,10 @@ struct alignas(64) Frame {
 struct SiteView {
   /// The lowest byte may lie at `start + n * size` for n below `count`, where `size` is that of one lane's access.
   uint64_t start = 0, count = 0;
-  uint64_t to_host = 0;                // added to an address
-  uint64_t origin = 0;                 // the address of the region's first byte
-  
-  const uint8_t* marks = nullptr;      // a bit for each granule that is defined, and known to the screen as read
+  uint64_t to_host = 0;  // added to an address
+  uint64_t origin = 0;   // the address of the region's first byte
+
+  const uint8_t* marks = nullptr;  // a bit for each granule that is defined, and known to the screen as read
 };
 
 struct Context;
@@ -59,13 +59,13 @@ struct Context {
   std::byte* shared = nullptr;
   const uint8_t* shared_undefined = nullptr;
   std::array<uint32_t, 3> block_position{}, grid{};
-  
-  uint32_t blame = 0;           // the pc whose test failed, or kEnded if the hand-over is as planned
+
+  uint32_t blame = 0;  // the pc whose test failed, or kEnded if the hand-over is as planned
 };
 
 /// Runs each warp up to its end or its next barrier. Returns null, or at once a frame that needs the interpreter.
 /// Site n is `sites + n * kSiteBytes`.
-using Entry = Frame* (*)(Context* context, std::byte* sites, Frame* first, Frame* end);
+using Entry = Frame* (*)(Context * context, std::byte* sites, Frame* first, Frame* end);
 constexpr size_t kSiteBytes = 192;
 
 }  // namespace heddle::jit

@@ -103,7 +103,8 @@ std::string key_of(const Recipe& recipe) {
     write(block.first, block.end, block.loop, block.live_in.size());
     for (const Operand& operand : block.live_in) describe(write, kernel, operand);
   }
-  for (const SharedVariable& variable : kernel.shared_variables) write(variable.offset, variable.size, variable.dynamic);
+  for (const SharedVariable& variable : kernel.shared_variables)
+    write(variable.offset, variable.size, variable.dynamic);
   return digest(write.bytes);
 }
 
@@ -115,7 +116,8 @@ bool is_private(const std::string& path) {
 /// Removes the older half once there are too many.
 void prune(const std::string& folder) {
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder)) files.emplace_back(fs::file_time_type{}, file.path());
+  for (const fs::directory_entry& file : fs::directory_iterator(folder))
+    files.emplace_back(fs::file_time_type{}, file.path());
   if (files.size() <= kMostFiles) return;
   std::error_code ignored;  // another process may be pruning too
   for (auto& [time, path] : files) time = fs::last_write_time(path, ignored);

@@ -21,7 +21,7 @@ Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool 
   constants = reinterpret_cast<const std::byte*>(kernel_.constants.data());
   grid = {launch.grid.x, launch.grid.y, launch.grid.z};
   blame = kEnded;
-  exit_ = &*std::ranges::find(kernel_.code, &run_exit, &Instruction::run);
+  exit_ = std::to_address(std::ranges::find(kernel_.code, &run_exit, &Instruction::run));
   for (size_t index = 0; index < sites_.size(); ++index) {
     Site& site = sites_[index];
     site.session = this;
@@ -64,8 +64,8 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
     warp.active = group;
     if (instruction.run(warp, instruction, lanes) == Flow::regroup) {
       // The parts of a warp that meet separately, as tiles do, all go on together.
-      const bool went_on = warp.groups.size() == 1 && warp.groups[0].pc == pc + 1 && warp.groups[0].wait == Wait::none &&
-                           (warp.groups[0].lanes | warp.active) == group;
+      const bool went_on = warp.groups.size() == 1 && warp.groups[0].pc == pc + 1 &&
+                           warp.groups[0].wait == Wait::none && (warp.groups[0].lanes | warp.active) == group;
       if (went_on) warp.groups.clear();
       self.regrouped_ = !went_on;
       self.frame->live = warp.live;
@@ -82,7 +82,8 @@ void Executor::retire_lanes(Warp& warp, LaneMask live) {
 
 Frame* Executor::run(uint32_t first, uint32_t end) {
   last_changer = nullptr;
-  Frame* stopped = program_->entry()(this, reinterpret_cast<std::byte*>(sites_.data()), &frame_of(first), &frame_of(end));
+  Frame* stopped =
+      program_->entry()(this, reinterpret_cast<std::byte*>(sites_.data()), &frame_of(first), &frame_of(end));
   if (error) std::rethrow_exception(std::exchange(error, nullptr));
   if (stopped == nullptr) return nullptr;
   block->warps[stopped->warp].changed_memory = last_changer == stopped;
@@ -111,7 +112,8 @@ bool Executor::take(const Warp& warp) {
   own.checkpoint = kEnded;
   if (warp.live == 0) return true;
   const uint32_t pc = warp.groups[0].pc;
-  if (pc == kernel_.entry && warp.live == own.whole && warp.groups.size() == 1 && program_->groups_of(0)[0].first == program_->groups_of(0)[0].end) {
+  if (pc == kernel_.entry && warp.live == own.whole && warp.groups.size() == 1 &&
+      program_->groups_of(0)[0].first == program_->groups_of(0)[0].end) {
     own.checkpoint = 0;
     own.lanes = own.live = own.whole;
     own.slice = warp.slice;

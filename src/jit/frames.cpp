@@ -45,7 +45,9 @@ void write_affine(Frame& frame, const Saved& saved, const Affine& value) {
   for (const unsigned bit : EachLane{saved.shape.dynamic}) words[1 + bit] = value.strides[bit];
 }
 
-uint64_t bits_of(const Operand& reg) { return reg.width == Width::b64 ? ~uint64_t{0} : lanes_below(heddle::bits_of(reg.width)); }
+uint64_t bits_of(const Operand& reg) {
+  return reg.width == Width::b64 ? ~uint64_t{0} : lanes_below(heddle::bits_of(reg.width));
+}
 
 std::optional<Affine> guess_affine(const Warp& warp, const Saved& saved, LaneMask lanes) {
   const Shape& shape = saved.shape;
@@ -57,7 +59,8 @@ std::optional<Affine> guess_affine(const Warp& warp, const Saved& saved, LaneMas
     value.strides[bit] = static_cast<int64_t>(warp.value(saved.reg, partner) - warp.value(saved.reg, lead));
   }
   value.base = (warp.value(saved.reg, lead) - lane_offset(value.strides, lead)) & bits_of(saved.reg);
-  const int64_t number = saved.reg.width == Width::b32 ? static_cast<int32_t>(value.base) : static_cast<int64_t>(value.base);
+  const int64_t number =
+      saved.reg.width == Width::b32 ? static_cast<int32_t>(value.base) : static_cast<int64_t>(value.base);
   const bool in_range = saved.reg.width == Width::pred || (number >= shape.lowest && number <= shape.highest);
   if (!in_range || (value.base & shape.zeros) != 0 || (~value.base & shape.ones) != 0) return {};
   return value;

@@ -61,8 +61,8 @@ struct Shape {
   bool varying = false;  // otherwise it is affine, and the rest applies
   uint8_t dynamic = 0;   // the strides, as bits, that only run time knows; they are 0 in `strides`
   Strides strides{};
-  uint64_t zeros = 0, ones = 0;  // bits of the base
- int64_t lowest = INT64_MIN, highest = INT64_MAX;  // the base as a signed number
+  uint64_t zeros = 0, ones = 0;                     // bits of the base
+  int64_t lowest = INT64_MIN, highest = INT64_MAX;  // the base as a signed number
 
   bool is_uniform() const { return !varying && dynamic == 0 && strides == Strides{}; }
   bool operator==(const Shape&) const = default;

@@ -12,15 +12,21 @@ constexpr uint64_t kMostPatience = 256;
 class Tier final : public FastTier {
  public:
   Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened)
-      : worker_(worker), workers_(workers), settings_(settings), screened_(screened), version_(Version::of(worker.launch, screened)) {}
+      : worker_(worker),
+        workers_(workers),
+        settings_(settings),
+        screened_(screened),
+        version_(Version::of(worker.launch, screened)) {}
 
   ~Tier() override {
+    note_failure();
     // What the launch's last stretch took counts towards the next launch.
     if (!executor_ && since_ != Clock::time_point{}) version_.note_spent(Clock::now() - since_);
   }
 
   void run_block(Block& block) override {
-    if (!executor_ && !block.warps[0].groups.empty() && block.warps[0].groups[0].pc == worker_.launch.kernel->entry) ++blocks_;
+    if (!executor_ && !block.warps[0].groups.empty() && block.warps[0].groups[0].pc == worker_.launch.kernel->entry)
+      ++blocks_;
     if (prepare() && executor_->run_block(block)) note_outcome();
   }
 
@@ -38,7 +44,7 @@ class Tier final : public FastTier {
 
  private:
   bool prepare() {
-    if (failure_ != kEnded) version_.note_failure(std::exchange(failure_, kEnded), Clock::now() - since_, settings_);
+    note_failure();
     if (version_.generation() == 0) weigh();
     if (const uint32_t generation = version_.generation(); generation != generation_) {
       generation_ = generation;
@@ -56,7 +62,8 @@ class Tier final : public FastTier {
     interpreted_ += spent;
     const uint64_t share = worker_.launch.grid.count() / workers_;
     // The first block also pays for cold caches, so a few must have been seen before they say much about the rest.
-    const double ratio = static_cast<double>(share - std::min(share, blocks_)) / static_cast<double>(blocks_ + kFirstBlocks);
+    const double ratio =
+        static_cast<double>(share - std::min(share, blocks_)) / static_cast<double>(blocks_ + kFirstBlocks);
     const auto ahead = std::chrono::duration_cast<Clock::duration>(interpreted_ * std::min(ratio, kMostForesight));
     version_.note_interpreted(spent / workers_, ahead, settings_);
     since_ = Clock::now();
@@ -66,6 +73,10 @@ class Tier final : public FastTier {
   void note_outcome() {
     failure_ = executor_->take_blame();
     if (failure_ != kEnded) since_ = Clock::now();
+  }
+
+  void note_failure() {
+    if (failure_ != kEnded) version_.note_failure(std::exchange(failure_, kEnded), Clock::now() - since_, settings_);
   }
 
   static constexpr uint64_t kFirstBlocks = 2;

@@ -35,7 +35,8 @@ bool is_readable(const Site& site, uint64_t lowest, uint64_t span) {
 
 [[gnu::noinline]] bool locate_active_lanes(Site& site, const Lanes& lanes, uint64_t lowest, uint64_t span) {
   const SitePlan& plan = *site.plan;
-  const uint64_t reach = site.displacements[plan.end - plan.first - 1] - site.displacements[0] + site.instruction->memory.size();
+  const uint64_t reach =
+      site.displacements[plan.end - plan.first - 1] - site.displacements[0] + site.instruction->memory.size();
   const auto start_of = [&](unsigned lane) { return lanes.address(lane) + site.displacements[0]; };
   const uint64_t lead = start_of(first_lane(lanes.active));
   if (!site.contains(lead, reach) && !site.refill(lead)) return false;
@@ -82,7 +83,8 @@ class Announcer {
       const LaneMask row = lanes.active & (lanes_below(1U << bits) << first);
       const uint64_t offset = lanes.address(first) - site_.origin;
       if (row == 0) continue;
-      if (!(same ? broadcast(row, offset, displacements) : run(row, offset - (first * size_), displacements))) return false;
+      if (!(same ? broadcast(row, offset, displacements) : run(row, offset - (first * size_), displacements)))
+        return false;
     }
     return true;
   }
@@ -99,13 +101,15 @@ class Announcer {
   bool run(LaneMask lanes, uint64_t origin, std::span<const int64_t> displacements) const {
     return std::ranges::all_of(displacements, [&](int64_t displacement) {
       if (site_.heard) screen::touch_run(site_.probe, warp_, lanes, static_cast<int64_t>(origin + displacement));
-      return all_runs(lanes, origin + displacement, size_, [&](uint64_t offset, uint64_t bytes) { return keep_definedness(offset, bytes); });
+      return all_runs(lanes, origin + displacement, size_,
+                      [&](uint64_t offset, uint64_t bytes) { return keep_definedness(offset, bytes); });
     });
   }
 
   bool broadcast(LaneMask lanes, uint64_t offset, std::span<const int64_t> displacements) const {
     for (size_t first = 0, end = 0; first < displacements.size(); first = end) {
-      while (++end < displacements.size() && displacements[end] - displacements[end - 1] == static_cast<int64_t>(size_)) {
+      while (++end < displacements.size() &&
+             displacements[end] - displacements[end - 1] == static_cast<int64_t>(size_)) {
       }
       const uint64_t bytes = (end - first) * size_;
       if (site_.heard) screen::touch_range(site_.probe, warp_, lanes, offset + displacements[first], bytes);
@@ -116,7 +120,8 @@ class Announcer {
 
   bool scattered(const Lanes& lanes, std::span<const int64_t> displacements) const {
     for (const int64_t displacement : displacements) {
-      alignas(64) const PerLane<uint64_t> offsets = affine_lanes(lanes.base + displacement - site_.origin, lanes.strides);
+      alignas(64) const PerLane<uint64_t> offsets =
+          affine_lanes(lanes.base + displacement - site_.origin, lanes.strides);
       if (site_.heard) screen::touch_each(site_.probe, warp_, lanes.active, offsets.data());
       for (const unsigned lane : EachLane{definedness_.all_defined() ? 0 : lanes.active}) {
         if (!keep_definedness(offsets[lane], size_)) return false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <exception>
+#include <utility>
 
 #include "engine/worker.h"
 #include "jit/program.h"
@@ -17,9 +18,9 @@ struct Session : Context {
   Worker* worker = nullptr;
   Block* block = nullptr;
   bool screened = false;
-  bool met_undefined = false;          // why a helper has just refused, which is no reason to compile otherwise
+  bool met_undefined = false;           // why a helper has just refused, which is no reason to compile otherwise
   const Frame* last_changer = nullptr;  // the last to change memory with a strong write
-  std::vector<Site*> shared_sites;     // those that hold on to the block
+  std::vector<Site*> shared_sites;      // those that hold on to the block
   std::exception_ptr error;
 
   Warp& warp() const { return block->warps[frame->warp]; }
@@ -38,7 +39,9 @@ struct alignas(64) Site : SiteView {
   /// Looks up what surrounds an address. False if compiled code cannot use it.
   bool refill(uint64_t address);
   void forget();
-  bool contains(uint64_t address, uint64_t bytes) const { return address - first < size && bytes <= size - (address - first); }
+  bool contains(uint64_t address, uint64_t bytes) const {
+    return address - first < size && bytes <= size - (address - first);
+  }
 };
 static_assert(sizeof(Site) == kSiteBytes);
 

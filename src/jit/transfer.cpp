@@ -25,7 +25,11 @@ template <class Visit>
 class Transfer {
  public:
   Transfer(Site& site, LaneMask lanes)
-      : site_(site), session_(*site.session), form_(site.instruction->memory), offsets_(session_.addresses), lanes_(lanes) {}
+      : site_(site),
+        session_(*site.session),
+        form_(site.instruction->memory),
+        offsets_(session_.addresses),
+        lanes_(lanes) {}
 
   bool run() {
     if (!locate()) return false;
@@ -44,7 +48,8 @@ class Transfer {
   bool locate() {
     const uint64_t size = form_.size();
     const uint64_t lead = offsets_[first_lane(lanes_)];
-    const bool is_local = form_.space == Space::local || (form_.space == Space::generic && (lead & kWindowMask) == kLocalWindow);
+    const bool is_local =
+        form_.space == Space::local || (form_.space == Space::generic && (lead & kWindowMask) == kLocalWindow);
     uint64_t first = form_.space == Space::local ? 0 : kLocalWindow;
     uint64_t extent = session_.warp().local_stride;
     uint64_t origin = first;
@@ -71,7 +76,8 @@ class Transfer {
       for_each_lane(lanes_, [&](unsigned lane) { undefined |= screen::bits_at(definedness.bitmap(), offsets_[lane]); });
       if ((undefined & lanes_below(size)) != 0) return !(session_.met_undefined = true);
     }
-    if (region_->space != Space::local && site_.heard) screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
+    if (region_->space != Space::local && site_.heard)
+      screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
     if (!definedness.all_defined() && form_.kind == AccessKind::write) {
       for (const unsigned lane : EachLane{lanes_}) definedness.define(offsets_[lane], size);
     }
@@ -105,15 +111,18 @@ class Transfer {
     const Word<Element>* seconds = values<Element>(1);
     if (form_.kind == AccessKind::read) {
       for (const unsigned lane : EachLane{lanes_}) {
-        words[lane] = std::atomic_ref(*reinterpret_cast<Element*>(region_->bytes + offsets_[lane])).load(std::memory_order_acquire);
+        words[lane] = std::atomic_ref(*reinterpret_cast<Element*>(region_->bytes + offsets_[lane]))
+                          .load(std::memory_order_acquire);
       }
       return;
     }
-    if (form_.kind == AccessKind::write) return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
+    if (form_.kind == AccessKind::write)
+      return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
     const auto& atomic = site_.instruction->detail_as<AtomicForm>();
     switch (atomic.kind) {
       case AtomicForm::Kind::add: return add<Element>();
-      case AtomicForm::Kind::exchange: return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
+      case AtomicForm::Kind::exchange:
+        return update<Element>([=](Element /*old*/, unsigned lane) { return words[lane]; });
       case AtomicForm::Kind::compare_and_swap:
         return update<Element>([=](Element old, unsigned lane) { return old == words[lane] ? seconds[lane] : old; });
       default: return update<Element>([&](Element old, unsigned lane) { return atomic.combine(old, words[lane]); });
@@ -152,7 +161,8 @@ class Transfer {
     uint64_t changes = 0;
     const auto each = [&](bool contended) __attribute__((always_inline)) {
       for_each_lane(lanes_, [&](unsigned lane) {
-        const auto [old, now] = update_word<Element>(memory + offsets[lane], contended, [&](Element seen) { return static_cast<Element>(change(seen, lane)); });
+        const auto [old, now] = update_word<Element>(
+            memory + offsets[lane], contended, [&](Element seen) { return static_cast<Element>(change(seen, lane)); });
         changes += old != now ? 1 : 0;
         words[lane] = old;
       });

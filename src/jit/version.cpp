@@ -47,7 +47,8 @@ Version::Version(const Launch& launch, bool screened)
   for (const Instruction& instruction : kernel.code) {
     const bool traps = instruction.op == Op::exit && instruction.run != run_exit;
     recipe_.cautions.push_back(traps ? Caution::left : Caution::none);
-    recipe_.quiet_loads.push_back(screened && instruction.op == Op::load && screen::is_quiet_shared_load(kernel, instruction.pc));
+    recipe_.quiet_loads.push_back(screened && instruction.op == Op::load &&
+                                  screen::is_quiet_shared_load(kernel, instruction.pc));
   }
 }
 
@@ -114,7 +115,7 @@ void Version::build(const Recipe& recipe, bool may_compile, const Settings& sett
   ++generation_;
 } catch (const Error&) {
   failed_ = true;  // the interpreter gives the same results
-  if (settings.jit == JitUse::always) throw;
+  if (settings.jit == JitUse::always && generation() == 0) throw;
 }
 
 }  // namespace heddle::jit

@@ -43,7 +43,7 @@ class Version {
   std::shared_ptr<const Program> program_;
   std::atomic<uint32_t> generation_ = 0;
   std::atomic<bool> failed_ = false;
- std::atomic<Clock::rep> unweighed_ = 0;
+  std::atomic<Clock::rep> unweighed_ = 0;
   Clock::duration lost_{};          // in the interpreter, since the last program
   Clock::duration next_look_{};     // at the disk
   std::vector<uint32_t> failures_;  // by pc, since the last program

@@ -26,7 +26,8 @@ class AccessEmitter {
 
   Values emit() {
     if (plan_.irregular) return emit_irregular();
-    for (Value* part : emitter_.parts_of(step_.inputs[0])) address_.push_back(builder_.CreateSExt(part, builder_.getInt64Ty()));
+    for (Value* part : emitter_.parts_of(step_.inputs[0]))
+      address_.push_back(builder_.CreateSExt(part, builder_.getInt64Ty()));
     if (plan_.checkpoint != kNone) {
       test([&] { return emitter_.exit_from_here(plan_.checkpoint, step_.instruction->pc); });
     }
@@ -36,7 +37,7 @@ class AccessEmitter {
  private:
   bool is_load() const { return step_.kind == Step::Kind::load; }
   bool is_uniform() const { return !plan_.irregular && emitter_.shapes.nodes[step_.inputs[0]].is_uniform(); }
- Value* field(size_t offset) { return emitter_.load(builder_.getInt64Ty(), site_, static_cast<int64_t>(offset)); }
+  Value* field(size_t offset) { return emitter_.load(builder_.getInt64Ty(), site_, static_cast<int64_t>(offset)); }
   Value* pointer(Value* record, size_t offset) {
     return emitter_.load(builder_.getPtrTy(), record, static_cast<int64_t>(offset));
   }
@@ -85,7 +86,8 @@ class AccessEmitter {
 
   void test_bounds(llvm::BasicBlock* doubt) {
     Value* count = field(offsetof(SiteView, count));
-    for (Value* row : rows(builder_.CreateSub(plus(address_[0], site_plan_.lowest), field(offsetof(SiteView, start))))) {
+    for (Value* row :
+         rows(builder_.CreateSub(plus(address_[0], site_plan_.lowest), field(offsetof(SiteView, start))))) {
       go_on_if(builder_.CreateICmpULT(steps_from_start(row), count), doubt);
     }
   }
@@ -107,7 +109,8 @@ class AccessEmitter {
     std::vector<int64_t> granules;
     for (uint32_t member = site_plan_.first; member < site_plan_.end; ++member) {
       for (const unsigned lane : EachLane{kAllLanes}) {
-        const int64_t first = emitter_.image.displacements[member] + lane_offset(site_plan_.strides, lane) - site_plan_.lowest;
+        const int64_t first =
+            emitter_.image.displacements[member] + lane_offset(site_plan_.strides, lane) - site_plan_.lowest;
         for (unsigned byte = 0; byte < form_.size(); byte += 1U << shift) granules.push_back((first + byte) >> shift);
       }
     }
@@ -161,7 +164,7 @@ class AccessEmitter {
   Values move() {
     if (is_load()) return move_in();
     if (is_uniform()) {
- store_last_lane();
+      store_last_lane();
     } else {
       move_out();
     }
@@ -172,7 +175,7 @@ class AccessEmitter {
     Values sources;
     Values results;
     if (is_uniform()) {
- Value* first = windows()[0];
+      Value* first = windows()[0];
       for (size_t i = 0; i < step_.results.size(); ++i) {
         Value* element = emitter_.load(element_, first, static_cast<int64_t>(i * form_.element_size));
         results.push_back(builder_.CreateIntCast(element, result_type(i), form_.sign_extends));
@@ -188,12 +191,14 @@ class AccessEmitter {
   }
 
   void store_last_lane() {
-    Value* lane = builder_.CreateXor(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, lanes_, builder_.getTrue()), 31);
+    Value* lane =
+        builder_.CreateXor(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, lanes_, builder_.getTrue()), 31);
     Value* first = windows()[0];
     for (unsigned i = 0; i < form_.elements; ++i) {
       const NodeId id = step_.inputs[1 + i];
-      Value* value = emitter_.shapes.nodes[id].is_uniform() ? emitter_.base_of(id)
-                                                            : builder_.CreateExtractElement(emitter_.vector_of(id), lane);
+      Value* value = emitter_.shapes.nodes[id].is_uniform()
+                         ? emitter_.base_of(id)
+                         : builder_.CreateExtractElement(emitter_.vector_of(id), lane);
       emitter_.store(builder_.CreateZExtOrTrunc(value, element_), first, int64_t{i} * form_.element_size);
     }
   }
@@ -262,10 +267,12 @@ class AccessEmitter {
     llvm::BasicBlock* contiguous = emitter_.new_block("contiguous");
     llvm::BasicBlock* scattered = emitter_.new_block("scattered");
     llvm::BasicBlock* after = emitter_.new_block("moved");
-    Value* origins = builder_.CreateSub(addresses, emitter_.lane_offsets(addresses->getType()->getScalarType(), site_plan_.strides));
+    Value* origins =
+        builder_.CreateSub(addresses, emitter_.lane_offsets(addresses->getType()->getScalarType(), site_plan_.strides));
     Value* lane = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, lanes_, builder_.getTrue());
     Value* origin = builder_.CreateExtractElement(origins, lane);
-    Value* strays = builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin))), lanes_);
+    Value* strays =
+        builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin))), lanes_);
     builder_.CreateCondBr(builder_.CreateIsNull(strays), contiguous, scattered);
 
     builder_.SetInsertPoint(contiguous);
@@ -296,14 +303,18 @@ class AccessEmitter {
     };
     llvm::Type* words = emitter_.wide(builder_.getIntNTy(form_.element_size == 8 ? 64 : 32));
     addresses = builder_.CreateAdd(addresses, llvm::ConstantInt::get(addresses->getType(), form_.offset, true, true));
-    emitter_.store(builder_.CreateZExt(addresses, emitter_.wide(builder_.getInt64Ty())), emitter_.context, offsetof(Context, addresses));
+    emitter_.store(builder_.CreateZExt(addresses, emitter_.wide(builder_.getInt64Ty())), emitter_.context,
+                   offsetof(Context, addresses));
     for (size_t i = 1; i < step_.inputs.size(); ++i) {
-      emitter_.store(builder_.CreateZExtOrTrunc(emitter_.vector_of(step_.inputs[i]), words), emitter_.context, values_at(i - 1));
+      emitter_.store(builder_.CreateZExtOrTrunc(emitter_.vector_of(step_.inputs[i]), words), emitter_.context,
+                     values_at(i - 1));
     }
-    emitter_.require(emitter_.call_helper(offsetof(Helpers, transfer), {site_, lanes_}), plan_.checkpoint, step_.instruction->pc);
+    emitter_.require(emitter_.call_helper(offsetof(Helpers, transfer), {site_, lanes_}), plan_.checkpoint,
+                     step_.instruction->pc);
     Values results;
     for (size_t i = 0; i < step_.results.size(); ++i) {
-      Value* elements = builder_.CreateTrunc(emitter_.load(words, emitter_.context, values_at(i)), emitter_.wide(element_));
+      Value* elements =
+          builder_.CreateTrunc(emitter_.load(words, emitter_.context, values_at(i)), emitter_.wide(element_));
       results.push_back(builder_.CreateIntCast(elements, emitter_.wide(result_type(i)), form_.sign_extends));
     }
     return results;

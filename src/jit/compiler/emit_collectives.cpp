@@ -21,7 +21,8 @@ Value* emit_vote(Emitter& emitter, const Step& step, Value* lanes) {
   Builder& builder = emitter.builder;
   Value* yes = emitter.lanes_where(step.inputs[0], false, lanes);
   Value* all = builder.CreateICmpEQ(yes, lanes);
-  const std::array outcomes = {all, builder.CreateIsNotNull(yes), builder.CreateOr(all, builder.CreateIsNull(yes)), yes};
+  const std::array outcomes = {all, builder.CreateIsNotNull(yes), builder.CreateOr(all, builder.CreateIsNull(yes)),
+                               yes};
   return builder.CreateZExt(outcomes.at(step.instruction->argument),
                             emitter.type_of(emitter.graph.nodes[step.results[0]].type));
 }

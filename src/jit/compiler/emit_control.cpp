@@ -14,7 +14,8 @@ class ControlEmitter {
  public:
   ControlEmitter(const Analyses& analyses, llvm::Function& function)
       : emitter_(analyses, function), builder_(emitter_.builder), graph_(analyses.graph), shapes_(analyses.shapes) {
-    for (const GraphBlock& block : graph_.blocks) starts_.push_back(block.reachable ? emitter_.new_block("block") : nullptr);
+    for (const GraphBlock& block : graph_.blocks)
+      starts_.push_back(block.reachable ? emitter_.new_block("block") : nullptr);
   }
 
   void emit() {
@@ -84,7 +85,8 @@ class ControlEmitter {
       weights.push_back(block().is_header() ? 1 : kUsual);
       enter();
     }
-    dispatch->setMetadata(llvm::LLVMContext::MD_prof, llvm::MDBuilder(builder_.getContext()).createBranchWeights(weights));
+    dispatch->setMetadata(llvm::LLVMContext::MD_prof,
+                          llvm::MDBuilder(builder_.getContext()).createBranchWeights(weights));
   }
 
   void enter() {
@@ -135,7 +137,8 @@ class ControlEmitter {
   }
 
   void emit_barrier() {
-    if (!flow().whole_warp()) emitter_.require(builder_.CreateICmpEQ(emitter_.lanes, whole_warp()), plan().closing, kEnded);
+    if (!flow().whole_warp())
+      emitter_.require(builder_.CreateICmpEQ(emitter_.lanes, whole_warp()), plan().closing, kEnded);
     const Edge& edge = block().edges[0];
     deliver(load_delivery({&edge, emitter_.lanes}));
     emitter_.save(emitter_.plan.blocks[edge.target].entry);
@@ -184,7 +187,8 @@ class ControlEmitter {
     for (const Delivery& delivery : deliveries) {
       deliver(delivery);
       if (delivery.edge->has_target()) candidates.insert(delivery.edge->target);
-      if (delivery.edge->kind != Edge::Kind::leave) surely_waiting = std::max(surely_waiting.value_or(0), delivery.edge->target);
+      if (delivery.edge->kind != Edge::Kind::leave)
+        surely_waiting = std::max(surely_waiting.value_or(0), delivery.edge->target);
     }
     if (!surely_waiting) {
       builder_.CreateUnreachable();

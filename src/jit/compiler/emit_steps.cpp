@@ -62,11 +62,13 @@ Value* stays_in_range(Builder& builder, const Shape& shape, const Parts& parts, 
   Value* lowest = builder.CreateAdd(parts[0], builder.getInt64(below - (is_signed ? INT32_MIN : 0)));
   Value* reach = builder.getInt64(above - below);
   for (Value* stride : llvm::drop_begin(parts)) {
-    lowest = builder.CreateAdd(lowest, builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, stride, builder.getInt64(0)));
+    lowest =
+        builder.CreateAdd(lowest, builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, stride, builder.getInt64(0)));
     reach = builder.CreateAdd(reach, builder.CreateBinaryIntrinsic(llvm::Intrinsic::abs, stride, builder.getFalse()));
   }
   if (shape.dynamic == 0) return builder.CreateICmpULE(lowest, builder.CreateSub(builder.getInt64(UINT32_MAX), reach));
-  return builder.CreateICmpULE(builder.CreateOr(lowest, builder.CreateAdd(lowest, reach)), builder.getInt64(UINT32_MAX));
+  return builder.CreateICmpULE(builder.CreateOr(lowest, builder.CreateAdd(lowest, reach)),
+                               builder.getInt64(UINT32_MAX));
 }
 
 Value* emit_special(Emitter& emitter, const Step& step) {
@@ -78,8 +80,10 @@ Value* emit_special(Emitter& emitter, const Step& step) {
   const Shape& shape = emitter.shapes.nodes[step.results[0]];
   if (is_constant(shape, {})) return emitter.builder.getInt32(shape.ones);
   if (which <= Special::tid_z) {
-    if (!shape.varying) return emitter.load(word, emitter.frame, offsetof(Frame, first_thread) + element(Special::tid_x, 4));
-    return emitter.load(emitter.wide(word), emitter.frame, offsetof(Frame, threads) + element(Special::tid_x, kSlotBytes));
+    if (!shape.varying)
+      return emitter.load(word, emitter.frame, offsetof(Frame, first_thread) + element(Special::tid_x, 4));
+    return emitter.load(emitter.wide(word), emitter.frame,
+                        offsetof(Frame, threads) + element(Special::tid_x, kSlotBytes));
   }
   if (which <= Special::ctaid_z) {
     return emitter.load(word, emitter.context, offsetof(Context, block_position) + element(Special::ctaid_x, 4));
@@ -88,11 +92,11 @@ Value* emit_special(Emitter& emitter, const Step& step) {
     return emitter.load(word, emitter.context, offsetof(Context, grid) + element(Special::nctaid_x, 4));
   }
   if (which >= Special::lanemask_eq && which <= Special::lanemask_gt) {
- PerLane<uint32_t> masks{};
- for (const unsigned lane : EachLane{kAllLanes}) masks[lane] = lane_value(which, lane);
- return llvm::ConstantDataVector::get(word->getContext(), masks);
- }
- return which == Special::warpid ? emitter.load(word, emitter.frame, offsetof(Frame, warp)) : emitter.lanes;
+    PerLane<uint32_t> masks{};
+    for (const unsigned lane : EachLane{kAllLanes}) masks[lane] = lane_value(which, lane);
+    return llvm::ConstantDataVector::get(word->getContext(), masks);
+  }
+  return which == Special::warpid ? emitter.load(word, emitter.frame, offsetof(Frame, warp)) : emitter.lanes;
 }
 
 Values emit_parameter(Emitter& emitter, const Step& step) {
@@ -103,7 +107,8 @@ Values emit_parameter(Emitter& emitter, const Step& step) {
   for (const NodeId result : step.results) {
     const auto offset = static_cast<int64_t>(form.offset + (values.size() * form.element_size));
     Value* element = emitter.load(builder.getIntNTy(8 * form.element_size), parameters, offset);
-    values.push_back(builder.CreateIntCast(element, emitter.type_of(emitter.graph.nodes[result].type), form.sign_extends));
+    values.push_back(
+        builder.CreateIntCast(element, emitter.type_of(emitter.graph.nodes[result].type), form.sign_extends));
   }
   return values;
 }
@@ -120,7 +125,8 @@ Values emit_call(Emitter& emitter, const Step& step, Value* lanes) {
                                        {emitter.context, builder.getInt32(instruction.pc), lanes, emitter.lanes});
   Values values;
   for (const auto [operand, id] : llvm::zip(instruction.results(), step.results)) {
-    values.push_back(emitter.load(emitter.wide(emitter.type_of(emitter.graph.nodes[id].type)), registers, operand.offset));
+    values.push_back(
+        emitter.load(emitter.wide(emitter.type_of(emitter.graph.nodes[id].type)), registers, operand.offset));
   }
   values.push_back(goes_on);
   return values;
@@ -133,7 +139,7 @@ Values act(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lane
     case Step::Kind::parameter: return emit_parameter(emitter, step);
     case Step::Kind::load:
     case Step::Kind::store:
- case Step::Kind::atomic: return emit_access(emitter, step, plan, lanes);
+    case Step::Kind::atomic: return emit_access(emitter, step, plan, lanes);
     case Step::Kind::collective: return emit_collective(emitter, step, plan, lanes);
     case Step::Kind::call: return emit_call(emitter, step, lanes);
     case Step::Kind::leave: emitter.require(emitter.builder.getFalse(), plan.checkpoint, kEnded); break;
@@ -161,7 +167,8 @@ Values act_under_guard(Emitter& emitter, const Step& step, const StepPlan& plan)
   for (const auto [index, value] : llvm::enumerate(values)) {
     llvm::PHINode* phi = builder.CreatePHI(value->getType(), 2);
     phi->addIncoming(value, guarded);
-    phi->addIncoming(index < step.results.size() ? llvm::Constant::getNullValue(value->getType()) : builder.getTrue(), before);
+    phi->addIncoming(index < step.results.size() ? llvm::Constant::getNullValue(value->getType()) : builder.getTrue(),
+                     before);
     value = phi;
   }
   return values;
@@ -172,8 +179,8 @@ Values act_under_guard(Emitter& emitter, const Step& step, const StepPlan& plan)
 void emit_node(Emitter& emitter, NodeId id, uint32_t checkpoint) {
   const Node& node = emitter.graph.nodes[id];
   const NodeShape& shape = emitter.shapes.nodes[id];
- if (is_constant(shape, node.type) && !shape.speculated) return;
- if (node.opcode == Opcode::select && is_constant(emitter.shapes.nodes[node.operands[0]], kFlagType)) {
+  if (is_constant(shape, node.type) && !shape.speculated) return;
+  if (node.opcode == Opcode::select && is_constant(emitter.shapes.nodes[node.operands[0]], kFlagType)) {
     const bool first = emitter.shapes.nodes[node.operands[0]].ones != 0;
     return emitter.define(id, emitter.parts_of(node.operands[first ? 1 : 2]));
   }

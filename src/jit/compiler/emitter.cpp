@@ -52,13 +52,15 @@ Value* Emitter::call_helper(size_t offset, llvm::ArrayRef<Value*> arguments) {
   llvm::SmallVector<llvm::Type*> types;
   for (const Value* argument : arguments) types.push_back(argument->getType());
   Value* helper = load(builder.getPtrTy(), context, static_cast<int64_t>(offsetof(Context, helpers) + offset));
-  llvm::CallInst* call = builder.CreateCall(llvm::FunctionType::get(builder.getInt1Ty(), types, false), helper, arguments);
+  llvm::CallInst* call =
+      builder.CreateCall(llvm::FunctionType::get(builder.getInt1Ty(), types, false), helper, arguments);
   call->addRetAttr(llvm::Attribute::ZExt);
   return call;
 }
 
 void Emitter::branch_likely(Value* condition, llvm::BasicBlock* likely, llvm::BasicBlock* otherwise) {
-  builder.CreateCondBr(condition, likely, otherwise, llvm::MDBuilder(function.getContext()).createLikelyBranchWeights());
+  builder.CreateCondBr(condition, likely, otherwise,
+                       llvm::MDBuilder(function.getContext()).createLikelyBranchWeights());
 }
 
 llvm::AllocaInst* Emitter::new_variable(llvm::Type* type) {

@@ -1,4 +1,5 @@
-// What the parts of the code generator share: the function being built, the values of the graph in it, and the ways out.
+// What the parts of the code generator share: the function being built, the values of the graph in it, and the ways
+// out.
 #pragma once
 
 #include <llvm/Analysis/InstSimplifyFolder.h>

@@ -1,4 +1,5 @@
-// The layout of a kernel makes SSA construction one pass: when a block's turn comes, all of its forward edges are known.
+// The layout of a kernel makes SSA construction one pass: when a block's turn comes, all of its forward edges are
+// known.
 #include "jit/compiler/graph.h"
 
 #include <algorithm>
@@ -38,23 +39,24 @@ class GraphBuilder {
   };
 
   GraphBlock& block() { return graph_.blocks[current_]; }
-  
+
   uint32_t first_pc(const Loop& loop) const { return kernel_.blocks[loop.first].first; }
   uint32_t end_pc(const Loop& loop) const { return kernel_.blocks[loop.end - 1].end; }
   bool is_inside(uint32_t index, uint32_t loop) const {
-    return loop == kNone || (index >= block_at_.at(first_pc(kernel_.loops[loop])) && index < block_at_.at(end_pc(kernel_.loops[loop])));
+    return loop == kNone ||
+           (index >= block_at_.at(first_pc(kernel_.loops[loop])) && index < block_at_.at(end_pc(kernel_.loops[loop])));
   }
 
   void split_blocks() {
     const auto start = [&](uint32_t pc, const BasicBlock& within) {
       graph_.blocks.push_back({.first_pc = pc, .loop = within.loop});
- end_pcs_.push_back(within.end);
+      end_pcs_.push_back(within.end);
       live_in_.push_back(kernel_.live_before(pc));
     };
     for (const BasicBlock& basic : kernel_.blocks) {
       if (basic.first == basic.end) continue;
       block_at_[basic.first] = graph_.blocks.size();
- start(basic.first, basic);
+      start(basic.first, basic);
       for (uint32_t pc = basic.first; pc < basic.end; ++pc) {
         if (is_plain_barrier(recipe_, kernel_.code[pc])) start(pc + 1, basic);
       }
@@ -97,7 +99,7 @@ class GraphBuilder {
     pc_ = block().first_pc;
     join_arrivals();
     const bool cold = recipe_.cold[kernel_.block_of[end_pcs_[current_] - 1]];
- for (; pc_ < end_pcs_[current_] && !cold; ++pc_) {
+    for (; pc_ < end_pcs_[current_] && !cold; ++pc_) {
       const Instruction& instruction = kernel_.code[pc_];
       block().last_pc = pc_;
       if (instruction.op == Op::branch || instruction.op == Op::exit) return end_with_branch(instruction);
@@ -105,8 +107,8 @@ class GraphBuilder {
       if (is_plain_barrier(recipe_, instruction)) {
         block().ends_in_barrier = graph_.blocks[current_ + 1].follows_barrier = true;
         return add_forward_edge(current_ + 1);
- }
- add_step(instruction);
+      }
+      add_step(instruction);
     }
     block().last_pc = pc_;
     if (cold) return add_edge({Edge::Kind::leave});
@@ -174,12 +176,12 @@ class GraphBuilder {
   }
 
   void add_forward_edge(uint32_t target) {
- Arrival& arrival = arrivals_[target].emplace_back(current_, block().edges.size());
- for (const Operand& reg : live_in_[target]) arrival.values.push_back(read(reg));
- add_edge({Edge::Kind::forward, target});
- }
+    Arrival& arrival = arrivals_[target].emplace_back(current_, block().edges.size());
+    for (const Operand& reg : live_in_[target]) arrival.values.push_back(read(reg));
+    add_edge({Edge::Kind::forward, target});
+  }
 
- void add_edge_to(uint32_t pc, bool waits) {
+  void add_edge_to(uint32_t pc, bool waits) {
     const uint32_t target = block_at_.at(pc);
     if (target == graph_.blocks.size()) return add_edge({Edge::Kind::leave});
     const GraphBlock& to = graph_.blocks[target];
@@ -208,29 +210,30 @@ class GraphBuilder {
   }
 
   /// A step of its own, since a step's nodes follow its action.
- NodeId add_shuffle_source(const Step& shuffle) {
- const LaneCode* code = library_.find(*shuffle.instruction->detail_as<Collective>().source);
- if (code == nullptr) throw Error("the compiler lacks the meaning of shuffles");
- Step step{.instruction = shuffle.instruction, .first_node = static_cast<NodeId>(graph_.nodes.size())};
- const NodeId source = expand(*code, {invariant(Opcode::lane, {}, 0), shuffle.inputs[1], shuffle.inputs[2]});
- step.end_node = graph_.nodes.size();
- block().steps.push_back(std::move(step));
- return source;
- }
+  NodeId add_shuffle_source(const Step& shuffle) {
+    const LaneCode* code = library_.find(*shuffle.instruction->detail_as<Collective>().source);
+    if (code == nullptr) throw Error("the compiler lacks the meaning of shuffles");
+    Step step{.instruction = shuffle.instruction, .first_node = static_cast<NodeId>(graph_.nodes.size())};
+    const NodeId source = expand(*code, {invariant(Opcode::lane, {}, 0), shuffle.inputs[1], shuffle.inputs[2]});
+    step.end_node = graph_.nodes.size();
+    block().steps.push_back(std::move(step));
+    return source;
+  }
 
- void add_step(const Instruction& instruction) {
+  void add_step(const Instruction& instruction) {
     const LaneCode* code =
         instruction.op == Op::lanewise ? library_.find(instruction.detail_as<LaneFunction>()) : nullptr;
     Step step{code != nullptr ? Step::Kind::compute : step_kind(recipe_, instruction), &instruction};
     if (instruction.guard) step.guard = read(instruction.guard);
     for (const Operand& input : instruction.inputs()) step.inputs.push_back(read(input));
-    if (step.kind == Step::Kind::collective && instruction.detail_as<Collective>().source != nullptr) step.source = add_shuffle_source(step);
- step.first_node = graph_.nodes.size();
- for (const Operand& reg : instruction.results()) {
+    if (step.kind == Step::Kind::collective && instruction.detail_as<Collective>().source != nullptr)
+      step.source = add_shuffle_source(step);
+    step.first_node = graph_.nodes.size();
+    for (const Operand& reg : instruction.results()) {
       NodeId value = code != nullptr ? expand(*code, step.inputs) : add({Opcode::result, type_of(reg.width)});
       step.results.push_back(value);
       if (!instruction.overwrites(reg)) {
- NodeId otherwise = read(reg);
+        NodeId otherwise = read(reg);
         if (instruction.guard_negated) std::swap(value, otherwise);
         value = add({Opcode::select, type_of(reg.width), {step.guard, value, otherwise}});
       }
@@ -247,8 +250,8 @@ class GraphBuilder {
   Graph graph_;
   uint32_t current_ = 0, pc_ = 0;
   std::unordered_map<uint32_t, uint32_t> block_at_;  // by pc
-  std::vector<uint32_t> end_pcs_;  // of the basic blocks that they are parts of
- std::vector<std::vector<Operand>> live_in_;
+  std::vector<uint32_t> end_pcs_;                    // of the basic blocks that they are parts of
+  std::vector<std::vector<Operand>> live_in_;
   std::vector<std::vector<Arrival>> arrivals_;
   std::unordered_map<uint32_t, NodeId> registers_;  // by offset
   std::map<std::tuple<Opcode, uint8_t, bool, uint64_t>, NodeId> invariants_;

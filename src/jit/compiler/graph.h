@@ -29,15 +29,15 @@ struct Step {
     parameter,
     load,
     store,
- atomic,
- collective,
+    atomic,
+    collective,
     call,   // Instruction::run
     leave,  // only the interpreter can do it
   };
   Kind kind = Kind::compute;
   const Instruction* instruction = nullptr;
   NodeId guard = kNone;
- NodeId source = kNone;  // of a shuffle: as Collective::source gives it
+  NodeId source = kNone;  // of a shuffle: as Collective::source gives it
   std::vector<NodeId> inputs, results;
   NodeId first_node = 0, end_node = 0;
   std::vector<Binding> writes;

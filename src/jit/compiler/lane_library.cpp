@@ -35,19 +35,51 @@ Opcode opcode_of(const llvm::Instruction& instruction) {
     case llvm::Instruction::SExt: return Opcode::sext;
     case llvm::Instruction::Select: return Opcode::select;
     case llvm::Instruction::ICmp: return Opcode::compare;
- default: return Opcode::other;
+    default: return Opcode::other;
   }
 }
 
 /// Those that have a vector form and need no library.
 bool is_widenable(llvm::Intrinsic::ID id) {
   using namespace llvm::Intrinsic;
-  constexpr std::array kWidenable = {
-      abs,        smin,     smax,    umin,    umax,       sadd_sat,   uadd_sat,   ssub_sat,  usub_sat, ctpop, ctlz,
-      cttz,       bswap,    fshl,    fshr,    bitreverse, fabs,       copysign,   sqrt,      fma,      floor, ceil,
-      trunc,      rint,     minnum,  maxnum,  minimum,    maximum,    nearbyint,  roundeven, scmp,     ucmp,  minimumnum,
-      maximumnum, is_fpclass, fptosi_sat, fptoui_sat};
-  return llvm::is_contained(kWidenable, id);
+  const std::initializer_list<ID> widenable = {llvm::Intrinsic::abs,
+                                               smin,
+                                               smax,
+                                               umin,
+                                               umax,
+                                               sadd_sat,
+                                               uadd_sat,
+                                               ssub_sat,
+                                               usub_sat,
+                                               ctpop,
+                                               ctlz,
+                                               cttz,
+                                               bswap,
+                                               fshl,
+                                               fshr,
+                                               bitreverse,
+                                               fabs,
+                                               copysign,
+                                               sqrt,
+                                               fma,
+                                               floor,
+                                               ceil,
+                                               trunc,
+                                               rint,
+                                               minnum,
+                                               maxnum,
+                                               minimum,
+                                               maximum,
+                                               nearbyint,
+                                               roundeven,
+                                               scmp,
+                                               ucmp,
+                                               minimumnum,
+                                               maximumnum,
+                                               is_fpclass,
+                                               fptosi_sat,
+                                               fptoui_sat};
+  return llvm::is_contained(widenable, id);
 }
 
 bool is_widenable(const llvm::Instruction& instruction) {
@@ -113,8 +145,9 @@ class Flattener {
     const std::optional<ValueType> type = value_type(*instruction.getType());
     if (!type || !is_widenable(instruction)) return false;
     Operation operation{opcode_of(instruction), *type, {}, 0, &instruction};
-    if (const auto* compare = llvm::dyn_cast<llvm::ICmpInst>(&instruction)) operation.immediate = compare->getPredicate();
- const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    if (const auto* compare = llvm::dyn_cast<llvm::ICmpInst>(&instruction))
+      operation.immediate = compare->getPredicate();
+    const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
     for (const llvm::Value* operand : call != nullptr ? call->args() : instruction.operands()) {
       const std::optional<NodeId> id = node(operand);
       if (!id) return false;

@@ -99,7 +99,9 @@ VectorUnit Machine::prepare(llvm::Module& module) const {
                                                  llvm::Function::ExternalLinkage, "probe", module);
   tune(*probe);
   const llvm::TargetTransformInfo costs = target_->getTargetTransformInfo(*probe);
-  const auto lanes = [&](unsigned bits) { return llvm::FixedVectorType::get(llvm::Type::getIntNTy(context, bits), kWarpSize); };
+  const auto lanes = [&](unsigned bits) {
+    return llvm::FixedVectorType::get(llvm::Type::getIntNTy(context, bits), kWarpSize);
+  };
   const uint64_t bits = costs.getRegisterBitWidth(llvm::TargetTransformInfo::RGK_FixedWidthVector).getFixedValue();
   const VectorUnit unit{
       .bytes = std::max<unsigned>(16, bits / 8),
@@ -116,7 +118,11 @@ void Machine::assemble(llvm::Module& module, const char* entry, Image& image) co
   if (llvm::raw_string_ostream stream(complaint); llvm::verifyModule(module, &stream)) {
     throw Error("compiled a kernel wrongly: " + complaint);
   }
-  if (const char* dump = getenv("HEDDLE_DUMP")) { std::error_code e; llvm::raw_fd_ostream out(std::string(dump) + ".ll", e); module.print(out, nullptr); }  // DEBUG
+  if (const char* dump = getenv("HEDDLE_DUMP")) {
+    std::error_code e;
+    llvm::raw_fd_ostream out(std::string(dump) + ".ll", e);
+    module.print(out, nullptr);
+  }  // DEBUG
   // PTX has been optimised already, and the graph has kept scalar what can be. Little is left but tidying.
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(target_->getTargetIRAnalysis()));
@@ -131,7 +137,11 @@ void Machine::assemble(llvm::Module& module, const char* entry, Image& image) co
     throw Error("LLVM cannot make code for this machine");
   }
   passes.run(module);
-  if (const char* dump = getenv("HEDDLE_DUMP")) { std::error_code e; llvm::raw_fd_ostream out(std::string(dump) + ".o", e); out << stream.str(); }  // DEBUG
+  if (const char* dump = getenv("HEDDLE_DUMP")) {
+    std::error_code e;
+    llvm::raw_fd_ostream out(std::string(dump) + ".o", e);
+    out << stream.str();
+  }  // DEBUG
 
   const auto object = checked(llvm::object::ObjectFile::createObjectFile({stream.str(), entry}));
   for (const llvm::object::SymbolRef symbol : object->symbols()) {

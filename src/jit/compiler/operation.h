@@ -21,17 +21,17 @@ struct ValueType {
 constexpr ValueType kFlagType{1};
 
 enum class Opcode : uint8_t {
-  constant,   // Operation::immediate
-  input,      // of a lane function, numbered by Operation::immediate
-  address,    // read from the kernel's constants, at Operation::immediate
-  lane,       // the lane's number
-  phi,  // set by the edges into its block
-  result,     // set by its step
+  constant,  // Operation::immediate
+  input,     // of a lane function, numbered by Operation::immediate
+  address,   // read from the kernel's constants, at Operation::immediate
+  lane,      // the lane's number
+  phi,       // set by the edges into its block
+  result,    // set by its step
   // clang-format off
   add, sub, mul, shl, lshr, ashr, bit_and, bit_or, bit_xor, trunc, zext, sext, select,
   // clang-format on
   compare,  // of integers, by the predicate in Operation::immediate
-  other,  // whatever Operation::model does
+  other,    // whatever Operation::model does
 };
 
 using NodeId = uint32_t;

@@ -80,8 +80,10 @@ std::optional<Pattern> find_pattern(const Shape& address, const MemoryForm& form
     for (const unsigned lane : EachLane{kAllLanes}) {
       const int64_t offset = offset_of(element, lane);
       const auto window = std::ranges::upper_bound(pattern.windows, offset) - 1;
-      const size_t source = (row_of(lane, address.dynamic) * pattern.windows.size()) + (window - pattern.windows.begin());
-      pattern.picks[element][lane] = {static_cast<int>(source), static_cast<int>((offset - *window) / form.element_size)};
+      const size_t source =
+          (row_of(lane, address.dynamic) * pattern.windows.size()) + (window - pattern.windows.begin());
+      pattern.picks[element][lane] = {static_cast<int>(source),
+                                      static_cast<int>((offset - *window) / form.element_size)};
     }
   }
   return pattern;

@@ -5,7 +5,9 @@
 namespace heddle::jit {
 namespace {
 
-unsigned length_of(const Value* vector) { return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements(); }
+unsigned length_of(const Value* vector) {
+  return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
 
 unsigned elements_in_register(const Emitter& emitter, const Value* value, unsigned limit) {
   return std::min(limit, emitter.unit.bytes * 8 / value->getType()->getScalarSizeInBits());
@@ -70,7 +72,8 @@ Value* pick_lanes(Emitter& emitter, Value* values, Value* indices) {
       // LLVM knows this as one permutation, where the machine has it.
       Value* picked = llvm::PoisonValue::get(source->getType());
       for (unsigned i = 0; i < length; ++i) {
-        picked = builder.CreateInsertElement(picked, builder.CreateExtractElement(source, builder.CreateExtractElement(positions, i)), i);
+        picked = builder.CreateInsertElement(
+            picked, builder.CreateExtractElement(source, builder.CreateExtractElement(positions, i)), i);
       }
       Value* is_here = builder.CreateICmpUGE(part, llvm::ConstantInt::get(part->getType(), number * length));
       result = result == nullptr ? picked : builder.CreateSelect(is_here, picked, result);

@@ -116,7 +116,8 @@ class Planner {
     if (block.ends_in_barrier) return !shapes_.blocks[block_].whole_warp();
     return std::ranges::any_of(block.edges, [&](const Edge& edge) {
       const auto is_speculated = [&](const Edge::Copy& copy) { return shapes_.nodes[copy.phi].speculated; };
-      return edge.kind == Edge::Kind::leave || (shapes_.meets(block_, edge) && std::ranges::any_of(edge.copies, is_speculated));
+      return edge.kind == Edge::Kind::leave ||
+             (shapes_.meets(block_, edge) && std::ranges::any_of(edge.copies, is_speculated));
     });
   }
 
@@ -143,7 +144,7 @@ class Planner {
       has_read |= step.kind == Step::Kind::load;
       // Stores can be repeated too, unless that would change what was read before them or the screen is counting.
       const bool writes = step.kind == Step::Kind::store || step.kind == Step::Kind::atomic;
- if (writes && (has_read || recipe_.screened || step.instruction->memory.is_strong())) current = kNone;
+      if (writes && (has_read || recipe_.screened || step.instruction->memory.is_strong())) current = kNone;
       if (step.kind == Step::Kind::call) {
         current = kNone;
         plan.steps[index].checkpoint = need_checkpoint(pc + 1);

@@ -49,7 +49,8 @@ class AccessPlanner {
     }
     plan.irregular = !plan.pattern;
     if (plan.irregular) {
-      if (may_move_together(shapes_, step) && (shapes_.nodes[step.inputs[0]].varying || recipe_.cautions[step.instruction->pc] != Caution::none)) {
+      if (may_move_together(shapes_, step) &&
+          (shapes_.nodes[step.inputs[0]].varying || recipe_.cautions[step.instruction->pc] != Caution::none)) {
         plan.pattern = find_pattern(contiguous_shape(form), form, whole_warp, unit);
       }
       groups_.push_back({index});
@@ -76,7 +77,7 @@ class AccessPlanner {
     const MemoryForm& form = leader.instruction->memory;
     const NodeShape& base = shapes_.nodes[leader.inputs[0]];
     const bool irregular = plan_.steps[members[0]].irregular;
-    const Shape pattern = irregular ? contiguous_shape(form) : base;
+    const Shape pattern = irregular ? contiguous_shape(form) : static_cast<const Shape&>(base);
 
     std::vector<int64_t> displacements;
     for (const size_t member : members) displacements.push_back(form_of(member).offset);

@@ -36,7 +36,7 @@ class ShapeFinder {
     for (NodeId id = 0; id < graph.nodes.size(); ++id) {
       const Node& node = graph.nodes[id];
       shapes_.nodes[id] = node.opcode == Opcode::lane ? lane_number_shape() : uniform_shape(node.type);
- if (node.opcode == Opcode::constant) shapes_.nodes[id] = constant_shape(node.type, node.immediate);
+      if (node.opcode == Opcode::constant) shapes_.nodes[id] = constant_shape(node.type, node.immediate);
     }
   }
 

@@ -12,7 +12,6 @@ namespace heddle::jit {
 constexpr int kMaxDynamicStrides = 3;
 
 struct NodeShape : Shape {
-  
   /// The shape holds only if a test at run time says so: that an extension does not straddle the point where its
   /// operand wraps, or that lanes which meet at a phi bring the same base.
   bool speculated = false;
@@ -31,9 +30,7 @@ struct Shapes {
   std::vector<NodeShape> nodes;
   std::vector<BlockFlow> blocks;
 
-  bool diverges(const GraphBlock& block) const {
-    return block.condition != kNone && nodes[block.condition].varying;
-  }
+  bool diverges(const GraphBlock& block) const { return block.condition != kNone && nodes[block.condition].varying; }
   /// Whether lanes that take the edge may find others waiting at its target.
   bool meets(uint32_t from, const Edge& edge) const { return blocks[from].pending.contains(edge.target); }
 };

@@ -13,8 +13,8 @@ namespace {
 using Kind = Step::Kind;
 
 bool is_inlined(const Instruction& special) {
- const auto which = static_cast<Special>(special.argument);
- if (special.result().width != Width::b32) return false;
+  const auto which = static_cast<Special>(special.argument);
+  if (special.result().width != Width::b32) return false;
   return which <= Special::nctaid_z || (which >= Special::laneid && which <= Special::warpid) ||
          which == Special::activemask;
 }
@@ -102,7 +102,8 @@ Step::Kind step_kind(const Recipe& recipe, const Instruction& instruction) {
 bool may_move_together(const Shapes& shapes, const Step& step) {
   const MemoryForm& form = step.instruction->memory;
   const Shape& address = shapes.nodes[step.inputs[0]];
-  const bool is_local = form.space == Space::local || (!address.varying && (address.ones & kWindowMask) == kLocalWindow);
+  const bool is_local =
+      form.space == Space::local || (!address.varying && (address.ones & kWindowMask) == kLocalWindow);
   // No other thread of the host sees shared memory, so reading it needs no order.
   return !is_local && (!form.is_strong() || (step.kind == Kind::load && form.space == Space::shared));
 }

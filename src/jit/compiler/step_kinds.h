@@ -5,8 +5,6 @@
 
 namespace heddle::jit {
 
-
-
 /// An unconditional `__syncthreads()`, which the loop over warps takes care of.
 bool is_plain_barrier(const Recipe& recipe, const Instruction& instruction);
 

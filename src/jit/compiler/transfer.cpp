@@ -153,8 +153,10 @@ NodeShape compared_shape(const Node& node, unsigned width, const NodeShape& a, c
   if (a.varying || b.varying || (a.dynamic | b.dynamic) != 0) return kVarying;
   const auto lanes_of = [&](const NodeShape& shape) {
     const auto [below, above] = offset_range(shape.strides);
-    if (above - below > kMaxSpeculatedReach || !llvm::isIntN(width, above - below)) return ConstantRange::getFull(width);
-    return base_of(shape, width).range.add(ConstantRange::getNonEmpty(APInt(width, below, true), APInt(width, above, true) + 1));
+    if (above - below > kMaxSpeculatedReach || !llvm::isIntN(width, above - below))
+      return ConstantRange::getFull(width);
+    return base_of(shape, width)
+        .range.add(ConstantRange::getNonEmpty(APInt(width, below, true), APInt(width, above, true) + 1));
   };
   const auto predicate = static_cast<llvm::CmpInst::Predicate>(node.immediate);
   if (lanes_of(a).icmp(predicate, lanes_of(b))) return constant_shape(kFlagType, 1);
@@ -183,7 +185,10 @@ NodeShape constant_shape(ValueType type, uint64_t value) {
 
 NodeShape bounded_shape(uint64_t highest, uint64_t step, const Strides& strides) {
   const uint64_t unknown = (std::bit_ceil(highest + 1) - 1) & ~(step - 1);
-  return {{.strides = strides, .zeros = ~unknown & UINT32_MAX, .lowest = 0, .highest = static_cast<int64_t>(highest & ~(step - 1))}};
+  return {{.strides = strides,
+           .zeros = ~unknown & UINT32_MAX,
+           .lowest = 0,
+           .highest = static_cast<int64_t>(highest & ~(step - 1))}};
 }
 
 NodeShape either_shape(const NodeShape& a, const NodeShape& b) {
@@ -209,7 +214,7 @@ NodeShape computed_shape(const Graph& graph, const Shapes& shapes, const Node& n
   const bool uniform = std::ranges::all_of(node.operands, [&](NodeId id) { return shapes.nodes[id].is_uniform(); });
   const ValueType from = graph.nodes[node.operands[0]].type;
   if (node.opcode == Opcode::compare && from.bits <= 64) return compared_shape(node, from.bits, operand(0), operand(1));
- if (node.opcode == Opcode::other || std::max(from.bits, node.type.bits) > 64 || (node.type.bits == 1 && !uniform)) {
+  if (node.opcode == Opcode::other || std::max(from.bits, node.type.bits) > 64 || (node.type.bits == 1 && !uniform)) {
     return uniform ? uniform_shape(node.type) : kVarying;
   }
   const NodeShape& a = operand(0);
