@@ -1,0 +1,2 @@
+heddle_unit_tests(jit heddle_jit heddle_decode)
+add_dependencies(jit_tests heddle_compiler)

@@ -1,0 +1,95 @@
+#include "outcome.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <optional>
+
+#include "decode/decode.h"
+#include "engine/grid.h"
+#include "jit/jit.h"
+#include "screen/screen.h"
+
+namespace heddle {
+namespace {
+
+std::shared_ptr<const Kernel> decode(const std::string& body) {
+  const std::string text = fmt::format(R"(.version 8.0
+.target sm_90
+.address_size 64
+.visible .entry test(.param .u64 in, .param .u64 scratch, .param .u64 out, .param .u32 n) {{
+.reg .b64 %in, %scratch, %out; .reg .b32 %n;
+ld.param.u64 %in, [in]; ld.param.u64 %scratch, [scratch]; ld.param.u64 %out, [out]; ld.param.u32 %n, [n];
+{}
+}})",
+                                       body);
+  auto program = std::make_shared<ptx::Program>(
+      std::vector<std::shared_ptr<const ptx::Module>>{ptx::parse_module(text, "test.ptx")});
+  return decode_kernel(program, *program->find("test"), {}, BranchOrder::then_first);
+}
+
+struct Buffer {
+  std::vector<uint32_t> words;
+  std::shared_ptr<Allocation> allocation = std::make_shared<Allocation>();
+
+  Buffer(Launch& launch, uint64_t address, size_t bytes, bool tracked, bool defined) : words(bytes / 4) {
+    for (size_t i = 0; i < words.size(); ++i) words[i] = (i * 2654435761U) >> 24;
+    allocation->bytes = reinterpret_cast<std::byte*>(words.data());
+    allocation->size = bytes;
+    allocation->address = address;
+    if (tracked) allocation->definedness.reset(bytes, defined);
+    launch.memory->add(allocation);
+    const auto* parameter = reinterpret_cast<const std::byte*>(&address);
+    launch.parameters.insert(launch.parameters.end(), parameter, parameter + sizeof address);
+  }
+};
+
+std::string describe(const Finding& finding) {
+  std::string text = fmt::format("{} x{}", finding.cause, finding.count);
+  for (const Site& site : finding.sites) text += fmt::format(" line {} lanes {:x}", site.ptx_line, site.threads ? site.threads->lanes : 0);
+  return text;
+}
+
+void describe_screen(const Screen& screen, std::vector<std::string>& facts) {
+  facts.push_back(fmt::format("suspects: {}", !screen.suspects().empty()));
+  for (const AllocationUse& use : screen.footprint()) {
+    for (const std::vector<ByteRange>* ranges : {&use.reads, &use.writes, &use.strong_reads, &use.strong_writes}) {
+      std::string& text = facts.emplace_back("touched");
+      for (const ByteRange& range : *ranges) text += fmt::format(" {}-{}", range.first, range.end);
+    }
+    const Definedness& definedness = use.allocation->definedness;
+    uint64_t undefined = 0;
+    for (uint64_t offset = 0; offset < use.allocation->size; offset += 32) undefined += std::popcount(definedness.undefined(offset, 32));
+    facts.push_back(fmt::format("undefined bytes: {}", undefined));
+  }
+}
+
+}  // namespace
+
+Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
+  AddressSpace memory;
+  Launch launch{.kernel = decode(kernel.body), .grid = {conditions.blocks}, .block = kernel.block, .memory = &memory};
+  const Buffer in(launch, 0x7000'0000'0000, kRandomBufferBytes, conditions.screened, true);
+  const Buffer scratch(launch, 0x7100'0000'0000, kRandomBufferBytes, conditions.screened, true);
+  const Buffer out(launch, 0x7200'0000'0000, conditions.blocks * kernel.block.count() * kRandomResultBytes, conditions.screened, false);
+  launch.parameters.resize(launch.parameters.size() + sizeof conditions.n);
+  std::memcpy(&launch.parameters.end()[-4], &conditions.n, sizeof conditions.n);
+
+  const Settings settings{.jit = conditions.jit, .cache_folder = conditions.cache_folder};
+  Grid grid(launch, {.room = 4}, {.tracks_definedness = conditions.screened}, 1);
+  Worker& worker = grid.workers().front();
+  std::optional<Screen> screen;
+  if (conditions.screened) screen.emplace(launch).watch(worker);
+  jit::equip(worker, 1, settings, conditions.cpu);
+  const Grid::End end = grid.run();
+
+  Outcome outcome{scratch.words, out.words, {fmt::format("end {}", static_cast<int>(end))}, end == Grid::End::faulted};
+  for (const Finding& finding : worker.findings) outcome.facts.push_back(describe(finding));
+  if (outcome.faulted) outcome.facts.push_back(describe(grid.fault().finding));
+  if (end != Grid::End::finished) return outcome;
+  outcome.facts.push_back(fmt::format("{} back edges, {} changes", worker.back_edges, worker.strong_changes));
+  if (screen) describe_screen(*screen, outcome.facts);
+  return outcome;
+}
+
+}  // namespace heddle
