@@ -5,6 +5,7 @@
 #include "check/jobs.h"
 #include "check/schedules.h"
 #include "check/trial.h"
+#include "jit/jit.h"
 
 namespace heddle {
 namespace {
@@ -58,6 +59,7 @@ bool RunJob::advance() {
                                    records ? 1 : settings_.jobs);
   std::vector<Observer*>& observers = grid_->workers().front().observers;
   if (records) observers.push_back((drawings_[0].recorder = std::make_unique<TimelineRecorder>(launch_)).get());
+  for (Worker& worker : grid_->workers()) jit::equip(worker, grid_->workers().size(), settings_);
   const Grid::End end = grid_->run();
   if (records) std::erase(observers, drawings_[0].recorder.get());
   return conclude(end, engine_findings(*grid_, end));

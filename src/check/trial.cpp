@@ -4,6 +4,7 @@
 
 #include "check/race_detector.h"
 #include "check/schedules.h"
+#include "jit/jit.h"
 
 namespace heddle {
 namespace {
@@ -42,6 +43,7 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
       if (detector) worker.observers.push_back(&*detector);
       if (extra) worker.observers.push_back(extra());
       if (records) worker.observers.push_back(trial.timeline.get());
+      jit::equip(worker, trial.grid->workers().size(), settings);
     }
     trial.grid->abandon_on(&trial.screen->wants_restart());
     trial.end = trial.grid->run();

@@ -29,3 +29,8 @@ target_include_directories(heddle_compiler SYSTEM PRIVATE ${llvm}/include)
 target_link_libraries(heddle_compiler PRIVATE heddle_engine ${LLVM_LIBRARY})
 target_link_options(heddle_compiler PRIVATE LINKER:--no-undefined)
 add_dependencies(heddle_compiler heddle_isa)
+
+# The runtime looks for the compiler beside its own binary, which for a unit test is the test.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libheddle-compiler.so
+     ${PROJECT_BINARY_DIR}/tests/libheddle-compiler.so SYMBOLIC)

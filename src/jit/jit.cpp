@@ -11,12 +11,12 @@ constexpr uint64_t kMostPatience = 256;
 
 class Tier final : public FastTier {
  public:
-  Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened)
+  Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened, std::string_view cpu)
       : worker_(worker),
         workers_(workers),
         settings_(settings),
         screened_(screened),
-        version_(Version::of(worker.launch, screened)) {}
+        version_(Version::of(worker.launch, screened, cpu)) {}
 
   ~Tier() override {
     note_failure();
@@ -44,6 +44,7 @@ class Tier final : public FastTier {
 
  private:
   bool prepare() {
+    if (worker_.observers.size() != (screened_ ? 1 : 0)) return false;
     note_failure();
     if (version_.generation() == 0) weigh();
     if (const uint32_t generation = version_.generation(); generation != generation_) {
@@ -96,14 +97,14 @@ class Tier final : public FastTier {
 
 }  // namespace
 
-void equip(Worker& worker, unsigned workers, const Settings& settings) {
+void equip(Worker& worker, unsigned workers, const Settings& settings, std::string_view cpu) {
   const WarpRules& rules = worker.rules;
   const bool screened = screen::is_screened_alone(worker);
   const bool plain = rules.lockstep_width == 0 && !rules.interleaves && !rules.lanes_descending &&
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
   if (!screened && !worker.observers.empty()) return;
-  worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened);
+  worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened, cpu);
   worker.next_offer = 0;
 }
 

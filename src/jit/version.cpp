@@ -27,20 +27,20 @@ constexpr uint32_t kRareShare = 16;  // of the commonest failure; rarer ones are
 
 }  // namespace
 
-Version& Version::of(const Launch& launch, bool screened) {
+Version& Version::of(const Launch& launch, bool screened, std::string_view cpu) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   std::shared_ptr<void>& kept = launch.kernel->compiled;
   if (!kept) kept = std::make_shared<std::deque<Version>>();
   auto& versions = *static_cast<std::deque<Version>*>(kept.get());
   const auto found = std::ranges::find_if(versions, [&](const Version& version) {
-    return version.recipe_.block == launch.block && version.recipe_.screened == screened;
+    return version.recipe_.block == launch.block && version.recipe_.screened == screened && version.recipe_.cpu == cpu;
   });
-  return found != versions.end() ? *found : versions.emplace_back(launch, screened);
+  return found != versions.end() ? *found : versions.emplace_back(launch, screened, cpu);
 }
 
-Version::Version(const Launch& launch, bool screened)
-    : recipe_{.kernel = launch.kernel.get(), .block = launch.block, .screened = screened} {
+Version::Version(const Launch& launch, bool screened, std::string_view cpu)
+    : recipe_{.kernel = launch.kernel.get(), .cpu = std::string(cpu), .block = launch.block, .screened = screened} {
   const Kernel& kernel = *launch.kernel;
   failed_ = kernel.code.size() > kMostInstructions;
   recipe_.cold.resize(kernel.blocks.size());

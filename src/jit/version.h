@@ -17,8 +17,8 @@ using Clock = std::chrono::steady_clock;
 class Version {
  public:
   /// Kept with the kernel.
-  static Version& of(const Launch& launch, bool screened);
-  Version(const Launch& launch, bool screened);
+  static Version& of(const Launch& launch, bool screened, std::string_view cpu);
+  Version(const Launch& launch, bool screened, std::string_view cpu);
 
   /// Counts the programs that there have been.
   uint32_t generation() const { return generation_.load(std::memory_order_acquire); }

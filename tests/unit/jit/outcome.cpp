@@ -46,7 +46,8 @@ struct Buffer {
 
 std::string describe(const Finding& finding) {
   std::string text = fmt::format("{} x{}", finding.cause, finding.count);
-  for (const Site& site : finding.sites) text += fmt::format(" line {} lanes {:x}", site.ptx_line, site.threads ? site.threads->lanes : 0);
+  for (const Site& site : finding.sites)
+    text += fmt::format(" line {} lanes {:x}", site.ptx_line, site.threads ? site.threads->lanes : 0);
   return text;
 }
 
@@ -59,7 +60,8 @@ void describe_screen(const Screen& screen, std::vector<std::string>& facts) {
     }
     const Definedness& definedness = use.allocation->definedness;
     uint64_t undefined = 0;
-    for (uint64_t offset = 0; offset < use.allocation->size; offset += 32) undefined += std::popcount(definedness.undefined(offset, 32));
+    for (uint64_t offset = 0; offset < use.allocation->size; offset += 32)
+      undefined += std::popcount(definedness.undefined(offset, 32));
     facts.push_back(fmt::format("undefined bytes: {}", undefined));
   }
 }
@@ -71,7 +73,8 @@ Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
   Launch launch{.kernel = decode(kernel.body), .grid = {conditions.blocks}, .block = kernel.block, .memory = &memory};
   const Buffer in(launch, 0x7000'0000'0000, kRandomBufferBytes, conditions.screened, true);
   const Buffer scratch(launch, 0x7100'0000'0000, kRandomBufferBytes, conditions.screened, true);
-  const Buffer out(launch, 0x7200'0000'0000, conditions.blocks * kernel.block.count() * kRandomResultBytes, conditions.screened, false);
+  const Buffer out(launch, 0x7200'0000'0000, conditions.blocks * kernel.block.count() * kRandomResultBytes,
+                   conditions.screened, false);
   launch.parameters.resize(launch.parameters.size() + sizeof conditions.n);
   std::memcpy(&launch.parameters.end()[-4], &conditions.n, sizeof conditions.n);
 

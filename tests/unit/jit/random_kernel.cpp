@@ -14,7 +14,7 @@ constexpr unsigned kTileBytes = 4096;
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed) {}
+  Generator(uint64_t seed, bool may_read_unwritten) : random_(seed), may_read_unwritten_(may_read_unwritten) {}
 
   RandomKernel generate() {
     const Dim3 block = pick<Dim3>({{64}, {64}, {128}, {32}, {16, 4}, {8, 8}, {4, 2, 8}, {48}, {10, 5}, {32, 2}, {7}});
@@ -42,7 +42,9 @@ class Generator {
   std::string value() { return fmt::format("%v{}", below(kValues)); }
   std::string predicate() { return fmt::format("%p{}", below(kPredicates)); }
   std::string label() { return fmt::format("L{}", labels_++); }
-  std::string constant() { return std::to_string(pick<int>({0, 1, 2, 3, 4, 7, 15, 16, 31, 32, 33, 96, -1, -32, INT32_MAX})); }
+  std::string constant() {
+    return std::to_string(pick<int>({0, 1, 2, 3, 4, 7, 15, 16, 31, 32, 33, 96, -1, -32, INT32_MAX}));
+  }
   std::string uniform() { return chance(2) ? constant() : pick({"%n", "%ctaid.x", "%ntid.x", "%k0", "%k1"}); }
   std::string source() {
     if (chance(3)) return uniform();
@@ -58,10 +60,12 @@ class Generator {
     emit("mov.u32 %u, %tid.x; mad.lo.u32 %local_id, %t, {}, %u;", block.x);
     emit("mov.u32 %u, %ctaid.x; mad.lo.u32 %thread, %u, {}, %local_id;", block.count());
     for (unsigned i = 0; i <= kDeepest; ++i) emit("mov.u32 %k{}, 0;", i);
-    for (unsigned i = 0; i < kValues; ++i) emit("mov.u32 %v{}, {};", i, pick({"%thread", "%tid.x", "%n", "5", "%tid.y"}));
+    for (unsigned i = 0; i < kValues; ++i)
+      emit("mov.u32 %v{}, {};", i, pick({"%thread", "%tid.x", "%n", "5", "%tid.y"}));
     for (unsigned i = 0; i < kPredicates; ++i) compare(fmt::format("%p{}", i));
-    if (chance(8)) return;  // with nothing defined
-    for (unsigned offset = 0; offset < 64; offset += 16) emit("st.local.v4.u32 [own+{}], {{%v0, %v1, %v2, %v3}};", offset);
+    if (chance(8) && may_read_unwritten_) return;
+    for (unsigned offset = 0; offset < 64; offset += 16)
+      emit("st.local.v4.u32 [own+{}], {{%v0, %v1, %v2, %v3}};", offset);
     emit("shl.b32 %t, %local_id, 2; FILL: mov.u32 %u, tile; add.u32 %u, %u, %t; st.shared.u32 [%u], %t;");
     emit("add.u32 %t, %t, {}; setp.lt.u32 %q, %t, {}; @%q bra FILL; bar.sync 0;", 4 * block.count(), kTileBytes);
   }
@@ -74,7 +78,8 @@ class Generator {
   void arithmetic() {
     switch (below(8)) {
       case 0: return emit("{}mov.u32 {}, {};", guard(), value(), source());
-      case 1: return emit("{}{} {}, {}, {};", guard(), pick({"shl.b32", "shr.u32", "shr.s32"}), value(), source(), below(6));
+      case 1:
+        return emit("{}{} {}, {}, {};", guard(), pick({"shl.b32", "shr.u32", "shr.s32"}), value(), source(), below(6));
       case 2: return emit("selp.b32 {}, {}, {}, {};", value(), source(), source(), predicate());
       case 3: return compare(predicate());
       case 4:
@@ -83,7 +88,8 @@ class Generator {
       case 5: return emit("cvt.rn.f32.s32 %t, {}; fma.rn.f32 %t, %t, %t, %t; sqrt.rn.f32 {}, %t;", source(), value());
       default:
         emit("{}{} {}, {}, {};", guard(),
-             pick({"add.s32", "add.s32", "sub.s32", "mul.lo.s32", "and.b32", "or.b32", "xor.b32", "min.s32", "div.s32", "shl.b32"}),
+             pick({"add.s32", "add.s32", "sub.s32", "mul.lo.s32", "and.b32", "or.b32", "xor.b32", "min.s32", "div.s32",
+                   "shl.b32"}),
              value(), source(), source());
     }
   }
@@ -104,7 +110,8 @@ class Generator {
   std::pair<const char*, const char*> address(unsigned size, bool writes) {
     const unsigned place = below(5);
     if (place == 0) {
-      emit("and.b32 %t, {}, {}; mul.wide.u32 %a, %t, {}; mov.u64 %b, own; add.u64 %a, %a, %b;", source(), (32 / size) - 1, size);
+      emit("and.b32 %t, {}, {}; mul.wide.u32 %a, %t, {}; mov.u64 %b, own; add.u64 %a, %a, %b;", source(),
+           (32 / size) - 1, size);
       if (chance(2)) return {".local", "%a"};
       emit("cvta.local.u64 %a, %a;");
       return {"", "%a"};
@@ -116,7 +123,8 @@ class Generator {
       index((shared ? kTileBytes : kRandomBufferBytes) / size);
     }
     if (!shared) {
-      emit("mul.wide.{}32 %a, %t, {}; add.u64 %a, %a, {};", pick({"s", "u"}), size, writes || (racy_ && chance(2)) ? "%scratch" : "%in");
+      emit("mul.wide.{}32 %a, %t, {}; add.u64 %a, %a, {};", pick({"s", "u"}), size,
+           writes || (racy_ && chance(2)) ? "%scratch" : "%in");
       return {pick({".global", ".global", ""}), "%a"};
     }
     emit("mov.u32 %u, tile; mad.lo.s32 %u, %t, {}, %u;", size);
@@ -127,7 +135,15 @@ class Generator {
 
   void access() {
     const bool writes = chance(2);
-    const auto [type, size] = pick<std::pair<const char*, unsigned>>({{".u32", 4}, {".u32", 4}, {".u32", 4}, {".s8", 1}, {".u16", 2}, {".v2.u32", 8}, {".v4.u32", 16}, {".u64", 8}, {".volatile.u32", 4}});
+    const auto [type, size] = pick<std::pair<const char*, unsigned>>({{".u32", 4},
+                                                                      {".u32", 4},
+                                                                      {".u32", 4},
+                                                                      {".s8", 1},
+                                                                      {".u16", 2},
+                                                                      {".v2.u32", 8},
+                                                                      {".v4.u32", 16},
+                                                                      {".u64", 8},
+                                                                      {".volatile.u32", 4}});
     const auto [space, base] = address(size, writes);
     const std::string when = guard();
     for (unsigned repeat = writes || chance(2) ? 1 : 2; repeat-- > 0;) {
@@ -157,8 +173,8 @@ class Generator {
       case 1: return emit("vote.sync.{}.pred {}, {}, %w;", pick({"all", "any", "uni"}), predicate(), predicate());
       case 2: return emit("bar.warp.sync %w; redux.sync.add.u32 {}, {}, %w;", value(), value());
       default:
-        emit("shfl.sync.{}.b32 {}|{}, {}, {}, {}, %w;", pick({"up", "down", "bfly", "idx"}), value(), predicate(), value(),
-             source(), pick({"31", "0", "0x101f"}));
+        emit("shfl.sync.{}.b32 {}|{}, {}, {}, {}, %w;", pick({"up", "down", "bfly", "idx"}), value(), predicate(),
+             value(), source(), pick({"31", "0", "0x101f"}));
     }
   }
 
@@ -212,6 +228,7 @@ class Generator {
   }
 
   std::mt19937_64 random_;
+  bool may_read_unwritten_;
   std::string text_;
   unsigned labels_ = 0;
   bool whole_warps_ = false, racy_ = false;
@@ -220,6 +237,8 @@ class Generator {
 
 }  // namespace
 
-RandomKernel random_kernel(uint64_t seed) { return Generator(seed).generate(); }
+RandomKernel random_kernel(uint64_t seed, bool may_read_unwritten) {
+  return Generator(seed, may_read_unwritten).generate();
+}
 
 }  // namespace heddle

@@ -18,6 +18,6 @@ struct RandomKernel {
 };
 
 /// The body expects the buffers `%in`, `%scratch` and `%out`, and the number `%n`.
-RandomKernel random_kernel(uint64_t seed);
+RandomKernel random_kernel(uint64_t seed, bool may_read_unwritten);
 
 }  // namespace heddle
