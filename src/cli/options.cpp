@@ -61,7 +61,9 @@ void add_device_options(std::vector<Option>& options, Settings& settings) {
        {"resident-blocks", "N", "How many blocks the device holds at once",
         [&](auto& value) { settings.resident_blocks = parse_number(value, 1, kMaxResident); }},
        {"resident-warps", "N", "How many warps the device holds at once",
-        [&](auto& value) { settings.resident_warps = parse_number(value, 1, kMaxResident); }}});
+        [&](auto& value) { settings.resident_warps = parse_number(value, 1, kMaxResident); }},
+       {"devices", "N", "How many GPUs the program sees (default: 1)",
+        [&](auto& value) { settings.devices = parse_number(value, 1, kMaxDevices); }}});
 }
 
 void add_shard_option(std::vector<Option>& options, Settings& settings) {

@@ -36,7 +36,9 @@ void validate(const Witness& witness) {
   if (witness.command.empty() || !settings.replay) throw Error("it names no command or no execution");
   const bool has_room = settings.resident_blocks.value_or(1) != 0 && settings.resident_warps.value_or(1) != 0;
   const bool has_width = settings.lockstep_width == 0 || 32 % settings.lockstep_width == 0;
-  if (!has_room || !has_width || settings.shard >= settings.shards) throw Error("its settings are out of range");
+  const bool has_devices = settings.devices >= 1 && settings.devices <= kMaxDevices;
+  if (!has_room || !has_width || !has_devices || settings.shard >= settings.shards)
+    throw Error("its settings are out of range");
 }
 
 }  // namespace

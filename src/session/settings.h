@@ -13,6 +13,8 @@ enum class BranchOrder : uint8_t { then_first, else_first };
 enum class BlockOrder : uint8_t { ascending, descending, random };
 enum class JitUse : uint8_t { hot, always, never };
 
+constexpr uint32_t kMaxDevices = 64;
+
 /// Picks out one execution. Everything else about it follows from the settings.
 struct Execution {
   uint64_t launch = 0;            // counts the process's launches from 0
@@ -38,6 +40,7 @@ struct Settings {
   std::optional<BranchOrder> branch_order;
   std::optional<BlockOrder> block_order;
   std::optional<uint32_t> resident_blocks, resident_warps;
+  uint32_t devices = 1;
 
   std::optional<Execution> replay;
   std::string cache_folder;

@@ -1,0 +1,28 @@
+// Each export is a jump, so it needs no signature and leaves no frame on the stack.
+#include "cuda/bridge.h"
+
+struct Export {
+  const char* name;
+  void* target;
+};
+
+// A missing function is replaced by heddle_unsupported, with the name as its argument.
+#define ENTRY(symbol)                                                             \
+  static __attribute__((used)) struct Export export_##symbol = {#symbol, 0};      \
+  __attribute__((naked, visibility("default"))) void symbol(void) {               \
+    __asm__("mov export_" #symbol                                                 \
+            "+8(%rip), %rax; test %rax, %rax; jz 1f; jmp *%rax;"                  \
+            "1: mov export_" #symbol "(%rip), %rdi; jmp heddle_unsupported@PLT"); \
+  }
+#include "cuda/exports/names.inc"
+#undef ENTRY
+
+__attribute__((constructor)) static void bind_exports(void) {
+#define ENTRY(symbol) &export_##symbol,
+  static struct Export* const exports[] = {
+#include "cuda/exports/names.inc"
+  };
+  for (unsigned i = 0; i < sizeof exports / sizeof *exports; ++i) {
+    exports[i]->target = heddle_runtime_entry(exports[i]->name, CUDA_MAJOR);
+  }
+}

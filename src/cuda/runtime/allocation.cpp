@@ -1,0 +1,168 @@
+// Allocation.
+#include "cuda/runtime/api.h"
+
+using namespace heddle::runtime;
+
+namespace {
+
+using Kind = heddle::Allocation::Kind;
+
+void allocate(void** pointer, size_t size, Kind kind, unsigned flags = 0) {
+  required(pointer) = nullptr;
+  const Device& device = current_device();
+  device.require_working();
+  if (size == 0) return;
+  *pointer = as_pointer(
+      machine().memory.allocate({.size = size, .kind = kind, .device = device.ordinal, .flags = flags}).address);
+}
+
+size_t allocate_rows(void** pointer, size_t width, size_t height, size_t depth) {
+  require(width <= kMaxPitch);
+  const size_t pitch = round_up(width, kPitchAlignment);
+  size_t size = 0;
+  require(!__builtin_mul_overflow(pitch, height, &size) && !__builtin_mul_overflow(size, depth, &size),
+          Status::out_of_memory);
+  allocate(pointer, size, Kind::device);
+  return pitch;
+}
+
+void deallocate(void* pointer, bool as_pinned) {
+  if (pointer != nullptr) free_memory(machine().memory.find_to_free(as_address(pointer), as_pinned));
+}
+
+Buffer& host_buffer(const void* pointer) {
+  Buffer& buffer = required(machine().memory.find(as_address(pointer)));
+  require(buffer.host_can_touch());
+  return buffer;
+}
+
+cudaMemoryType type_of(const Buffer& buffer) {
+  if (buffer.kind == Kind::managed) return cudaMemoryTypeManaged;
+  return buffer.kind == Kind::host ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+}
+
+/// Managed memory never moves here, so advice about where to keep it is only validated.
+void validate_managed(const void* pointer, size_t count) {
+  const Buffer& buffer = host_buffer(pointer);
+  require(buffer.kind == Kind::managed && buffer.contains(as_address(pointer), count));
+}
+
+void validate_location(cudaMemLocation location) {
+  require(location.type != cudaMemLocationTypeInvalid);
+  if (location.type == cudaMemLocationTypeDevice) machine().device(location.id);
+}
+
+}  // namespace
+
+cudaError_t cudaMalloc(void** pointer, size_t size) {
+  return api([&] { allocate(pointer, size, Kind::device); });
+}
+
+cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+  return api([&] { required(pitch) = allocate_rows(pointer, width, height, 1); });
+}
+
+cudaError_t cudaMalloc3D(cudaPitchedPtr* result, cudaExtent extent) {
+  return api([&] {
+    required(result) = {.xsize = extent.width, .ysize = extent.height};
+    result->pitch = allocate_rows(&result->ptr, extent.width, extent.height, extent.depth);
+  });
+}
+
+cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned flags) {
+  return api([&] {
+    require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost);
+    allocate(pointer, size, Kind::managed, flags);
+  });
+}
+
+cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
+  return api([&] {
+    require((flags & ~(cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined)) == 0);
+    allocate(pointer, size, Kind::host, flags);
+  });
+}
+
+cudaError_t cudaMallocHost(void** pointer, size_t size) { return cudaHostAlloc(pointer, size, cudaHostAllocDefault); }
+
+cudaError_t cudaFree(void* pointer) {
+  return api([&] { deallocate(pointer, false); });
+}
+
+cudaError_t cudaFreeHost(void* pointer) {
+  return api([&] { deallocate(pointer, true); });
+}
+
+cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
+  return api([&] {
+    require((flags & (cudaHostRegisterIoMemory | cudaHostRegisterReadOnly)) == 0, Status::not_supported);
+    machine().memory.adopt(pointer, size, current_device().ordinal, flags);
+  });
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+  return api([&] {
+    Buffer* buffer = machine().memory.find(as_address(pointer));
+    require(buffer != nullptr && buffer->registered && buffer->address == as_address(pointer), Status::not_registered);
+    free_memory(*buffer);
+  });
+}
+
+cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned flags) {
+  return api([&] {
+    require(flags == 0);
+    host_buffer(on_host);
+    required(on_device) = on_host;
+  });
+}
+
+cudaError_t cudaHostGetFlags(unsigned* flags, void* pointer) {
+  return api([&] { required(flags) = host_buffer(pointer).flags | cudaHostAllocMapped; });
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return api([&] {
+    if (free != nullptr) *free = memory_per_device() - current_device().used_bytes;
+    if (total != nullptr) *total = memory_per_device();
+  });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  return api([&] {
+    const Buffer* buffer = machine().memory.find(as_address(pointer));
+    void* address = const_cast<void*>(pointer);
+    // Field by field, because the structure is shorter in CUDA 12.
+    required(attributes).type = buffer != nullptr ? type_of(*buffer) : cudaMemoryTypeUnregistered;
+    attributes->device = buffer != nullptr ? static_cast<int>(buffer->device) : cudaInvalidDeviceId;
+    attributes->devicePointer = buffer != nullptr ? address : nullptr;
+    attributes->hostPointer = buffer == nullptr || buffer->host_can_touch() ? address : nullptr;
+  });
+}
+
+cudaError_t cudaMemAdvise(const void* pointer, size_t count, cudaMemoryAdvise advice, cudaMemLocation location) {
+  return api([&] {
+    validate_managed(pointer, count);
+    require(advice >= cudaMemAdviseSetReadMostly && advice <= cudaMemAdviseUnsetAccessedBy);
+    if (advice == cudaMemAdviseSetPreferredLocation || advice >= cudaMemAdviseSetAccessedBy)
+      validate_location(location);
+  });
+}
+
+cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t count, cudaMemLocation location, unsigned flags,
+                                 cudaStream_t stream) {
+  return api([&] {
+    validate_managed(pointer, count);
+    validate_location(location);
+    require(flags == 0);
+    pass_through(stream_of(stream));
+  });
+}
+
+/// Attaching restricts nothing on a device with concurrent managed access.
+cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* pointer, size_t length, unsigned flags) {
+  return api([&] {
+    validate_managed(pointer, length);
+    require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost || flags == cudaMemAttachSingle);
+    pass_through(stream_of(stream));
+  });
+}

@@ -1,0 +1,66 @@
+// Stream capture.
+#include "cuda/runtime/graphs.h"
+
+using namespace heddle::runtime;
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  return api(
+      [&] { begin_capture(stream_of(stream), std::make_shared<Graph>(), {}, mode == cudaStreamCaptureModeRelaxed); });
+}
+
+cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                          const cudaGraphEdgeData* edges, size_t count, cudaStreamCaptureMode mode) {
+  return api([&] {
+    begin_capture(stream_of(stream), machine().graphs.graphs.share(graph), nodes_of(after, edges, count),
+                  mode == cudaStreamCaptureModeRelaxed);
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return api([&] {
+    if (graph != nullptr) *graph = nullptr;
+    const std::shared_ptr<Graph> captured = end_capture(stream_of(stream));
+    if (graph != nullptr) *graph = handle_of(captured);
+  });
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
+                                     cudaGraph_t* graph, const cudaGraphNode_t** tail, const cudaGraphEdgeData** edges,
+                                     size_t* count) {
+  return api([&] {
+    const Stream& stream = stream_of(handle);
+    required(status) = cudaStreamCaptureStatusNone;
+    if (!stream.capture) return;
+    *status = stream.capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+    if (id != nullptr) *id = stream.capture->id;
+    if (graph != nullptr) *graph = handle_of(stream.capture->graph);
+    if (tail != nullptr) *tail = reinterpret_cast<const cudaGraphNode_t*>(stream.capture_tail.data());
+    if (count != nullptr) *count = stream.capture_tail.size();
+    if (edges != nullptr) {
+      thread_local std::vector<cudaGraphEdgeData> plain_edges;
+      plain_edges.resize(stream.capture_tail.size());
+      *edges = plain_edges.data();
+    }
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return cudaStreamGetCaptureInfo(stream, status);
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t handle, cudaGraphNode_t* nodes,
+                                                const cudaGraphEdgeData* edges, size_t count, unsigned flags) {
+  return api([&] {
+    Stream& stream = stream_of(handle);
+    require(stream.capture != nullptr, Status::illegal_state);
+    const std::vector<Node*> added = nodes_of(nodes, edges, count);
+    if (flags == cudaStreamSetCaptureDependencies) stream.capture_tail.clear();
+    extend_capture_tail(stream, added);
+  });
+}
+
+/// The mode says which calls are forbidden during a capture. heddle forbids only those on the captured streams.
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
+  return api([&] { std::swap(required(mode), current); });
+}

@@ -1,0 +1,171 @@
+// Copies and fills.
+#include "cuda/runtime/api.h"
+
+using namespace heddle::runtime;
+
+namespace {
+
+constexpr bool kWaits = false, kAsynchronous = true;
+
+Pitched layout_of(const cudaPitchedPtr& rows, cudaPos at = {}) {
+  const uint64_t slice = rows.pitch * rows.ysize;
+  return {as_address(rows.ptr) + at.x + (at.y * rows.pitch) + (at.z * slice), rows.pitch, slice};
+}
+
+Extent extent_of(cudaExtent extent) { return {extent.width, extent.height, extent.depth}; }
+
+cudaError_t copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
+                      cudaMemcpyKind kind, cudaStream_t stream, bool asynchronous) {
+  return api([&] {
+    require(width <= to_pitch && width <= from_pitch, Status::invalid_pitch);
+    copy(stream_of(stream), {{as_address(to), to_pitch}, {as_address(from), from_pitch}, {width, height}},
+         direction_of(kind), asynchronous);
+  });
+}
+
+cudaError_t copy_box(const cudaMemcpy3DParms* box, cudaStream_t stream, bool asynchronous) {
+  return api([&] {
+    CopyWork work = copy_of(required(box));
+    copy(stream_of(stream), std::move(work), direction_of(box->kind), asynchronous);
+  });
+}
+
+cudaError_t copy_between_peers(const cudaMemcpy3DPeerParms* box, cudaStream_t stream, bool asynchronous) {
+  return api([&] {
+    machine().device(required(box).srcDevice);
+    machine().device(box->dstDevice);
+    CopyWork work =
+        copy_of({box->srcArray, box->srcPos, box->srcPtr, box->dstArray, box->dstPos, box->dstPtr, box->extent});
+    if (asynchronous) return copy(stream_of(stream), std::move(work), {true, true}, true);
+    copy_after_devices(stream_of(stream), std::move(work), box->srcDevice, box->dstDevice);
+  });
+}
+
+cudaMemcpy3DPeerParms peer_row(void* to, int to_device, const void* from, int from_device, size_t count) {
+  return {.srcPtr = {const_cast<void*>(from), count, count, 1},
+          .srcDevice = from_device,
+          .dstPtr = {to, count, count, 1},
+          .dstDevice = to_device,
+          .extent = {count, 1, 1}};
+}
+
+cudaError_t copy_to_symbol(const void* symbol, const void* from, size_t count, size_t offset, cudaMemcpyKind kind,
+                           cudaStream_t stream, bool asynchronous) {
+  return api([&] {
+    require(kind == cudaMemcpyDefault || direction_of(kind).to_device, Status::invalid_direction);
+    copy(stream_of(stream), copy_of(symbol_bytes(symbol, offset, count), from, count), direction_of(kind),
+         asynchronous);
+  });
+}
+
+cudaError_t copy_from_symbol(void* to, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind,
+                             cudaStream_t stream, bool asynchronous) {
+  return api([&] {
+    require(kind == cudaMemcpyDefault || direction_of(kind).from_device, Status::invalid_direction);
+    copy(stream_of(stream), copy_of(to, symbol_bytes(symbol, offset, count), count), direction_of(kind), asynchronous);
+  });
+}
+
+cudaError_t fill_box(Pitched to, Extent extent, int value, cudaStream_t stream, bool asynchronous) {
+  return api([&] { fill(stream_of(stream), {to, extent, static_cast<uint32_t>(value)}, asynchronous); });
+}
+
+}  // namespace
+
+Direction heddle::runtime::direction_of(cudaMemcpyKind kind) {
+  require(static_cast<unsigned>(kind) <= cudaMemcpyDefault, Status::invalid_direction);
+  return {.to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice,
+          .from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice};
+}
+
+CopyWork heddle::runtime::copy_of(void* to, const void* from, size_t count) {
+  return {{as_address(to), count}, {as_address(from), count}, {count}};
+}
+
+CopyWork heddle::runtime::copy_of(const cudaMemcpy3DParms& box) {
+  if (box.srcArray != nullptr || box.dstArray != nullptr) throw Unsupported("copies of CUDA arrays");
+  return {layout_of(box.dstPtr, box.dstPos), layout_of(box.srcPtr, box.srcPos), extent_of(box.extent)};
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {
+  return copy_rows(to, count, from, count, count, 1, kind, nullptr, kWaits);
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy_rows(to, count, from, count, count, 1, kind, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
+                         cudaMemcpyKind kind) {
+  return copy_rows(to, to_pitch, from, from_pitch, width, height, kind, nullptr, kWaits);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                              size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy_rows(to, to_pitch, from, from_pitch, width, height, kind, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* box) { return copy_box(box, nullptr, kWaits); }
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* box, cudaStream_t stream) {
+  return copy_box(box, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* box) { return copy_between_peers(box, nullptr, kWaits); }
+
+cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* box, cudaStream_t stream) {
+  return copy_between_peers(box, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device, size_t count) {
+  const cudaMemcpy3DPeerParms row = peer_row(to, to_device, from, from_device, count);
+  return cudaMemcpy3DPeer(&row);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t count,
+                                cudaStream_t stream) {
+  const cudaMemcpy3DPeerParms row = peer_row(to, to_device, from, from_device, count);
+  return cudaMemcpy3DPeerAsync(&row, stream);
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t count, size_t offset, cudaMemcpyKind kind) {
+  return copy_to_symbol(symbol, from, count, offset, kind, nullptr, kWaits);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t count, size_t offset,
+                                    cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy_to_symbol(symbol, from, count, offset, kind, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind) {
+  return copy_from_symbol(to, symbol, count, offset, kind, nullptr, kWaits);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t count, size_t offset, cudaMemcpyKind kind,
+                                      cudaStream_t stream) {
+  return copy_from_symbol(to, symbol, count, offset, kind, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemset(void* to, int value, size_t count) {
+  return fill_box({as_address(to)}, {count}, value, nullptr, kWaits);
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t count, cudaStream_t stream) {
+  return fill_box({as_address(to)}, {count}, value, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
+  return fill_box({as_address(to), pitch}, {width, height}, value, nullptr, kWaits);
+}
+
+cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height, cudaStream_t stream) {
+  return fill_box({as_address(to), pitch}, {width, height}, value, stream, kAsynchronous);
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
+  return fill_box(layout_of(to), extent_of(extent), value, nullptr, kWaits);
+}
+
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t stream) {
+  return fill_box(layout_of(to), extent_of(extent), value, stream, kAsynchronous);
+}

@@ -1,0 +1,230 @@
+// Launches, functions and occupancy.
+#include "cuda/runtime/api.h"
+
+using namespace heddle;
+using namespace heddle::runtime;
+
+namespace {
+
+// The arguments of one launch may contain another, so <<<...>>> pushes on a stack.
+constexpr unsigned kDeepestNesting = 16;
+struct Configuration {
+  Dim3 grid, block;
+  size_t shared = 0;
+  cudaStream_t stream = nullptr;
+};
+thread_local std::array<Configuration, kDeepestNesting> configurations;
+thread_local unsigned configuration_count = 0;
+
+Function& function_of(const void* handle) { return machine().modules.function(handle); }
+
+const Kernel& kernel_of(const void* handle) { return *function_of(handle).kernel(current_device().ordinal); }
+
+void launch(const void* handle, const LaunchShape& shape, void** arguments, Stream& stream) {
+  require(stream.device == current_device().ordinal, Status::invalid_handle);
+  enqueue(stream, prepare_launch(function_of(handle), stream.device, shape, arguments));
+}
+
+LaunchShape shape_of(const cudaLaunchConfig_t& config) {
+  LaunchShape shape{to_extent(config.gridDim), to_extent(config.blockDim), config.dynamicSmemBytes};
+  require(config.attrs != nullptr || config.numAttrs == 0);
+  for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    apply_attribute(shape, attribute.id, attribute.val);
+  }
+  return shape;
+}
+
+uint32_t ask_occupancy(const void* handle, uint64_t threads, uint64_t shared) {
+  Function& function = function_of(handle);
+  function.occupancy_was_asked = true;
+  return blocks_per_multiprocessor(function, current_device().ordinal, threads, shared);
+}
+
+void set_cluster_extent(Function& function, uint32_t Dim3::* axis, int value) {
+  require(value > 0 && !function.symbol().function->required_cluster);
+  if (!function.cluster) function.cluster.emplace();
+  *function.cluster.*axis = value;
+}
+
+}  // namespace
+
+void heddle::runtime::apply_attribute(LaunchShape& shape, cudaLaunchAttributeID id,
+                                      const cudaLaunchAttributeValue& value) {
+  switch (id) {
+    case cudaLaunchAttributeCooperative: shape.cooperative = value.cooperative != 0; break;
+    case cudaLaunchAttributeClusterDimension:
+      shape.cluster = Dim3{value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+      break;
+    case cudaLaunchAttributeProgrammaticStreamSerialization:
+      if (value.programmaticStreamSerializationAllowed != 0 && machine().checking()) {
+        machine().journal.incomplete("the overlap that a programmatic dependent launch allows is not checked");
+      }
+      break;
+    case cudaLaunchAttributeProgrammaticEvent:
+    case cudaLaunchAttributeLaunchCompletionEvent: throw Unsupported("events that a launch triggers before its end");
+    case cudaLaunchAttributeDeviceUpdatableKernelNode: throw Unsupported("graph nodes that the device updates");
+    default: break;
+  }
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
+  if (configuration_count == kDeepestNesting) stop(Unsupported("launches nested this deeply in arguments").what());
+  configurations[configuration_count++] = {to_extent(grid), to_extent(block), shared, stream};
+  return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, void* stream) {
+  if (configuration_count == 0) return cudaErrorMissingConfiguration;
+  const Configuration& top = configurations[--configuration_count];
+  *grid = to_cuda(top.grid);
+  *block = to_cuda(top.block);
+  *shared = top.shared;
+  *static_cast<cudaStream_t*>(stream) = top.stream;
+  return cudaSuccess;
+}
+
+/// The stub's address serves as the handle, so that an unknown kernel fails at its launch.
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
+  *kernel = static_cast<cudaKernel_t>(const_cast<void*>(stub));
+  return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                               cudaStream_t stream) {
+  return cudaLaunchKernel(kernel, grid, block, arguments, shared, stream);
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                             cudaStream_t stream) {
+  return api([&] { launch(kernel, {to_extent(grid), to_extent(block), shared}, arguments, stream_of(stream)); });
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
+                                        cudaStream_t stream) {
+  return api([&] {
+    launch(kernel, {to_extent(grid), to_extent(block), shared, std::nullopt, true}, arguments, stream_of(stream));
+  });
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
+  return api([&] {
+    const LaunchShape shape = shape_of(required(config));
+    launch(kernel, shape, arguments, stream_of(config->stream));
+  });
+}
+
+cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
+  return api([&] { hand_out(kernel, function_of(stub)); });
+}
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* stub) {
+  return api([&] { hand_out(function, function_of(stub)); });
+}
+
+cudaError_t cudaFuncGetName(const char** name, const void* kernel) {
+  return api([&] { required(name) = function_of(kernel).name.c_str(); });
+}
+
+cudaError_t cudaFuncGetParamInfo(const void* kernel, size_t index, size_t* offset, size_t* size) {
+  return api([&] {
+    const auto& parameters = kernel_of(kernel).parameters;
+    require(index < parameters.size());
+    required(offset) = parameters[index].offset;
+    if (size != nullptr) *size = parameters[index].size;
+  });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* handle) {
+  return api([&] {
+    Function& function = function_of(handle);
+    const Kernel& kernel = kernel_of(handle);
+    const Dim3 cluster = required_cluster(function).value_or(Dim3{0, 0, 0});
+    const auto number = [](uint64_t value) { return static_cast<int>(value); };
+    required(attributes) = {
+        .sharedSizeBytes = kernel.static_shared_bytes,
+        .localSizeBytes = kernel.local_bytes,
+        .maxThreadsPerBlock = number(max_threads_per_block(function)),
+        .numRegs = number(std::min(kRegistersPerThread, kernel.function->max_registers.value_or(kRegistersPerThread))),
+        .ptxVersion = number(kernel.module->target),
+        .binaryVersion = number(kernel.module->target),
+        .maxDynamicSharedSizeBytes = number(max_dynamic_shared_bytes(function, current_device().ordinal)),
+        .preferredShmemCarveout = function.shared_carveout,
+        .clusterDimMustBeSet = number(kernel.function->explicit_cluster),
+        .requiredClusterWidth = number(cluster.x),
+        .requiredClusterHeight = number(cluster.y),
+        .requiredClusterDepth = number(cluster.z),
+        .clusterSchedulingPolicyPreference = function.cluster_policy,
+        .nonPortableClusterSizeAllowed = number(function.large_clusters)};
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* handle, cudaFuncAttribute attribute, int value) {
+  return api([&] {
+    Function& function = function_of(handle);
+    switch (attribute) {
+      case cudaFuncAttributeMaxDynamicSharedMemorySize:
+        require(value >= 0 && value + kernel_of(handle).static_shared_bytes <= kSharedPerBlockOptIn);
+        function.max_dynamic_shared = value;
+        break;
+      case cudaFuncAttributePreferredSharedMemoryCarveout:
+        require(value >= cudaSharedmemCarveoutDefault && value <= cudaSharedmemCarveoutMaxShared);
+        function.shared_carveout = value;
+        break;
+      case cudaFuncAttributeRequiredClusterWidth: set_cluster_extent(function, &Dim3::x, value); break;
+      case cudaFuncAttributeRequiredClusterHeight: set_cluster_extent(function, &Dim3::y, value); break;
+      case cudaFuncAttributeRequiredClusterDepth: set_cluster_extent(function, &Dim3::z, value); break;
+      case cudaFuncAttributeNonPortableClusterSizeAllowed: function.large_clusters = value != 0; break;
+      case cudaFuncAttributeClusterSchedulingPolicyPreference: function.cluster_policy = value; break;
+      default: throw Refusal{Status::invalid_value};
+    }
+  });
+}
+
+// Preferences that a GPU is free to ignore.
+cudaError_t cudaFuncSetCacheConfig(const void* kernel, cudaFuncCache /*preference*/) {
+  return api([&] { function_of(kernel); });
+}
+
+cudaError_t cudaFuncSetSharedMemConfig(const void* kernel, cudaSharedMemConfig /*width*/) {
+  return api([&] { function_of(kernel); });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel, int threads,
+                                                                   size_t shared, unsigned flags) {
+  return api([&] {
+    require(threads > 0 && flags <= cudaOccupancyDisableCachingOverride);
+    required(blocks) = static_cast<int>(ask_occupancy(kernel, threads, shared));
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads, size_t shared) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, kernel, threads, shared, cudaOccupancyDefault);
+}
+
+cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* bytes, const void* kernel, int blocks, int threads) {
+  return api([&] {
+    require(blocks > 0 && threads > 0 && ask_occupancy(kernel, threads, 0) >= static_cast<uint32_t>(blocks));
+    const uint64_t share = kSharedPerMultiprocessor / blocks / kSharedGranule * kSharedGranule;
+    required(bytes) = std::min<uint64_t>(share - kReservedSharedBytes - kernel_of(kernel).static_shared_bytes,
+                                         max_dynamic_shared_bytes(function_of(kernel), current_device().ordinal));
+  });
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void* kernel, const cudaLaunchConfig_t* config) {
+  return api([&] {
+    required(config);
+    const Function& function = function_of(kernel);
+    required(size) = static_cast<int>(required_cluster(function).value_or(Dim3{max_cluster_size(function)}).count());
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* kernel, const cudaLaunchConfig_t* config) {
+  return api([&] {
+    const LaunchShape shape = shape_of(required(config));
+    const Function& function = function_of(kernel);
+    const uint64_t size = (shape.cluster ? shape.cluster : required_cluster(function)).value_or(Dim3{0}).count();
+    require(size != 0 && size <= max_cluster_size(function), Status::invalid_cluster_size);
+    const uint64_t blocks = ask_occupancy(kernel, shape.block.count(), shape.dynamic_shared_bytes);
+    required(clusters) = static_cast<int>(blocks * kMultiprocessors / size);
+  });
+}

@@ -1,0 +1,42 @@
+// Happens-before between tasks. Tasks are laid on chains, each of which is totally ordered, and a clock holds how far
+// along every chain it reaches. There are about as many chains as tasks that can be under way at once.
+#pragma once
+
+#include <algorithm>
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+
+namespace heddle::device {
+
+/// Names one task. Times count from 1.
+struct Epoch {
+  uint32_t chain = 0, time = 0;
+};
+
+class Clock {
+ public:
+  uint32_t chains() const { return times_.size(); }
+  uint32_t operator[](uint32_t chain) const { return chain < chains() ? times_[chain] : 0; }
+
+  bool covers(Epoch epoch) const { return (*this)[epoch.chain] >= epoch.time; }
+  bool covers(const Clock& other) const {
+    for (uint32_t chain = 0; chain < other.chains(); ++chain) {
+      if (other.times_[chain] > (*this)[chain]) return false;
+    }
+    return true;
+  }
+
+  void join(Epoch epoch) {
+    if (chains() <= epoch.chain) times_.resize(epoch.chain + 1);
+    times_[epoch.chain] = std::max(times_[epoch.chain], epoch.time);
+  }
+  void join(const Clock& other) {
+    if (chains() < other.chains()) times_.resize(other.chains());
+    std::transform(other.times_.begin(), other.times_.end(), times_.begin(), times_.begin(), std::ranges::max);
+  }
+
+ private:
+  boost::container::small_vector<uint32_t, 4> times_;
+};
+
+}  // namespace heddle::device

@@ -1,0 +1,74 @@
+#include "device/findings.h"
+
+#include <fmt/format.h>
+
+#include "device/machine.h"
+#include "engine/fault.h"
+
+namespace heddle::device {
+
+Site host_site(Role role, const HostStack& stack) { return {.role = role, .frames = stack.frames()}; }
+
+Site site_of(const Mark& mark) {
+  const TaskRecord& task = *mark.visit->task;
+  const std::vector<uint32_t>& pcs = mark.visit->use.pcs;
+  const Role role = mark.writes ? Role::write : Role::read;
+  if (!task.kernel || pcs.empty()) return host_site(task.role == Role::copy ? role : task.role, task.stack);
+  // A footprint does not say which instruction touched which bytes, so take the first of the right kind.
+  const auto pc = std::ranges::find_if(pcs, [&](uint32_t candidate) {
+    const MemoryForm& form = task.kernel->code[candidate].memory;
+    return (form.kind != AccessKind::read) == mark.writes && form.is_strong() == mark.strong;
+  });
+  return heddle::site_of(*task.kernel, pc != pcs.end() ? *pc : pcs[0], role);
+}
+
+void describe_task(Finding& finding, const std::string& prefix, const Mark& mark) {
+  const TaskRecord& task = *mark.visit->task;
+  finding.facts[prefix + "_task"] = task.kernel ? task.kernel->name : task.operation;
+  finding.facts[prefix + "_access"] = mark.writes ? "write" : "read";
+  finding.facts[prefix + "_stream"] = task.stream;
+  if (!task.kernel) return;
+  finding.sites.push_back(host_site(Role::launch, task.stack));
+  finding.kernel = task.kernel->name;
+  finding.grid = task.grid;
+  finding.block = task.block;
+}
+
+void describe_allocation(Finding& finding, const Allocation& allocation, uint64_t offset) {
+  finding.facts["variable"] = name_of(allocation);
+  finding.facts["offset"] = std::to_string(static_cast<int64_t>(offset));
+  finding.facts["size"] = std::to_string(allocation.size);
+  if (!allocation.allocated_at.returns.empty()) {
+    finding.sites.push_back(host_site(Role::allocation, allocation.allocated_at));
+  }
+  if (allocation.freed) finding.sites.push_back(host_site(Role::free, allocation.freed_at));
+}
+
+void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes) {
+  Finding finding{.kind = Kind::memory_error,
+                  .cause = cause,
+                  .sites = {std::move(site)},
+                  .facts = {{"address", fmt::format("{:#x}", address)}, {"bytes", std::to_string(bytes)}}};
+  if (const auto nearest = machine().memory.space.nearest(address)) {
+    describe_allocation(finding, *nearest, address - nearest->address);
+  }
+  machine().journal.record(std::move(finding));
+}
+
+bool report_computed_undefined(const Allocation& allocation, ByteRange bytes, Role role, const HostStack& stack) {
+  const auto offset = allocation.definedness.first_computed(bytes.first, bytes.end - bytes.first);
+  if (!offset) return false;
+  Finding finding{.kind = Kind::uninitialized_read, .cause = "undefined-value-reaches-host"};
+  if (const OriginId id = allocation.definedness.origin(*offset); id.index != 0 && !id.raced) {
+    const UndefinedOrigin& origin = origin_of(id);
+    finding.kernel = origin.kernel;
+    finding.sites.push_back(origin.site);
+    finding.facts = {{"origin", origin.cause}, {"source", origin.variable}};
+  }
+  finding.sites.push_back(host_site(role, stack));
+  describe_allocation(finding, allocation, *offset);
+  machine().journal.record(std::move(finding));
+  return true;
+}
+
+}  // namespace heddle::device

@@ -1,0 +1,26 @@
+// Building the findings that involve host code.
+#pragma once
+
+#include "device/history.h"
+#include "session/finding.h"
+
+namespace heddle::device {
+
+Site host_site(Role role, const HostStack& stack = HostStack::here());
+
+/// Where a task touched the bytes: the instruction if it is a kernel, and else the call that enqueued it.
+Site site_of(const Mark& mark);
+
+/// Adds the facts `PREFIX_task`, `PREFIX_access` and `PREFIX_stream`, and for a kernel the site of its launch.
+void describe_task(Finding& finding, const std::string& prefix, const Mark& mark);
+
+/// Adds the facts `variable`, `offset` and `size`, and the sites where the memory was allocated and freed.
+void describe_allocation(Finding& finding, const Allocation& allocation, uint64_t offset);
+
+/// A host call or access that went wrong at `address`.
+void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes = 0);
+
+/// Bytes have reached the host: reports them if they were computed from an undefined value.
+bool report_computed_undefined(const Allocation& allocation, ByteRange bytes, Role role, const HostStack& stack);
+
+}  // namespace heddle::device

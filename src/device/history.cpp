@@ -1,0 +1,137 @@
+#include "device/history.h"
+
+#include <array>
+
+namespace heddle::device {
+namespace {
+
+constexpr size_t kLongQueue = 16;
+
+struct RangeList {
+  std::vector<ByteRange> AllocationUse::* ranges;
+  bool writes, strong;
+};
+// Writes come last, so that they replace a visit's own reads.
+constexpr std::array<RangeList, 4> kLists{{{&AllocationUse::reads, false, false},
+                                           {&AllocationUse::strong_reads, false, true},
+                                           {&AllocationUse::strong_writes, true, true},
+                                           {&AllocationUse::writes, true, false}}};
+
+bool same_bytes(const AllocationUse& a, const AllocationUse& b) {
+  return std::ranges::all_of(kLists, [&](const RangeList& list) {
+    return std::ranges::equal(a.*list.ranges, b.*list.ranges,
+                              [](ByteRange x, ByteRange y) { return x.first == y.first && x.end == y.end; });
+  });
+}
+
+bool conflict(const Mark& a, const Mark& b) {
+  if (!a.writes && !b.writes) return false;
+  if (!a.strong || !b.strong) return true;
+  return a.visit->task->device != b.visit->task->device && !(a.visit->system_scope && b.visit->system_scope);
+}
+
+/// Whether whatever conflicts with `earlier` also conflicts with `later`.
+bool subsumes(const Mark& later, const Mark& earlier) {
+  return (later.writes || !earlier.writes) && (!later.strong || earlier.strong);
+}
+
+}  // namespace
+
+void History::add(std::shared_ptr<const Visit> visit, const Clock& after, const Clock& host,
+                  const OnConflict& on_conflict) {
+  retire(host);
+  const bool ordered = after.covers(frontier_);
+  frontier_.join(visit->task->epoch);
+  if (ordered) std::erase_if(queued_, [&](const auto& earlier) { return same_bytes(earlier->use, visit->use); });
+  if (!ordered || queued_.size() == kLongQueue) {
+    for (const auto& earlier : queued_) index(earlier, nullptr, host, on_conflict);
+    queued_.clear();
+  }
+  if (ordered) {
+    queued_.push_back(std::move(visit));
+  } else {
+    index(visit, &after, host, on_conflict);
+  }
+}
+
+bool History::retire(const Clock& host) {
+  if (!host.covers(frontier_)) {
+    std::erase_if(queued_, [&](const auto& visit) { return host.covers(visit->task->epoch); });
+    return true;
+  }
+  queued_.clear();
+  index_.clear();
+  return false;
+}
+
+void History::for_each(ByteRange bytes, const Clock& host, const OnMark& on_mark) const {
+  const auto announce = [&](const Mark& mark, uint64_t first, uint64_t end) {
+    if (end > bytes.first && !host.covers(mark.epoch())) {
+      on_mark(mark, {std::max(first, bytes.first), std::min(end, bytes.end)});
+    }
+  };
+  auto segment = index_.upper_bound(bytes.first);
+  if (segment != index_.begin()) --segment;
+  for (; segment != index_.end() && segment->first < bytes.end; ++segment) {
+    for (const Mark& mark : segment->second.marks) announce(mark, segment->first, segment->second.end);
+  }
+  for (const auto& visit : queued_) {
+    for (const RangeList& list : kLists) {
+      const auto& ranges = visit->use.*list.ranges;
+      const Mark mark{visit, list.writes, list.strong};
+      auto range = std::ranges::upper_bound(ranges, bytes.first, {}, &ByteRange::end);
+      for (; range != ranges.end() && range->first < bytes.end; ++range) announce(mark, range->first, range->end);
+    }
+  }
+}
+
+/// A null `after` covers everything in the index.
+void History::index(const std::shared_ptr<const Visit>& visit, const Clock* after, const Clock& host,
+                    const OnConflict& on_conflict) {
+  for (const RangeList& list : kLists) {
+    const Mark mark{visit, list.writes, list.strong};
+    for (const ByteRange range : visit->use.*list.ranges) stamp(range, mark, after, host, on_conflict);
+  }
+}
+
+void History::stamp(ByteRange bytes, const Mark& mark, const Clock* after, const Clock& host,
+                    const OnConflict& on_conflict) {
+  split_at(bytes.end);
+  auto segment = split_at(bytes.first);
+  for (uint64_t offset = bytes.first; offset < bytes.end; offset = (segment++)->second.end) {
+    if (segment == index_.end() || segment->first > offset) {
+      const uint64_t end = segment == index_.end() ? bytes.end : std::min(bytes.end, segment->first);
+      segment = index_.emplace_hint(segment, offset, Segment{end});
+    }
+    auto& marks = segment->second.marks;
+    const auto is_superseded = [&](const Mark& earlier) {
+      if (host.covers(earlier.epoch())) return true;
+      const bool ordered = after == nullptr || earlier.visit == mark.visit || after->covers(earlier.epoch());
+      if (!ordered && !conflict(earlier, mark)) return false;
+      if (!ordered) on_conflict(earlier, mark, offset);
+      return subsumes(mark, earlier);
+    };
+    marks.erase(std::remove_if(marks.begin(), marks.end(), is_superseded), marks.end());
+    marks.push_back(mark);
+    // Joining equal neighbours keeps a use of many bytes from paying again for the small uses that it replaced.
+    if (marks.size() > 1 || offset == bytes.first) continue;
+    if (auto previous = std::prev(segment); previous->second.marks.size() == 1) {
+      previous->second.end = segment->second.end;
+      index_.erase(segment);
+      segment = previous;
+    }
+  }
+}
+
+/// Returns the first segment that starts at the offset or later.
+History::Index::iterator History::split_at(uint64_t offset) {
+  const auto next = index_.lower_bound(offset);
+  if (next == index_.begin()) return next;
+  Segment& previous = std::prev(next)->second;
+  if (previous.end <= offset) return next;
+  const auto rest = index_.emplace_hint(next, offset, previous);
+  previous.end = offset;
+  return rest;
+}
+
+}  // namespace heddle::device

@@ -1,0 +1,173 @@
+// An instruction that faults on a guarded page is let through by opening the page, setting the processor's trap flag,
+// and closing the page again in the trap that follows the instruction. The machine stays locked from fault to trap.
+#include "device/host_faults.h"
+
+#include <dlfcn.h>
+#include <ucontext.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "device/findings.h"
+#include "device/machine.h"
+#include "device/system_call_hooks.h"
+
+namespace heddle::device {
+namespace {
+
+constexpr greg_t kTrapFlag = 0x100, kDirectionFlag = 0x400, kFaultWasWrite = 2;
+
+struct Opened {
+  Buffer* buffer = nullptr;
+  ByteRange addresses;
+  std::optional<Signal> hidden;  // `before` holds the device's value while the old one stands in for it
+};
+
+/// What the stepping thread has opened. The machine's lock guards it.
+std::vector<Opened>& opened() {
+  static auto& list = *new std::vector<Opened>;
+  return list;
+}
+thread_local bool stepping = false;
+struct sigaction next_on_fault, next_on_trap;
+
+void pass_on(const struct sigaction& next, int number, siginfo_t* info, void* context) {
+  if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  } else if ((next.sa_flags & SA_SIGINFO) != 0) {
+    next.sa_sigaction(number, info, context);
+  } else {
+    next.sa_handler(number);
+  }
+}
+
+void swap_value(const Buffer& buffer, Signal& signal) {
+  std::byte* bytes = buffer.bytes + (signal.address - buffer.address);
+  std::swap_ranges(bytes, bytes + signal.size, reinterpret_cast<std::byte*>(&signal.before));
+}
+
+void let_through(Buffer& buffer, ByteRange addresses, bool writes, uint64_t pc) {
+  HostGuard& guard = machine().guard;
+  Opened entry{&buffer, addresses, guard.judge(buffer, addresses, writes, pc)};
+  guard.open(buffer, addresses);
+  if (entry.hidden) swap_value(buffer, *entry.hidden);
+  opened().push_back(entry);
+}
+
+void close_opened() {
+  for (Opened& entry : opened()) {
+    if (entry.hidden) swap_value(*entry.buffer, *entry.hidden);
+  }
+  for (const Opened& entry : opened()) machine().guard.close(*entry.buffer, entry.addresses);
+  opened().clear();
+}
+
+/// memcpy and memset use `rep movsb` and `rep stosb`, which would trap after every byte. Does their work instead.
+bool emulate_string_instruction(greg_t* registers) {
+  constexpr uint8_t kRepeat = 0xf3, kMove = 0xa4, kStore = 0xaa;
+  const auto* code = reinterpret_cast<const uint8_t*>(registers[REG_RIP]);
+  if (code[0] != kRepeat || (code[1] != kMove && code[1] != kStore) || (registers[REG_EFL] & kDirectionFlag) != 0) {
+    return false;
+  }
+  const bool moves = code[1] == kMove;
+  const uint64_t to = registers[REG_RDI], from = registers[REG_RSI], count = registers[REG_RCX];
+  if (moves && to - from < count) return false;
+  for (const auto& [address, writes] : {std::pair{from, false}, {to, true}}) {
+    Buffer* buffer = writes || moves ? machine().guard.guarding(address) : nullptr;
+    if (buffer != nullptr) let_through(*buffer, {address, address + count}, writes, registers[REG_RIP]);
+  }
+  if (moves) {
+    std::memmove(as_pointer(to), as_pointer(from), count);
+    registers[REG_RSI] += registers[REG_RCX];
+  } else {
+    std::memset(as_pointer(to), static_cast<uint8_t>(registers[REG_RAX]), count);
+  }
+  registers[REG_RDI] += std::exchange(registers[REG_RCX], 0);
+  registers[REG_RIP] += 2;
+  close_opened();
+  return true;
+}
+
+/// Returns whether the fault was heddle's doing.
+bool handle_fault(uint64_t address, greg_t* registers) {
+  Machine& m = machine();
+  const bool writes = (registers[REG_ERR] & kFaultWasWrite) != 0;
+  if (in_device_range(address)) {
+    report_memory_error("host-access-to-device-memory",
+                        faulting_site(writes ? Role::write : Role::read, registers[REG_RIP]), address);
+    end_process(kFoundErrors);
+  }
+  Buffer* buffer = m.guard.guarding(address);
+  if (buffer == nullptr) {
+    // Another thread may have waited for the device, and so opened the page, since the fault. Try once more.
+    thread_local uint64_t retried = 0;
+    return in_host_range(address) || (m.memory.find(address) != nullptr && std::exchange(retried, address) != address);
+  }
+  if (!stepping && emulate_string_instruction(registers)) return true;
+  let_through(*buffer, {address, address + 1}, writes, registers[REG_RIP]);
+  registers[REG_EFL] |= kTrapFlag;
+  if (!std::exchange(stepping, true)) m.mutex.lock();
+  return true;
+}
+
+void on_fault(int number, siginfo_t* info, void* context) {
+  const int saved_errno = errno;
+  const uint64_t address = as_address(info->si_addr);
+  greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  // Only a protected page can be heddle's, and a crash elsewhere must not wait for the lock.
+  const bool handled = info->si_code == SEGV_ACCERR && with_machine([&] { return handle_fault(address, registers); });
+  errno = saved_errno;
+  if (!handled) pass_on(next_on_fault, number, info, context);
+}
+
+void on_trap(int number, siginfo_t* info, void* context) {
+  if (!std::exchange(stepping, false)) return pass_on(next_on_trap, number, info, context);
+  static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_EFL] &= ~kTrapFlag;
+  close_opened();
+  machine().mutex.unlock();
+}
+
+void install(int number, void (*handler)(int, siginfo_t*, void*), struct sigaction& next) {
+  struct sigaction action{}, previous{};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
+  sigaction(number, &action, &previous);
+  if (previous.sa_sigaction != handler) next = previous;
+}
+
+bool begin_system_call(const void* bytes, size_t size, bool writes) {
+  const uint64_t address = as_address(bytes);
+  if (size == 0 || !machine().guard.may_guard(address)) return false;
+  return with_machine([&] {
+    HostGuard& guard = machine().guard;
+    Buffer* buffer = guard.guarding(address);
+    if (buffer == nullptr) return false;
+    guard.judge(*buffer, {address, address + size}, writes, 0);
+    guard.open(*buffer, {address, address + size});
+    return true;
+  });
+}
+
+void end_system_call(const void* bytes, size_t size) {
+  const uint64_t address = as_address(bytes);
+  with_machine([&] {
+    HostGuard& guard = machine().guard;
+    if (const Buffer* buffer = guard.guarding(address)) guard.close(*buffer, {address, address + size});
+  });
+}
+
+}  // namespace
+
+void catch_host_faults() {
+  install(SIGSEGV, on_fault, next_on_fault);
+  install(SIGTRAP, on_trap, next_on_trap);
+}
+
+void catch_system_calls() {
+  if (void* hooks = dlsym(RTLD_DEFAULT, "heddle_system_call_hooks")) {
+    *static_cast<HeddleSystemCallHooks*>(hooks) = {begin_system_call, end_system_call};
+  }
+}
+
+}  // namespace heddle::device

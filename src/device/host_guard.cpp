@@ -1,0 +1,263 @@
+#include "device/host_guard.h"
+
+#include <sys/mman.h>
+
+#include "device/findings.h"
+#include "device/host_faults.h"
+#include "device/machine.h"
+
+namespace heddle::device {
+namespace {
+
+// Host code cannot be proved to spin, so these stand for "forever".
+constexpr uint64_t kEndlessReads = 5000, kEndlessSlowReads = 20;
+constexpr std::chrono::seconds kEndlessTime{2};
+
+/// The parts of a registered buffer, as offsets, that lie before and after the pages that it has to itself.
+std::array<ByteRange, 2> edges_of(const Buffer& buffer) {
+  const uint64_t head = std::min(round_up(buffer.address, kPageBytes) - buffer.address, buffer.size);
+  return {{{0, head}, {buffer.size - ((buffer.size - head) % kPageBytes), buffer.size}}};
+}
+
+/// The stack of the code that faulted at `pc`, without the signal handler's frames.
+HostStack stack_at(uint64_t pc) {
+  HostStack stack = HostStack::here();
+  if (pc == 0) return stack;
+  stack.returns.erase(stack.returns.begin(), std::ranges::find(stack.returns, as_pointer(pc)));
+  // The others are return addresses, which are looked up one byte back.
+  if (!stack.returns.empty()) stack.returns[0] = as_pointer(pc + 1);
+  return stack;
+}
+
+}  // namespace
+
+Site faulting_site(Role role, uint64_t pc) { return host_site(role, stack_at(pc)); }
+
+/// As indices into Guarded::pages.
+ByteRange HostGuard::pages_of(const Guarded& guarded, ByteRange addresses) {
+  const auto index = [&](uint64_t address) {
+    return std::min<uint64_t>((std::max(address, guarded.first_page) - guarded.first_page) / kPageBytes,
+                              guarded.pages.size());
+  };
+  return {index(addresses.first), index(round_up(addresses.end, kPageBytes))};
+}
+
+void HostGuard::apply(const Guarded& guarded, ByteRange pages, Level at_most) {
+  constexpr std::array kProtections{PROT_READ | PROT_WRITE, PROT_READ, PROT_NONE};
+  const auto level_of = [&](uint64_t page) { return std::min(guarded.pages[page], at_most); };
+  for (uint64_t first = pages.first, end = first; first < pages.end; first = end) {
+    while (end < pages.end && level_of(end) == level_of(first)) ++end;
+    if (mprotect(as_pointer(guarded.first_page + (first * kPageBytes)), (end - first) * kPageBytes,
+                 kProtections[static_cast<unsigned>(level_of(first))]) != 0) {
+      stop("too many pieces of pinned or managed memory are in use at once; raise the sysctl vm.max_map_count");
+    }
+  }
+}
+
+void HostGuard::raise(Guarded& guarded, ByteRange offsets, Level level) {
+  const uint64_t base = guarded.buffer->address;
+  const ByteRange pages = pages_of(guarded, {base + offsets.first, base + offsets.end});
+  bool changed = false;
+  for (uint64_t page = pages.first; page < pages.end; ++page) {
+    if (guarded.pages[page] >= level) continue;
+    guarded.pages[page] = level;
+    changed = true;
+  }
+  if (changed && !guarded.buffer->registered) apply(guarded, pages, Level::closed);
+}
+
+/// Lowers the pages' levels to what the history still calls for.
+void HostGuard::refresh(Guarded& guarded, ByteRange pages) {
+  const Buffer& buffer = *guarded.buffer;
+  const uint64_t start = guarded.first_page - buffer.address;
+  std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
+  buffer.history.for_each(
+      {start + (pages.first * kPageBytes), start + (pages.end * kPageBytes)}, machine().queue.host(),
+      [&](const Mark& mark, ByteRange bytes) {
+        const ByteRange used = pages_of(guarded, {buffer.address + bytes.first, buffer.address + bytes.end});
+        for (uint64_t page = used.first; page < used.end; ++page) {
+          guarded.pages[page] = std::max(guarded.pages[page], mark.writes ? Level::closed : Level::read_only);
+        }
+      });
+}
+
+void HostGuard::protect(Buffer& buffer, const AllocationUse& use) {
+  if (guarded_.empty()) {
+    // The program may have installed handlers of its own since the last time.
+    catch_host_faults();
+    catch_system_calls();
+  }
+  const auto [entry, is_new] = guarded_.try_emplace(buffer.address);
+  Guarded& guarded = entry->second;
+  if (is_new) {
+    const auto [head, tail] = edges_of(buffer);
+    const uint64_t own_bytes = buffer.registered ? tail.first - head.end : round_up(buffer.size, kPageBytes);
+    guarded = {&buffer, round_up(buffer.address, kPageBytes), std::vector<Level>(own_bytes / kPageBytes)};
+    if (buffer.registered) {
+      registered_.insert(buffer.address);
+      lowest_registered_ = std::min(lowest_registered_.load(), buffer.address);
+      end_of_registered_ = std::max(end_of_registered_.load(), buffer.address + buffer.size);
+    }
+  }
+  // The gaps between ranges are protected too, which keeps the mappings few. A fault there opens its page.
+  for (const auto& [ranges, level] : {std::pair{&use.writes, Level::closed},
+                                      {&use.strong_writes, Level::closed},
+                                      {&use.reads, Level::read_only},
+                                      {&use.strong_reads, Level::read_only}}) {
+    if (!ranges->empty()) raise(guarded, {ranges->front().first, ranges->back().end}, level);
+  }
+  if (!use.strong_writes.empty()) {
+    host_written_.erase(host_written_.lower_bound(buffer.address),
+                        host_written_.lower_bound(buffer.address + buffer.size));
+  }
+}
+
+void HostGuard::relax() {
+  polls_.clear();
+  for (auto entry = guarded_.begin(); entry != guarded_.end();) {
+    Guarded& guarded = (entry++)->second;
+    if (guarded.buffer->history.retire(machine().queue.host())) {
+      lower(guarded);
+    } else {
+      forget(*guarded.buffer);
+    }
+  }
+}
+
+/// Opens the pages before the first and after the last that is still in use. The rest stay, to keep the mappings few.
+void HostGuard::lower(Guarded& guarded) const {
+  const ByteRange all{0, guarded.pages.size()};
+  const std::vector<Level> before = guarded.pages;
+  refresh(guarded, all);
+  const auto in_use = [](Level level) { return level != Level::open; };
+  const auto first = std::ranges::find_if(guarded.pages, in_use);
+  const auto end = std::find_if(guarded.pages.rbegin(), std::reverse_iterator(first), in_use).base();
+  std::copy_n(before.begin() + (first - guarded.pages.begin()), end - first, first);
+  const bool stays_open = guarded.buffer->registered && registered_are_open_;
+  if (guarded.pages != before && !stays_open) apply(guarded, all, Level::closed);
+}
+
+void HostGuard::forget(const Buffer& buffer) {
+  if (const auto entry = guarded_.extract(buffer.address)) {
+    apply(entry.mapped(), {0, entry.mapped().pages.size()}, Level::open);
+    registered_.erase(buffer.address);
+  }
+}
+
+void HostGuard::check_registered() {
+  if (registered_are_open_) return;
+  for (const uint64_t address : registered_) {
+    Guarded& guarded = guarded_[address];
+    const Buffer& buffer = *guarded.buffer;
+    auto copy = guarded.edges.begin();
+    for (const ByteRange edge : edges_of(buffer)) {
+      for (uint64_t offset = edge.first; offset < edge.end; ++offset) {
+        if (std::exchange(*copy++, buffer.bytes[offset]) == buffer.bytes[offset]) continue;
+        judge(*guarded.buffer, {address + offset, address + offset + 1}, true, 0);
+      }
+    }
+  }
+}
+
+void HostGuard::open_registered() {
+  check_registered();
+  registered_are_open_ = true;
+  for (const uint64_t address : registered_) {
+    const Guarded& guarded = guarded_[address];
+    apply(guarded, {0, guarded.pages.size()}, Level::open);
+  }
+}
+
+void HostGuard::close_registered() {
+  registered_are_open_ = false;
+  for (const uint64_t address : registered_) {
+    Guarded& guarded = guarded_[address];
+    const std::byte* bytes = guarded.buffer->bytes;
+    guarded.edges.clear();
+    for (const ByteRange edge : edges_of(*guarded.buffer)) {
+      guarded.edges.insert(guarded.edges.end(), bytes + edge.first, bytes + edge.end);
+    }
+    apply(guarded, {0, guarded.pages.size()}, Level::closed);
+  }
+}
+
+Buffer* HostGuard::guarding(uint64_t address) const {
+  const auto next = guarded_.upper_bound(address);
+  if (next == guarded_.begin()) return nullptr;
+  Buffer* buffer = std::prev(next)->second.buffer;
+  return address - buffer->address < (buffer->registered ? buffer->size : round_up(buffer->size, kPageBytes)) ? buffer
+                                                                                                              : nullptr;
+}
+
+std::optional<Signal> HostGuard::judge(Buffer& buffer, ByteRange addresses, bool writes, uint64_t pc) {
+  std::optional<Mark> racing, signaller;
+  uint64_t offset = 0;
+  buffer.history.for_each({addresses.first - buffer.address, addresses.end - buffer.address}, machine().queue.host(),
+                          [&](const Mark& mark, ByteRange bytes) {
+                            if (!writes && !mark.writes) return;
+                            const bool atomic = mark.strong && mark.visit->system_scope;
+                            if (atomic && mark.writes && !signaller) signaller = mark;
+                            if (atomic || racing) return;
+                            racing = mark;
+                            offset = bytes.first;
+                          });
+  if (racing) {
+    if (reported_.emplace(pc, racing->visit->task->stack.returns).second) {
+      report(Kind::data_race, "host-access-too-early", buffer, *racing, offset,
+             faulting_site(writes ? Role::write : Role::read, pc));
+    }
+    // The rest of the loop that made this access would only fault to say the same.
+    if (pc != 0) {
+      Guarded& guarded = guarded_[buffer.address];
+      const ByteRange pages = pages_of(guarded, addresses);
+      std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
+    }
+    return std::nullopt;
+  }
+  if (!signaller || pc == 0) return std::nullopt;
+  if (writes) host_written_.insert(addresses.first);
+  return host_written_.contains(addresses.first) ? std::nullopt : poll(buffer, *signaller, addresses.first, pc);
+}
+
+/// The device need not move before the host calls CUDA, so a poll sees the flag as it was before the launch.
+std::optional<Signal> HostGuard::poll(Buffer& buffer, const Mark& signaller, uint64_t address, uint64_t pc) {
+  const std::vector<Signal>& signals = signaller.visit->task->signals;
+  const auto signal = std::ranges::find_if(signals, [&](const Signal& s) { return address - s.address < s.size; });
+  if (signal == signals.end()) return std::nullopt;
+  const auto now = std::chrono::steady_clock::now();
+  Poll& poll = polls_.try_emplace(address, Poll{0, now}).first->second;
+  if (++poll.reads < (now - poll.since < kEndlessTime ? kEndlessReads : kEndlessSlowReads)) return *signal;
+
+  report(Kind::hang, "host-spins-without-cuda-call", buffer, signaller, address - buffer.address,
+         faulting_site(Role::wait, pc));
+  Clock flag_seen;
+  flag_seen.join(signaller.epoch());
+  machine().queue.retire(flag_seen);
+  return std::nullopt;
+}
+
+void HostGuard::report(Kind kind, const char* cause, const Buffer& buffer, const Mark& mark, uint64_t offset,
+                       Site site) {
+  Finding finding{.kind = kind, .cause = cause, .facts = {{"access", site.role == Role::write ? "write" : "read"}}};
+  finding.sites = {site_of(mark), std::move(site)};
+  describe_task(finding, "first", mark);
+  describe_allocation(finding, buffer, offset);
+  machine().journal.record(std::move(finding));
+}
+
+void HostGuard::open(const Buffer& buffer, ByteRange addresses) {
+  if (const auto entry = guarded_.find(buffer.address); entry != guarded_.end()) {
+    apply(entry->second, pages_of(entry->second, addresses), Level::open);
+  }
+}
+
+void HostGuard::close(const Buffer& buffer, ByteRange addresses) {
+  const auto entry = guarded_.find(buffer.address);
+  if (entry == guarded_.end()) return;
+  Guarded& guarded = entry->second;
+  const ByteRange pages = pages_of(guarded, addresses);
+  if (pages.end - pages.first == 1 && guarded.pages[pages.first] != Level::open) refresh(guarded, pages);
+  apply(guarded, pages, Level::closed);
+}
+
+}  // namespace heddle::device

@@ -1,0 +1,167 @@
+#include "device/machine.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <iostream>
+
+#include "device/findings.h"
+#include "device/host_faults.h"
+#include "support/error.h"
+
+namespace heddle::device {
+namespace {
+
+/// Supplies the host stack that a launch was not given because nothing was being checked.
+class JournalWithStacks final : public Journal {
+ public:
+  void record(Finding finding) override {
+    if (!machine().checking() && !finding.kernel.empty() && finding.launched_from.empty()) {
+      finding.launched_from = HostStack::here().frames();
+    }
+    journal_.record(std::move(finding));
+  }
+  void incomplete(const std::string& reason) override { journal_.incomplete(reason); }
+  void count(const Tally& tally) override { journal_.count(tally); }
+  void attach(const std::string& topic, const std::string& bytes) override { journal_.attach(topic, bytes); }
+
+ private:
+  Journal& journal_ = process_journal();
+};
+
+thread_local unsigned current_ordinal = 0;
+pid_t owner_process = 0;
+
+/// Changes one device's bit in the mask of an owner or a pool, and in the buffers that follow that mask.
+template <class Follows>
+void set_access(uint64_t& devices, unsigned accessor, bool enabled, Follows follows) {
+  const uint64_t bit = uint64_t{1} << accessor;
+  devices = enabled ? devices | bit : devices & ~bit;
+  for (Buffer* buffer : machine().memory.live()) {
+    if (follows(*buffer)) buffer->devices = devices;
+  }
+}
+
+/// Runs after the program's own exit handlers, which may still free memory, and before the journal is closed.
+[[gnu::destructor]] void finish() {
+  if (owner_process != getpid()) return;
+  with_machine([] {
+    Machine& m = machine();
+    m.queue.finish_launches();
+    m.guard.check_registered();
+    const auto works = [](const Device& device) { return device.failure == Status::success; };
+    if (m.checking() && std::ranges::all_of(m.devices, works)) m.memory.report_leaks();
+  });
+}
+
+/// A GPU waits before it frees, but CUDA says only that it may.
+void warn_if_in_use(const Buffer& buffer) {
+  std::optional<Mark> pending;
+  buffer.history.for_each({0, buffer.size}, machine().queue.host(), [&](const Mark& mark, ByteRange) {
+    if (mark.visit->task->kernel || buffer.pool) pending = mark;
+  });
+  if (!pending || pending->visit->task->role == Role::allocation) return;
+  Finding finding{.kind = Kind::memory_error,
+                  .cause = buffer.pool ? "free-not-after-use" : "free-relies-on-waiting",
+                  .severity = buffer.pool ? Severity::error : Severity::warning,
+                  .sites = {site_of(*pending), host_site(Role::free)}};
+  describe_task(finding, "first", *pending);
+  describe_allocation(finding, buffer, 0);
+  machine().journal.record(std::move(finding));
+}
+
+}  // namespace
+
+Device::Device(unsigned ordinal)
+    : ordinal(ordinal),
+      reachable_from(uint64_t{1} << ordinal),
+      legacy(make_stream(ordinal, Stream::Kind::legacy, "the default stream")),
+      default_pool(make_pool(ordinal)),
+      pool(default_pool),
+      graph_pool(make_pool(ordinal)) {}
+
+Machine::Machine()
+    : settings(process_settings()), journal(*new JournalWithStacks), memory(checking()), queue(settings, journal) {
+  for (unsigned ordinal = 0; ordinal < settings.devices; ++ordinal) {
+    pools.add(devices.emplace_back(ordinal).default_pool);
+  }
+  catch_host_faults();
+  owner_process = getpid();
+}
+
+Device& Machine::device(int ordinal) {
+  require(ordinal >= 0 && ordinal < std::ssize(devices), Status::invalid_device);
+  return devices[ordinal];
+}
+
+Machine& machine() {
+  static Machine& instance = *new Machine;
+  return instance;
+}
+
+Device& current_device() { return machine().devices[current_ordinal]; }
+
+void set_current_device(int ordinal) { current_ordinal = machine().device(ordinal).ordinal; }
+
+Stream& per_thread_stream() {
+  // Never destroyed, since exit handlers run after the main thread's thread_locals are gone.
+  thread_local std::array<Stream*, kMaxDevices> streams{};
+  Stream*& stream = streams[current_ordinal];
+  if (stream == nullptr) {
+    stream = &machine().streams.add(make_stream(current_ordinal, Stream::Kind::blocking, "a thread's default stream"));
+  }
+  return *stream;
+}
+
+void free_memory(Buffer& buffer) {
+  Machine& m = machine();
+  const uint64_t address = buffer.address;
+  const Device& device = m.devices[buffer.device];
+  warn_if_in_use(buffer);
+  if (!buffer.pool) m.queue.wait(buffer.host_can_touch() ? m.queue.submitted() : device.all_work);
+  // Another thread may have freed it during the wait.
+  m.memory.release(required(m.memory.find(address)), HostStack::here());
+  device.require_working();
+}
+
+void reset_device(Device& device) {
+  Machine& m = machine();
+  m.queue.wait(device.all_work);
+  m.modules.reset(device.ordinal);
+  const HostStack stack = HostStack::here();
+  for (Buffer* buffer : m.memory.live()) {
+    if (buffer->device == device.ordinal && !buffer->internal) m.memory.release(*buffer, stack);
+  }
+  for (Device& other : m.devices) {
+    if (&other != &device) set_peer_access(device, other, false);
+  }
+  device = Device(device.ordinal);
+  m.pools.add(device.default_pool);
+}
+
+void set_peer_access(const Device& accessor, Device& owner, bool enabled) {
+  set_access(owner.reachable_from, accessor.ordinal, enabled, [&](const Buffer& buffer) {
+    return buffer.device == owner.ordinal && !buffer.host_can_touch() && !buffer.pool;
+  });
+}
+
+void set_pool_access(unsigned accessor, Pool& pool, bool enabled) {
+  set_access(pool.devices, accessor, enabled, [&](const Buffer& buffer) { return buffer.pool.get() == &pool; });
+}
+
+void end_process(int status) {
+  std::cout.flush();
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+void stop(const std::string& reason) {
+  try {
+    process_journal().incomplete(reason);
+  } catch (const Error&) {
+    std::fprintf(stderr, "heddle: %s\n", reason.c_str());
+  }
+  end_process(kCouldNotCheck);
+}
+
+}  // namespace heddle::device

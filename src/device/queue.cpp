@@ -1,0 +1,280 @@
+#include "device/queue.h"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "device/launch.h"
+#include "device/machine.h"
+#include "device/transfer.h"
+
+namespace heddle::device {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kRetryInterval = 1ms;
+/// A host function that takes longer may be waiting for the thread that enqueued it.
+constexpr auto kHostFunctionPatience = 200ms;
+/// How long the program's other threads get to wake a launch that cannot go on.
+constexpr auto kWakingPatience = 10s;
+constexpr std::string_view kOwnThreadName = "heddle";
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+Status status_of(Failure failure) {
+  switch (failure) {
+    case Failure::none: return Status::success;
+    case Failure::illegal_address: return Status::illegal_address;
+    case Failure::misaligned_address: return Status::misaligned_address;
+    case Failure::assertion: return Status::assertion;
+    case Failure::illegal_instruction: return Status::illegal_instruction;
+    case Failure::trap:
+    case Failure::hang: break;
+  }
+  return Status::launch_failure;
+}
+
+unsigned count_program_threads() {
+  unsigned count = 0;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::getline(std::ifstream(thread.path() / "comm"), name);
+    count += !name.starts_with(kOwnThreadName) || thread.path().filename() == std::to_string(getpid());
+  }
+  return count;
+}
+
+Footprint whole_of(Buffer& buffer) { return {{.allocation = &buffer, .writes = {{0, buffer.size}}}}; }
+
+/// Where a cooperative grid keeps its barrier.
+Buffer& allocate_grid_workspace(unsigned device) {
+  constexpr std::array<uint32_t, 2> kSizeAndBarrier{8, 0};
+  Buffer& buffer = machine().memory.allocate(
+      {.size = sizeof kSizeAndBarrier, .device = device, .internal = true, .name = "the grid's barrier"});
+  std::memcpy(buffer.bytes, kSizeAndBarrier.data(), sizeof kSizeAndBarrier);
+  return buffer;
+}
+
+}  // namespace
+
+struct Queue::Task {
+  Work work;
+  Clock after;
+  TaskRecord record;
+  std::unique_ptr<Launcher::Job> job;
+  Buffer* grid_workspace = nullptr;
+  std::shared_ptr<bool> returned;  // of a host function that has been called
+
+  bool finish(Role role, const char* operation, Footprint footprint) {
+    record.role = role;
+    record.operation = operation;
+    if (machine().checking()) machine().races.add(record, after, std::move(footprint));
+    return true;
+  }
+};
+
+Queue::Queue(const Settings& settings, Journal& journal) : launcher_(settings, journal) {}
+Queue::~Queue() = default;
+
+Epoch Queue::place(Position& position) {
+  const auto can_extend = [&](uint32_t chain) { return position.clock[chain] == submitted_[chain]; };
+  if (!can_extend(position.chain)) {
+    for (position.chain = 0; !can_extend(position.chain);) ++position.chain;
+  }
+  const Epoch epoch{position.chain, submitted_[position.chain] + 1};
+  submitted_.join(epoch);
+  position.clock.join(epoch);
+  return epoch;
+}
+
+void Queue::submit(Work work, Position& position, Submitter submitter) {
+  position.clock.join(host_);
+  Task task{.work = std::move(work), .after = position.clock};
+  const Epoch epoch = place(position);
+  task.record = {.epoch = epoch,
+                 .device = submitter.device,
+                 .stream = std::move(submitter.stream),
+                 .stack = std::move(submitter.stack)};
+  if (advance(task)) return run_waiting();
+
+  const bool called_host = task.returned != nullptr;
+  waiting_.push_back(std::move(task));
+  if (called_host) progress_.wait_for(machine().mutex, kHostFunctionPatience, [&] { return finished_.covers(epoch); });
+  keep_running_in_background();
+}
+
+/// Returns whether the task is finished.
+bool Queue::advance(Task& task) {
+  if (!finished_.covers(task.after)) return false;
+  Machine& m = machine();
+  const HostStack& stack = task.record.stack;
+  const Overloaded step{
+      [&](KernelWork& work) { return advance(task, work); },
+      [&](HostWork& work) { return advance(task, work); },
+      [&](CopyWork& work) { return task.finish(Role::copy, "a copy", perform(work, stack)); },
+      [&](FillWork& work) { return task.finish(Role::copy, "a memset", perform(work, stack)); },
+      [&](NativeWork& work) { return task.finish(Role::copy, work.operation, work.run()); },
+      [&](AllocateWork& work) {
+        Buffer* buffer = m.memory.find(work.request.address);
+        if (buffer == nullptr) buffer = &m.memory.allocate(work.request);
+        return task.finish(Role::allocation, "the allocation", whole_of(*buffer));
+      },
+      [&](FreeWork& work) {
+        Buffer& buffer = m.memory.find_to_free(work.address, false);
+        task.finish(Role::free, "the free", whole_of(buffer));
+        m.memory.release(buffer, stack.returns.empty() ? HostStack::here() : stack);
+        return true;
+      },
+  };
+  Device& device = m.devices[task.record.device];
+  try {
+    const HostGuard::Opening opening(m.guard);
+    // After a fault the device starts nothing more.
+    const bool started = task.job || task.returned;
+    if ((started || device.failure == Status::success) && !std::visit(step, task.work)) return false;
+  } catch (const Refusal& refusal) {
+    device.failure = refusal.status == Status::out_of_memory ? refusal.status : Status::illegal_address;
+  }
+  finished_.join(task.record.epoch);
+  return true;
+}
+
+bool Queue::advance(Task& task, KernelWork& work) {
+  if (!task.job) {
+    Launch launch = make_launch(std::move(work), task.record.device);
+    launch.ordinal = launches_++;
+    if (launch.cooperative) {
+      task.grid_workspace = &allocate_grid_workspace(launch.device);
+      launch.grid_workspace = task.grid_workspace->address;
+    }
+    std::vector<Signal> concurrent;
+    if (machine().checking()) {
+      launch.launched_from = task.record.stack;
+      task.record.kernel = launch.kernel;
+      task.record.grid = launch.grid;
+      task.record.block = launch.block;
+      if (launch.kernel->schedule_matters) concurrent = machine().races.signals_not_covered_by(task.after);
+    }
+    task.job = launcher_.start(std::move(launch), std::move(concurrent));
+  }
+  if (!task.job->advance()) return false;
+  finish_launch(task);
+  return true;
+}
+
+void Queue::finish_launch(Task& task) {
+  LaunchResult& result = task.job->result();
+  std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
+  if (result.failure == Failure::hang) end_process(kFoundErrors);
+  if (result.failure != Failure::none) machine().devices[task.record.device].failure = status_of(result.failure);
+  task.record.signals = std::move(result.signals);
+  task.finish(Role::launch, "a kernel", std::move(result.footprint));
+  task.job.reset();
+  if (task.grid_workspace != nullptr) machine().memory.release(*task.grid_workspace, {});
+}
+
+/// As in CUDA, the function runs on a thread of its own.
+bool Queue::advance(Task& task, const HostWork& work) {
+  if (task.returned) return *task.returned;
+  // It may tell the other threads that its stream has got this far, by means that heddle cannot see.
+  retire(task.after);
+  task.returned = std::make_shared<bool>(false);
+  ++host_functions_;
+  std::thread([this, work, returned = task.returned] {
+    work.function(work.argument);
+    with_machine([&] {
+      *returned = true;
+      --host_functions_;
+      run_waiting();
+    });
+  }).detach();
+  return false;
+}
+
+void Queue::run_waiting() {
+  if (idle()) return;
+  // One task's end may wake a launch that stands before it.
+  while (waiting_.remove_if([&](Task& task) { return advance(task); }) != 0) progress_.notify_all();
+  if (idle()) machine().memory.sweep();
+}
+
+/// The host may write the flag that a launch waits for, and then wait for an answer without calling CUDA.
+void Queue::keep_running_in_background() {
+  if (idle() || std::exchange(in_background_, true)) return;
+  std::thread([this] {
+    pthread_setname_np(pthread_self(), kOwnThreadName.data());
+    for (bool needed = true; needed;) {
+      std::this_thread::sleep_for(kRetryInterval);
+      with_machine([&] {
+        run_waiting();
+        needed = in_background_ = !idle();
+      });
+    }
+  }).detach();
+}
+
+/// Ends the process, unless no launch is suspended.
+void Queue::give_up() {
+  Task* first = nullptr;
+  for (Task& task : waiting_) {
+    if (!task.job) continue;
+    task.job->give_up();
+    if (first == nullptr) first = &task;
+  }
+  if (first != nullptr) finish_launch(*first);
+}
+
+void Queue::finish(Clock clock) {
+  ++blocked_threads_;
+  for (auto waited = 0ms; !finished_.covers(clock);) {
+    // Counted first: a thread that has just ended may have left the awaited value behind.
+    const bool alone = waited >= kWakingPatience || count_program_threads() <= blocked_threads_;
+    run_waiting();
+    if (finished_.covers(clock)) break;
+    if (host_functions_ == 0) {
+      if (alone) give_up();
+      waited += kRetryInterval;
+    }
+    progress_.wait_for(machine().mutex, kRetryInterval);
+  }
+  --blocked_threads_;
+}
+
+void Queue::wait(Clock clock) {
+  finish(clock);
+  retire(clock);
+}
+
+void Queue::finish_launches() {
+  run_waiting();
+  if (host_functions_ == 0) give_up();
+}
+
+bool Queue::query(const Clock& clock) {
+  if (host_.covers(clock)) return true;
+  machine().guard.note_query();
+  run_waiting();
+  const bool first_time = machine().checking() && !queried_.covers(clock);
+  queried_.join(clock);
+  if (first_time || !finished_.covers(clock)) return false;
+  retire(clock);
+  return true;
+}
+
+void Queue::retire(const Clock& clock) {
+  if (host_.covers(clock)) return;
+  machine().guard.check_registered();
+  host_.join(clock);
+  machine().guard.relax();
+}
+
+}  // namespace heddle::device

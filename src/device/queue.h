@@ -1,0 +1,75 @@
+// Runs tasks, and knows which of them the host has waited for.
+//
+// A task runs as soon as it is submitted, so the order of submission is the order of execution, and the races that
+// other orders would show are found from clocks. The exception is a task that cannot finish by itself: a kernel that
+// waits for later work, or a host function that blocks. It stays in the queue, with whatever is ordered after it.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+
+#include "check/launch_job.h"
+#include "device/clock.h"
+#include "device/status.h"
+#include "device/work.h"
+
+namespace heddle::device {
+
+/// A point in a stream or a graph.
+struct Position {
+  Clock clock;
+  uint32_t chain = 0;  // where the next task is laid, if it can be
+};
+
+/// Where a task comes from.
+struct Submitter {
+  unsigned device = 0;
+  std::string stream;  // as a report would name it
+  HostStack stack;
+};
+
+class Queue {
+ public:
+  Queue(const Settings& settings, Journal& journal);
+  ~Queue();
+
+  /// Orders the work after `position` and the host, and moves `position` past it.
+  void submit(Work work, Position& position, Submitter submitter);
+  /// Returns once all that the clock covers has run. The machine's lock is let go meanwhile.
+  void finish(Clock clock);
+  /// The same, and the host knows it.
+  void wait(Clock clock);
+  /// The process is ending: a launch that still cannot finish is a hang.
+  void finish_launches();
+  /// Under `check`, the first query about any work says no, as CUDA may: only a successful one orders anything.
+  bool query(const Clock& clock);
+  /// The host has learnt that this work is done.
+  void retire(const Clock& clock);
+
+  bool idle() const { return waiting_.empty(); }
+  bool has_finished(const Clock& clock) const { return finished_.covers(clock); }
+  const Clock& host() const { return host_; }
+  const Clock& submitted() const { return submitted_; }
+
+ private:
+  struct Task;
+
+  Epoch place(Position& position);
+  bool advance(Task& task);
+  bool advance(Task& task, KernelWork& work);
+  bool advance(Task& task, const HostWork& work);
+  void finish_launch(Task& task);
+  void run_waiting();
+  void keep_running_in_background();
+  void give_up();
+
+  Launcher launcher_;
+  uint64_t launches_ = 0;
+  Clock submitted_, finished_, host_, queried_;
+  std::list<Task> waiting_;
+  std::condition_variable_any progress_;
+  unsigned blocked_threads_ = 0, host_functions_ = 0;
+  bool in_background_ = false;
+};
+
+}  // namespace heddle::device

@@ -1,0 +1,66 @@
+// Errors that CUDA hands to the program, as opposed to findings and to heddle's own errors.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace heddle::device {
+
+/// The numbers are CUDA's. Its runtime and its driver agree on them.
+enum class Status : uint16_t {
+  success = 0,
+  invalid_value = 1,
+  out_of_memory = 2,
+  invalid_configuration = 9,
+  invalid_pitch = 12,
+  invalid_symbol = 13,
+  invalid_direction = 21,
+  invalid_function = 98,
+  invalid_device = 101,
+  unsupported_limit = 215,
+  operating_system = 304,
+  invalid_handle = 400,
+  illegal_state = 401,
+  not_found = 500,
+  not_ready = 600,
+  illegal_address = 700,
+  peer_access_already_enabled = 704,
+  peer_access_not_enabled = 705,
+  assertion = 710,
+  already_registered = 712,
+  not_registered = 713,
+  illegal_instruction = 715,
+  misaligned_address = 716,
+  launch_failure = 719,
+  cooperative_launch_too_large = 720,
+  not_supported = 801,
+  capture_unsupported = 900,
+  capture_invalidated = 901,
+  capture_merge = 902,
+  capture_unmatched = 903,
+  capture_unjoined = 904,
+  capture_isolation = 905,
+  capture_implicit = 906,
+  captured_event = 907,
+  capture_wrong_thread = 908,
+  graph_update_failure = 910,
+  invalid_cluster_size = 912,
+};
+
+/// Thrown to end a call with an error code.
+struct Refusal {
+  Status status;
+};
+
+inline void require(bool condition, Status otherwise = Status::invalid_value) {
+  if (!condition) throw Refusal{otherwise};
+}
+
+/// What a pointer argument refers to.
+template <class T>
+T& required(T* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
+}  // namespace heddle::device

@@ -1,0 +1,104 @@
+#include "device/storage.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "device/hardware.h"
+#include "device/status.h"
+#include "support/error.h"
+
+namespace heddle::device {
+namespace {
+
+constexpr uint64_t kAlignment = 256, kSlack = 256;
+constexpr uint64_t kHugePageBytes = 2 << 20;
+constexpr uint64_t kLeastGap = 16 << 10, kLargestGap = 16 << 20;
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+
+std::byte* reserve(uint64_t address, int protection, int flags, int file) {
+  const int placement = address != 0 ? MAP_FIXED_NOREPLACE : 0;
+  void* mapping = mmap(as_pointer(address), kRangeBytes, protection, flags | placement | MAP_NORESERVE, file, 0);
+  if (mapping == MAP_FAILED) {
+    throw Error(
+        fmt::format("cannot reserve addresses for the device ({}); lift `ulimit -v`, and build the program "
+                    "without ThreadSanitizer and MemorySanitizer",
+                    std::strerror(errno)));
+  }
+  madvise(mapping, kRangeBytes, MADV_DONTDUMP);
+  return static_cast<std::byte*>(mapping);
+}
+
+uint64_t take(uint64_t& used, uint64_t size, uint64_t alignment) {
+  const uint64_t first = round_up(used + std::clamp(size, kLeastGap, kLargestGap), alignment);
+  if (first + size + kLargestGap > kRangeBytes) {
+    throw Error("the program has allocated 16 TiB in all, and heddle never reuses an address; give it less work");
+  }
+  used = first + size;
+  return first;
+}
+
+}  // namespace
+
+std::byte* DeviceBytes::acquire(uint64_t size) {
+  if (size < kHugePageBytes) {
+    block_ = std::calloc(kSlack + kAlignment + size + kSlack, 1);
+    require(block_ != nullptr, Status::out_of_memory);
+    return as_pointer(round_up(as_address(block_) + kSlack, kAlignment));
+  }
+  // Arrays that all began on a huge page would compete for the same cache sets.
+  static unsigned count = 0;
+  const uint64_t stagger = kSlack + (count++ % 16 * (kPageBytes + kAlignment));
+  const uint64_t length = kHugePageBytes + stagger + size + kSlack;
+  void* mapping = mmap(nullptr, length, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  require(mapping != MAP_FAILED, Status::out_of_memory);
+  block_ = mapping;
+  mapped_ = length;
+  std::byte* first = as_pointer(round_up(as_address(block_), kHugePageBytes));
+  madvise(first, stagger + size, MADV_HUGEPAGE);
+  return first + stagger;
+}
+
+void DeviceBytes::release() {
+  if (mapped_ != 0) {
+    munmap(block_, mapped_);
+  } else {
+    std::free(block_);
+  }
+  block_ = nullptr;
+  mapped_ = 0;
+}
+
+Ranges::Ranges(bool map_twice) {
+  reserve(kDeviceRange, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  if (!map_twice) {
+    own_view_ = reserve(kHostRange, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    return;
+  }
+  const int file = memfd_create("heddle", MFD_CLOEXEC);
+  if (file < 0 || ftruncate(file, kRangeBytes) != 0) {
+    throw Error(fmt::format("cannot create the device's pinned memory: {}", std::strerror(errno)));
+  }
+  reserve(kHostRange, kReadWrite, MAP_SHARED, file);
+  own_view_ = reserve(0, kReadWrite, MAP_SHARED, file);
+  close(file);
+}
+
+uint64_t Ranges::next_device_address(uint64_t size) { return kDeviceRange + take(device_used_, size, kPitchAlignment); }
+
+uint64_t Ranges::next_host_address(uint64_t size) {
+  const bool huge = size >= kHugePageBytes;
+  const uint64_t address = kHostRange + take(host_used_, size, huge ? kHugePageBytes : kPageBytes);
+  if (huge) madvise(host_bytes(address), size, MADV_HUGEPAGE);
+  return address;
+}
+
+void Ranges::discard_host_pages(uint64_t address, uint64_t size) const {
+  madvise(host_bytes(address), size, as_address(own_view_) == kHostRange ? MADV_DONTNEED : MADV_REMOVE);
+}
+
+}  // namespace heddle::device

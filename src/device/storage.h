@@ -1,0 +1,57 @@
+// Addresses for the program and bytes for heddle.
+//
+// Addresses come from two fixed ranges, in order and with gaps, so they are the same in every run and a stale or
+// overrun pointer meets no other allocation. The program cannot touch the device range at all. It can touch the host
+// range; under `check` that range is mapped twice, so that the program's view can be protected while kernels use the
+// other.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace heddle::device {
+
+constexpr uint64_t kPageBytes = 4096;
+constexpr uint64_t kRangeBytes = uint64_t{1} << 44;
+constexpr uint64_t kDeviceRange = 0x3000'0000'0000, kHostRange = kDeviceRange + kRangeBytes;
+
+constexpr bool in_device_range(uint64_t address) { return address - kDeviceRange < kRangeBytes; }
+constexpr bool in_host_range(uint64_t address) { return address - kHostRange < kRangeBytes; }
+
+inline uint64_t as_address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
+inline std::byte* as_pointer(uint64_t address) { return reinterpret_cast<std::byte*>(address); }
+
+/// Zeroed bytes, aligned to 256, with readable slack on both sides for vector loads.
+class DeviceBytes {
+ public:
+  DeviceBytes() = default;
+  DeviceBytes(const DeviceBytes&) = delete;
+  DeviceBytes& operator=(const DeviceBytes&) = delete;
+  ~DeviceBytes() { release(); }
+
+  /// Refuses if the machine is out of memory.
+  std::byte* acquire(uint64_t size);
+  void release();
+
+ private:
+  void* block_ = nullptr;
+  uint64_t mapped_ = 0;  // 0 if the block is from the heap
+};
+
+class Ranges {
+ public:
+  explicit Ranges(bool map_twice);
+
+  uint64_t next_device_address(uint64_t size);
+  /// The allocation has its pages to itself.
+  uint64_t next_host_address(uint64_t size);
+  /// heddle's view of an address in the host range.
+  std::byte* host_bytes(uint64_t address) const { return own_view_ + (address - kHostRange); }
+  void discard_host_pages(uint64_t address, uint64_t size) const;
+
+ private:
+  uint64_t device_used_ = 0, host_used_ = 0;
+  std::byte* own_view_ = nullptr;
+};
+
+}  // namespace heddle::device

@@ -1,0 +1,70 @@
+// Streams and events: the order that they give to work, or to a graph's nodes while a stream is being captured.
+#pragma once
+
+#include <chrono>
+#include <thread>
+
+#include "device/graph.h"
+#include "device/queue.h"
+
+namespace heddle::device {
+
+struct Capture;
+
+struct Stream : std::enable_shared_from_this<Stream> {
+  enum class Kind : uint8_t { legacy, blocking, non_blocking };
+
+  Kind kind = Kind::blocking;
+  unsigned device = 0;
+  uint64_t id = 0;
+  std::string name;
+  int priority = 0;
+  std::map<int, Hint> hints;
+  Position position;
+  std::shared_ptr<Capture> capture;
+  std::vector<Node*> capture_tail;  // what the next captured node depends on
+};
+
+struct Event {
+  bool timed = true;
+  Clock clock;
+  std::optional<std::chrono::steady_clock::time_point> recorded;
+  std::shared_ptr<Capture> capture;  // if it was last recorded in one
+  std::vector<Node*> capture_tail;
+};
+
+struct Capture {
+  uint64_t id = 0;
+  std::shared_ptr<Graph> graph;
+  std::vector<std::shared_ptr<Stream>> streams;  // the first began it; empty once it has ended
+  std::optional<std::thread::id> thread;         // that has to end it, unless it is relaxed
+  bool invalidated = false;
+};
+
+std::shared_ptr<Stream> make_stream(unsigned device, Stream::Kind kind, std::string name = {});
+
+void enqueue(Stream& stream, Work work);
+/// Calls `submit` with the stream's position, after and before the ordering that the default stream brings.
+void enqueue(Stream& stream, const std::function<void(Position&)>& submit);
+/// Work that has no effect here, but takes its place in the order.
+void pass_through(Stream& stream);
+void record(Event& event, Stream& stream);
+void wait(Stream& stream, const Event& event);
+/// Allocates now, for use by work that is ordered after this point of the stream. Returns the address.
+uint64_t allocate_in_order(Stream& stream, uint64_t size, std::shared_ptr<Pool> pool);
+void free_in_order(Stream& stream, uint64_t address);
+
+// These refuse if the device has failed.
+void synchronize(Stream& stream);
+void synchronize(const Event& event);
+void synchronize_device(unsigned device);
+bool query(Stream& stream);
+bool query(const Event& event);
+
+void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, bool relaxed);
+/// Adds a node after the stream's last ones.
+void capture(Stream& stream, Action action);
+void extend_capture_tail(Stream& stream, const std::vector<Node*>& nodes);
+std::shared_ptr<Graph> end_capture(Stream& stream);
+
+}  // namespace heddle::device

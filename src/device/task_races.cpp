@@ -1,0 +1,125 @@
+#include "device/task_races.h"
+
+#include <fmt/format.h>
+
+#include <unordered_set>
+
+#include "device/findings.h"
+#include "device/machine.h"
+
+namespace heddle::device {
+namespace {
+
+constexpr size_t kRememberedLaunches = 64;
+
+bool has_fences(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.code, [](const Instruction& instruction) {
+    const bool touches = instruction.op == Op::load || instruction.op == Op::store || instruction.op == Op::atomic;
+    return (touches || instruction.op == Op::fence) && instruction.memory.order > Order::relaxed &&
+           instruction.memory.scope >= Scope::gpu;
+  });
+}
+
+std::vector<ByteRange> synchronisation_points(const TaskRecord& task, const Footprint& footprint) {
+  std::vector<ByteRange> points;
+  for (const AllocationUse& use : footprint) {
+    const uint64_t base = use.allocation->address;
+    for (const auto* ranges : {&use.strong_reads, &use.strong_writes}) {
+      if (!ranges->empty()) points.push_back({base + ranges->front().first, base + ranges->back().end});
+    }
+  }
+  if (!points.empty() && !(task.kernel && has_fences(*task.kernel))) points.clear();
+  return points;
+}
+
+bool may_synchronise(const TaskRecord& a, const TaskRecord& b) {
+  return std::ranges::any_of(a.synchronises_at, [&](ByteRange x) {
+    return std::ranges::any_of(b.synchronises_at, [&](ByteRange y) { return x.first < y.end && y.first < x.end; });
+  });
+}
+
+bool has_system_scope(const TaskRecord& task, const AllocationUse& use) {
+  return task.kernel && std::ranges::all_of(use.pcs, [&](uint32_t pc) {
+           const MemoryForm& form = task.kernel->code[pc].memory;
+           return !form.is_strong() || form.scope == Scope::sys;
+         });
+}
+
+/// What a kernel leaves in pinned or managed memory has reached the host.
+void check_definedness(const TaskRecord& task, Buffer& buffer, const AllocationUse& use) {
+  if (buffer.definedness.all_defined() || (use.writes.empty() && use.strong_writes.empty())) return;
+  if (buffer.host_can_touch()) {
+    report_computed_undefined(buffer, {0, buffer.size}, Role::launch, task.stack);
+    buffer.definedness.define(0, buffer.size);
+  }
+  buffer.definedness.settle();
+}
+
+const char* cause_of(const Mark& earlier, const Mark& later) {
+  if (earlier.visit->task->role == Role::allocation) return "use-not-after-allocation";
+  if (later.visit->task->role == Role::free) return "free-not-after-use";
+  if (earlier.strong && later.strong) return "scope-excludes-peer";
+  const bool in_graph = earlier.visit->task->stream == kInGraph && later.visit->task->stream == kInGraph;
+  return in_graph ? "unordered-graph-nodes" : "unordered-streams";
+}
+
+}  // namespace
+
+void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) {
+  if (footprint.empty()) return;
+  Machine& m = machine();
+  record.synchronises_at = synchronisation_points(record, footprint);
+  const auto task = std::make_shared<const TaskRecord>(std::move(record));
+  if (!task->signals.empty()) signalling_.push_back(task);
+  if (signalling_.size() > kRememberedLaunches) signalling_.pop_front();
+
+  for (AllocationUse& use : footprint) {
+    auto& buffer = static_cast<Buffer&>(*use.allocation);
+    if (buffer.freed) continue;
+    if (task->role == Role::launch || task->role == Role::copy) check_definedness(*task, buffer, use);
+    if (buffer.host_can_touch()) m.guard.protect(buffer, use);
+    const bool system_scope = has_system_scope(*task, use);
+    const Visit* last_reported = nullptr;
+    buffer.history.add(std::make_shared<const Visit>(task, std::move(use), system_scope), after, m.queue.host(),
+                       [&](const Mark& earlier, const Mark& later, uint64_t offset) {
+                         if (std::exchange(last_reported, earlier.visit.get()) == earlier.visit.get()) return;
+                         report(buffer, earlier, later, offset);
+                       });
+  }
+}
+
+void TaskRaces::report(const Buffer& buffer, const Mark& earlier, const Mark& later, uint64_t offset) {
+  const TaskRecord &first = *earlier.visit->task, &second = *later.visit->task;
+  if (!reported_.emplace(first.stack.returns, second.stack.returns).second) return;
+  if (!(earlier.strong && later.strong) && may_synchronise(first, second)) {
+    machine().journal.incomplete(
+        fmt::format("{} and {} may run at once, and seem to guard {} with fences and atomics; heddle does not check "
+                    "synchronisation between launches. Order them with an event to have the rest checked",
+                    first.kernel->name, second.kernel->name, name_of(buffer)));
+    return;
+  }
+  const bool about_lifetime = first.role == Role::allocation || second.role == Role::free;
+  Finding finding{.kind = about_lifetime ? Kind::memory_error : Kind::data_race,
+                  .cause = cause_of(earlier, later),
+                  .sites = {site_of(earlier), site_of(later)}};
+  describe_task(finding, "first", earlier);
+  describe_task(finding, "second", later);
+  describe_allocation(finding, buffer, offset);
+  machine().journal.record(std::move(finding));
+}
+
+std::vector<Signal> TaskRaces::signals_not_covered_by(const Clock& after) const {
+  std::vector<Signal> signals;
+  std::unordered_set<uint64_t> seen;
+  for (const auto& task : signalling_) {
+    if (after.covers(task->epoch)) continue;
+    for (const Signal& signal : task->signals) {
+      if (machine().memory.find(signal.address) != nullptr && seen.insert(signal.address).second) {
+        signals.push_back(signal);
+      }
+    }
+  }
+  return signals;
+}
+
+}  // namespace heddle::device

@@ -1,0 +1,27 @@
+// Races between tasks: kernels, copies and stream-ordered allocations that no stream, event, graph edge or wait of the
+// host's puts in order. It compares footprints, so it misses nothing in checked launches, but it cannot follow
+// synchronisation between two running kernels. Where that may be in play, the verdict is "incomplete".
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "device/memory.h"
+
+namespace heddle::device {
+
+class TaskRaces {
+ public:
+  /// A task has finished. `after` covers all that is ordered before it.
+  void add(TaskRecord record, const Clock& after, Footprint footprint);
+  /// What recent launches outside `after` have overwritten with strong writes.
+  std::vector<Signal> signals_not_covered_by(const Clock& after) const;
+
+ private:
+  void report(const Buffer& buffer, const Mark& earlier, const Mark& later, uint64_t offset);
+
+  std::deque<std::shared_ptr<const TaskRecord>> signalling_;
+  std::set<std::pair<std::vector<void*>, std::vector<void*>>> reported_;  // pairs of host stacks
+};
+
+}  // namespace heddle::device
