@@ -156,7 +156,9 @@ bool Site::refill(uint64_t address) {
   to_host = reinterpret_cast<uint64_t>(region->bytes) - origin;
   start = (first + form.size() - 1) / form.size() * form.size();
   const uint64_t needed = start - first + plan->span;
-  count = size < needed ? 0 : ((size - needed) / form.size()) + 1;
+  // A launch that is not checked must still leave what it writes defined, for the next that is.
+  tracked = session->screened || (form.kind != AccessKind::read && !region->definedness.all_defined());
+  count = size < needed || tracked != session->screened ? 0 : ((size - needed) / form.size()) + 1;
 
   const Kernel& kernel = *session->worker->launch.kernel;
   heard = session->screened && region->space != Space::param &&
@@ -190,7 +192,7 @@ bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int
   if ((misalignment & (site.instruction->memory.size() - 1)) != 0) return false;
   return shielded(*site.session, [&] {
     if (!site.contains(lowest, span) && !locate_active_lanes(site, pattern, lowest, span)) return false;
-    return !site.session->screened || Announcer(site).announce(pattern);
+    return !site.tracked || Announcer(site).announce(pattern);
   });
 }
 

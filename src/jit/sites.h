@@ -33,6 +33,7 @@ struct alignas(64) Site : SiteView {
   const int64_t* displacements = nullptr;
   Region* region = nullptr;
   uint64_t first = 0, size = 0;  // what is in bounds, as addresses in the instruction's own space
+  bool tracked = false;          // definedness is kept
   bool heard = false;            // the screen wants to know
   screen::Probe probe;
 

@@ -33,7 +33,7 @@ class Transfer {
 
   bool run() {
     if (!locate()) return false;
-    if (session_.screened && !screen()) return false;
+    if ((region_->space == Space::local ? session_.screened : site_.tracked) && !screen()) return false;
     switch (form_.element_size) {
       case 1: move<uint8_t>(); break;
       case 2: move<uint16_t>(); break;

@@ -88,7 +88,7 @@ class Planner {
     std::ranges::sort(plan.live);
     plan.live.erase(std::ranges::unique(plan.live).begin(), plan.live.end());
     plan_.checkpoints.push_back(std::move(plan));
-    image_.checkpoints.push_back({kind, flow.whole_warp(), first, static_cast<uint32_t>(image_.groups.size())});
+    image_.checkpoints.push_back({kind, !flow.after_exits, first, static_cast<uint32_t>(image_.groups.size())});
     return image_.checkpoints.size() - 1;
   }
 
