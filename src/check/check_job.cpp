@@ -109,6 +109,7 @@ void CheckJob::gather_advice(Leads& leads) {
 
 bool CheckJob::check() {
   Leads leads;
+  if (launch_.kernel->is_pipelined) journal_.incomplete("asynchronous operations are run, but not checked");
   if (settings_.advise) gather_advice(leads);
   std::vector<Finding> hostile_findings;
   std::vector<Hang> hangs;

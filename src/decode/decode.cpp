@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "decode/layout.h"
 #include "decode/lowering.h"
 #include "decode/passes.h"
+#include "engine/async.h"
 #include "support/demangle.h"
 #include "support/error.h"
 
@@ -40,7 +42,7 @@ void number_sites(Kernel& kernel) {
   for (Instruction& instruction : kernel.code) {
     const Op op = instruction.op;
     if (op == Op::load || op == Op::store || op == Op::atomic || op == Op::collective || op == Op::other)
-      instruction.site = kernel.sites++;
+      instruction.site = std::exchange(kernel.sites, kernel.sites + (instruction.pipelines ? Transfer::kOperands : 1));
   }
 }
 

@@ -177,7 +177,9 @@ void classify_synchronization(Draft& draft) {
   Kernel& kernel = draft.kernel;
   for (const Instruction& instruction : kernel.code) {
     const bool strong = instruction.op != Op::fence && instruction.memory.is_strong();
-    const bool observes = is_strong_read(instruction) || instruction.waits;
+    // The checks prove that each wait on an mbarrier sees the same phase in every schedule, or else report it.
+    const bool observes = is_strong_read(instruction) || (instruction.waits && !instruction.pipelines);
+    kernel.is_pipelined |= instruction.pipelines;
     const bool replaces =
         strong && (instruction.op == Op::store || is_atomic(instruction, AtomicForm::Kind::exchange) ||
                    is_atomic(instruction, AtomicForm::Kind::compare_and_swap));

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "engine/async.h"
 #include "engine/fault.h"
 #include "engine/taint.h"
 
@@ -59,12 +60,17 @@ PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const
   return __builtin_bit_cast(PerLane<uint64_t>, addresses + window);
 }
 
+SiteCache& Accesses::site_cache() const {
+  const unsigned operand = transfer_ == nullptr ? 0 : static_cast<unsigned>(transfer_->operand);
+  return warp_.block->worker->sites[instruction_.site + operand];
+}
+
 Accesses::Window Accesses::shared_window_at(uint64_t address) {
   Block* block = block_of_shared(*warp_.block, address);
   if (block == nullptr) return {};
   const uint64_t offset = address & kSharedOffsetMask;
   const uint64_t origin = address - offset;
-  SiteCache& cache = warp_.block->worker->sites[instruction_.site];
+  SiteCache& cache = site_cache();
   if (kSharedWindow + offset - cache.first >= cache.size) {
     const Launch& launch = *warp_.block->launch;
     cache = {kSharedWindow, launch.kernel->uses_reserved_shared ? kReservedSharedBytes : 0};
@@ -86,7 +92,7 @@ Accesses::Window Accesses::window_at(uint64_t address) {
       default: break;
     }
   }
-  SiteCache& cache = worker.sites[instruction_.site];
+  SiteCache& cache = site_cache();
   if (address - cache.first >= cache.size || cache.allocation == nullptr) {
     Allocation* allocation = worker.launch.memory->find(address);
     if (allocation == nullptr || ((allocation->devices >> worker.launch.device) & 1) == 0 ||
@@ -126,8 +132,9 @@ void Accesses::refuse(unsigned lane) {
   if (misaligned && region != nullptr) cause = "misaligned";
 
   const auto build = [&] {
-    Finding finding = make_finding(launch, Kind::memory_error, std::string(cause),
-                                   {site_of(warp_, instruction_.pc, lane_bit(lane), role_of(form_.kind))});
+    Finding finding =
+        make_finding(launch, Kind::memory_error, std::string(cause),
+                     {site_of(warp_, instruction_.pc, lane_bit(thread_of(transfer_, lane)), role_of(form_.kind))});
     finding.facts = {{"size", std::to_string(form_.size())}, {"address", fmt::format("{:#x}", address)}};
     if (region != nullptr) describe_memory(finding, launch, *region, offset);
     if (window == kLocalWindow) finding.facts["offset"] = std::to_string(offset);
@@ -168,7 +175,7 @@ Access* Accesses::next() {
     if (space == Space::local) offsets += load_lanes(kLaneNumbers.data()) * uint64_t{warp_.local_stride};
     offsets_ = __builtin_bit_cast(PerLane<uint64_t>, offsets);
     access_.emplace(warp_, instruction_, form_, *window.region, lanes, pattern_of(offsets_, lanes, size), offsets_,
-                    form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending);
+                    form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending, transfer_);
     observed_ = space == Space::global || space == Space::shared;
     if (observed_) {
       for (Observer* observer : worker.observers) observer->before_access(*access_);
@@ -179,6 +186,10 @@ Access* Accesses::next() {
 }
 
 void Access::stored_bytes(unsigned lane, std::span<std::byte> bytes) const {
+  if (transfer != nullptr) {
+    std::memcpy(bytes.data(), transfer->payload + (size_t{lane} * kChunkBytes), form.size());
+    return;
+  }
   for (unsigned element = 0; element < form.elements; ++element) {
     const uint64_t value = warp.value(instruction.input(1 + element), lane);
     std::memcpy(&bytes[size_t{element} * form.element_size], &value, form.element_size);
@@ -188,9 +199,9 @@ void Access::stored_bytes(unsigned lane, std::span<std::byte> bytes) const {
 OriginId origin_of_byte(const Access& access, unsigned lane, unsigned byte) {
   const uint64_t offset = access.offsets[lane] + byte;
   const OriginId known = access.region.definedness.origin(offset);
-  return known.index != 0
-             ? known
-             : origin_at(access.warp, access.instruction, lane, "unwritten-memory", &access.region, offset);
+  return known.index != 0 ? known
+                          : origin_at(access.warp, access.instruction, thread_of(access.transfer, lane),
+                                      "unwritten-memory", &access.region, offset);
 }
 
 std::optional<OriginId> read_for_lane(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t address,

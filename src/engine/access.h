@@ -28,8 +28,8 @@ PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const
 class Accesses {
  public:
   Accesses(Warp& warp, const Instruction& instruction, const MemoryForm& form, const PerLane<uint64_t>& addresses,
-           LaneMask lanes)
-      : warp_(warp), instruction_(instruction), form_(form), addresses_(addresses), rest_(lanes) {}
+           LaneMask lanes, const Transfer* transfer = nullptr)
+      : warp_(warp), instruction_(instruction), form_(form), addresses_(addresses), transfer_(transfer), rest_(lanes) {}
 
   Access* next();
   LaneMask skipped() const { return skipped_; }
@@ -44,6 +44,7 @@ class Accesses {
   Window window_at(uint64_t address);
 
  private:
+  SiteCache& site_cache() const;
   Window shared_window_at(uint64_t address);
   void refuse(unsigned lane);
 
@@ -51,6 +52,7 @@ class Accesses {
   const Instruction& instruction_;
   const MemoryForm& form_;
   const PerLane<uint64_t>& addresses_;
+  const Transfer* transfer_;
   LaneMask rest_, skipped_ = 0;
   bool observed_ = false;
   alignas(64) PerLane<uint64_t> offsets_;

@@ -2,6 +2,7 @@
 
 #include "engine/collectives.h"
 #include "engine/fault.h"
+#include "engine/rendezvous.h"
 #include "engine/taint.h"
 
 namespace heddle {
@@ -162,6 +163,7 @@ Flow run_exit(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   warp.live &= ~lanes;
   block.exits_since_barrier = true;
   if (warp.tainted) keep_taint_only(warp, lanes, {});
+  if (block.launch->kernel->is_pipelined) excuse_exited(warp, instruction);
   if (warp.live != 0) {
     complete_collectives(warp);
     arrive_if_gathered(warp);

@@ -23,6 +23,16 @@ struct Barrier {
   uint32_t votes = 0, voters = 0;  // for reductions
 };
 
+/// An mbarrier's history, for checks and reports. What decides how it behaves lies in its eight bytes alone.
+struct MbarrierLedger {
+  uint32_t offset = 0;
+  uint32_t phase = 0;
+  // In this phase:
+  uint32_t expected_bytes = 0, arrived_bytes = 0;
+  uint32_t expect_pc = kNone, copy_pc = kNone, arrive_pc = kNone;  // the latest of each
+  uint32_t init_pc = kNone;
+};
+
 struct Block {
   const Launch* launch = nullptr;
   Worker* worker = nullptr;
@@ -38,6 +48,7 @@ struct Block {
   bool exits_since_barrier = false;
   bool has_met = false;  // no warp has had a turn since the block started or passed a barrier as a whole
   std::array<Barrier, kNamedBarriers> barriers;
+  std::vector<MbarrierLedger> mbarriers;  // by ascending offset
   Region shared;
   void* screen = nullptr;  // the race screen's record of this block, which compiled code reaches too
 

@@ -68,6 +68,7 @@ void start_warp(Warp& warp, const Kernel& kernel, LaneMask lanes, bool tracks_de
   warp.groups.assign(1, {kernel.entry, lanes});
   warp.slice = kSlice;
   warp.clock = 0;
+  warp.cluster_arrived = warp.cluster_owing = 0;
   warp.call_stacks.clear();
   if (std::exchange(warp.tainted, false)) warp.taint.reset();
   for (const Operand& unset : kernel.blocks[kernel.block_of[kernel.entry]].live_in) warp.broadcast(unset, 0, kAllLanes);
@@ -84,6 +85,7 @@ void start_block(Block& block, Worker& worker) {
   block.exits_since_barrier = false;
   block.has_met = true;
   block.barriers = {};
+  block.mbarriers.clear();
   const auto threads = static_cast<uint32_t>(launch.block.count());
   for (Warp& warp : block.warps) start_warp(warp, kernel, lanes_below(threads - (warp.index * kWarpSize)), tracks);
   if (tracks && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) make_undefined(block.shared);

@@ -110,7 +110,8 @@ struct Instruction {
   uint16_t result_count = 0, input_count = 0;
   Op op = Op::other;
   bool guard_negated = false;
-  bool waits = false;  // it polls; on a back edge, the loop's exit depends on a poll
+  bool waits = false;      // it polls; on a back edge, the loop's exit depends on a poll
+  bool pipelines = false;  // see Kernel::is_pipelined
   Dependence dependence = Dependence::computes;
   uint32_t steering = 0;  // inputs, as bits, that always follow `computes`: shift counts, selectors, lane numbers
   uint32_t argument = 0;

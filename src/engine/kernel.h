@@ -94,6 +94,7 @@ struct Kernel {
   bool calls = false;
   bool uses_reserved_shared = false;
   bool has_strong_accesses = false;
+  bool is_pipelined = false;         // it has asynchronous operations, mbarriers or cluster barriers
   bool schedule_matters = false;     // it uses the value of a strong read, or waits
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory
 

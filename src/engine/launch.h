@@ -19,6 +19,7 @@ struct Launch {
   uint32_t stack_bytes = 8192;
   std::vector<std::byte> parameters;  // laid out as Kernel::parameters says
   bool cooperative = false;
+  bool starts_early = false;    // programmatic dependent launch: it may overlap the kernel before it in its stream
   uint64_t grid_workspace = 0;  // cooperative launches: device memory holding {u32 size, u32 barrier = 0}
   uint32_t device = 0;
   uint32_t multiprocessors = 1;

@@ -7,6 +7,9 @@
 
 namespace heddle {
 
+struct AsyncEvent;
+struct Transfer;
+
 /// The lanes of one instruction that fall in one region, all in bounds. An instruction may make several.
 struct Access {
   enum class Pattern : uint8_t {
@@ -21,9 +24,10 @@ struct Access {
   Region& region;
   LaneMask lanes;
   Pattern pattern;
-  const PerLane<uint64_t>& offsets;  // into the region
-  LaneMask written = 0;              // known afterwards: a failed compare-and-swap writes nothing
-  bool descending = false;           // the order in which lanes take effect
+  const PerLane<uint64_t>& offsets;    // into the region
+  LaneMask written = 0;                // known afterwards: a failed compare-and-swap writes nothing
+  bool descending = false;             // the order in which lanes take effect
+  const Transfer* transfer = nullptr;  // unless it is an ordinary access by the lanes themselves
 
   template <class Visit>
   void in_order(Visit visit) const {
@@ -67,6 +71,7 @@ class Observer {
   /// `bar.arrive`: the warp goes on, and what it does from here is not covered by the phase.
   virtual void on_barrier_arrive(Warp& /*warp*/, unsigned /*number*/) {}
   virtual void on_barrier(const BarrierPhase& /*phase*/) {}
+  virtual void on_async(const AsyncEvent& /*event*/) {}
   /// A value that this observer tainted as raced has been used.
   virtual void on_raced_use(OriginId /*origin*/) {}
 };

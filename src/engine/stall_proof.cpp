@@ -84,7 +84,7 @@ const StallProof::Relevant& StallProof::relevant_at(uint32_t loop, uint32_t pc) 
 
 void StallProof::hash_warp(uint64_t& hash, const Warp& warp) {
   WarpHistory& history = warps_[&warp];
-  std::vector<uint64_t> words;
+  std::vector<uint64_t> words{warp.cluster_arrived, warp.cluster_owing};
   for (const Group& group : warp.groups) {
     words.insert(words.end(), {group.pc, group.lanes, static_cast<uint64_t>(group.wait)});
     for (const unsigned index : EachLane{group.lanes}) {

@@ -18,6 +18,8 @@ enum class Wait : uint8_t {
   collective,  // for the other lanes of the instruction at its pc
   gathering,   // at a block barrier, for the rest of its warp
   barrier,     // for the other warps
+  cluster,     // for the cluster barrier's phase to end
+  warpgroup,   // for the other three warps of a `wgmma`
   external,    // until something calls Warp::release
 };
 
@@ -47,11 +49,13 @@ struct Warp {
   uint32_t pc = 0;
   LaneMask active = 0;
   boost::container::static_vector<Group, kWarpSize> groups;  // by ascending pc
-  LaneMask yielded = 0;         // spinning lanes, passed over until the others have had their go
-  LaneMask stepped = 0;         // the lanes that ran in the last turn
-  int32_t slice = 0;            // back edges left in this turn
-  bool changed_memory = false;  // compiled code began this turn, and made a strong write that did
-  uint64_t clock = 0;           // virtual time
+  LaneMask yielded = 0;          // spinning lanes, passed over until the others have had their go
+  LaneMask stepped = 0;          // the lanes that ran in the last turn
+  int32_t slice = 0;             // back edges left in this turn
+  bool changed_memory = false;   // compiled code began this turn, and made a strong write that did
+  uint64_t clock = 0;            // virtual time
+  LaneMask cluster_arrived = 0;  // in the cluster barrier's current phase
+  LaneMask cluster_owing = 0;    // have arrived there, and not yet waited
 
   bool tainted = false;  // some register holds an undefined or raced value; only the interpreter runs such a warp
   std::shared_ptr<Taint> taint;

@@ -1,4 +1,5 @@
 #include "isa/arithmetic/arithmetic.h"
+#include "isa/async/async.h"
 #include "isa/families.h"
 #include "isa/matrix/matrix.h"
 
@@ -13,6 +14,7 @@ const InstructionSet& instruction_set() {
     add_addressing(*set);
     add_synchronization(*set);
     add_control(*set);
+    add_async(*set);
     add_warp_exchanges(*set);
     matrix::add_mma(*set);
     matrix::add_moves(*set);

@@ -1,6 +1,7 @@
 // Barriers and fences.
 #include "engine/barriers.h"
 #include "engine/load_store.h"
+#include "isa/async/async.h"
 #include "isa/families.h"
 #include "isa/lanewise.h"
 #include "isa/memory/modifiers.h"
@@ -19,6 +20,7 @@ BarrierForm::Kind take_barrier_kind(Decoding& decoding) {
 }
 
 void barrier(Decoding& decoding) {
+  if (decoding.take("cluster")) return cluster_barrier(decoding);
   if (decoding.take("warp") && decoding.take("sync")) {
     decoding.emit_collective(kWarpSync, {}, {}, decoding.input(0, Type::b32));
     return;
@@ -49,10 +51,15 @@ void emit_fence(Decoding& decoding, Order order, std::optional<Scope> scope) {
 }
 
 void fence(Decoding& decoding) {
+  if (decoding.take("proxy")) return proxy_fence(decoding);
+  if (decoding.take("mbarrier_init")) return mbarrier_init_fence(decoding);
+  // Taken as a fence on all memory, which can hide a race on global memory that it leaves out.
+  decoding.take_prefixed("sync_restrict::");
   emit_fence(decoding, take_order(decoding).value_or(Order::acq_rel), take_scope(decoding));
 }
 
 void membar(Decoding& decoding) {
+  if (decoding.take("proxy")) return proxy_fence(decoding);
   emit_fence(decoding, Order::sc, decoding.take("gl") ? Scope::gpu : take_scope(decoding));
 }
 

@@ -1,6 +1,7 @@
 // wgmma. Each warp of a warpgroup computes its own 16 rows, at issue: it loads the cores that the descriptors name, as
 // ldmatrix would, and multiplies them as mma would.
 #include "engine/warp.h"
+#include "isa/async/async.h"
 #include "isa/matrix/matrix.h"
 #include "isa/matrix/product.h"
 #include "isa/matrix/transfer.h"
@@ -137,13 +138,10 @@ void define_product(Decoding& decoding) {
 }
 
 void define_wgmma(Decoding& decoding) {
-  static constexpr Collective kMeeting = whole_warp(nullptr);
   take_convergence(decoding);
   if (decoding.take("mma_async")) {
     define_product(decoding);
-  } else if (decoding.take_one_of({"fence", "commit_group", "wait_group"})) {
-    decoding.emit_collective(kMeeting, {}, {});
-  } else {
+  } else if (!wgmma_synchronization(decoding)) {
     decoding.unsupported();
   }
 }

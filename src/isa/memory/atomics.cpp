@@ -1,6 +1,7 @@
 #include "isa/memory/atomics.h"
 
 #include "isa/arithmetic/formats.h"
+#include "isa/async/async.h"
 #include "isa/families.h"
 #include "isa/lanewise.h"
 #include "isa/memory/modifiers.h"
@@ -43,47 +44,27 @@ constexpr auto kOnHalves = [](uint32_t a, uint32_t b) {
 };
 
 template <class Format>
-const AtomicForm* on_halves(Decoding& decoding) {
-  if (decoding.take("add")) return &kForm<Kind::other, uint32_t, kOnHalves<Format, kAdd>>;
-  if (decoding.take("min")) return &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMin>>;
-  return decoding.take("max") ? &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMax>> : nullptr;
+const AtomicForm* on_halves(std::string_view name) {
+  if (name == "add") return &kForm<Kind::other, uint32_t, kOnHalves<Format, kAdd>>;
+  if (name == "min") return &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMin>>;
+  return name == "max" ? &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMax>> : nullptr;
 }
 
 template <class T>
-const AtomicForm* on_integers(Decoding& decoding) {
+const AtomicForm* on_integers(std::string_view name) {
   constexpr bool kSigned = std::is_signed_v<T>;
-  if (decoding.take("add")) return &kForm<Kind::add, uint64_t, kAdd>;
-  if (decoding.take("and")) return &kForm<Kind::bit_and, uint64_t, kAnd>;
-  if (decoding.take("or")) return &kForm<Kind::bit_or, uint64_t, kOr>;
-  if (decoding.take("xor")) return &kForm<Kind::bit_xor, uint64_t, kXor>;
-  if (decoding.take("min")) return &kForm<(kSigned ? Kind::min_signed : Kind::min_unsigned), T, kMin>;
-  if (decoding.take("max")) return &kForm<(kSigned ? Kind::max_signed : Kind::max_unsigned), T, kMax>;
-  if (sizeof(T) == 4 && decoding.take("inc")) return &kForm<Kind::inc, uint32_t, kInc>;
-  return sizeof(T) == 4 && decoding.take("dec") ? &kForm<Kind::dec, uint32_t, kDec> : nullptr;
-}
-
-const AtomicForm* operation_on(Decoding& decoding, Type type, Space space) {
-  switch (type) {
-    case Type::b32:
-    case Type::u32: return on_integers<uint32_t>(decoding);
-    case Type::s32: return on_integers<int32_t>(decoding);
-    case Type::b64:
-    case Type::u64: return on_integers<uint64_t>(decoding);
-    case Type::s64: return on_integers<int64_t>(decoding);
-    case Type::f16:
-    case Type::f16x2: return on_halves<Float16>(decoding);
-    case Type::bf16:
-    case Type::bf16x2: return on_halves<BFloat16>(decoding);
-    case Type::f64: return decoding.take("add") ? &kForm<Kind::add_f64, double, kAdd> : nullptr;
-    case Type::f32:
-      if (!decoding.take("add")) return nullptr;
-      // PTX flushes subnormals in global memory only.
-      return space == Space::shared ? &kForm<Kind::add_f32, float, kAdd> : &kForm<Kind::add_f32, float, kAddFlushing>;
-    default: return nullptr;
-  }
+  if (name == "add") return &kForm<Kind::add, uint64_t, kAdd>;
+  if (name == "and") return &kForm<Kind::bit_and, uint64_t, kAnd>;
+  if (name == "or") return &kForm<Kind::bit_or, uint64_t, kOr>;
+  if (name == "xor") return &kForm<Kind::bit_xor, uint64_t, kXor>;
+  if (name == "min") return &kForm<(kSigned ? Kind::min_signed : Kind::min_unsigned), T, kMin>;
+  if (name == "max") return &kForm<(kSigned ? Kind::max_signed : Kind::max_unsigned), T, kMax>;
+  if (sizeof(T) == 4 && name == "inc") return &kForm<Kind::inc, uint32_t, kInc>;
+  return sizeof(T) == 4 && name == "dec" ? &kForm<Kind::dec, uint32_t, kDec> : nullptr;
 }
 
 void atom(Decoding& decoding) {
+  if (decoding.take("async")) return async_store(decoding);
   MemoryForm form{.kind = AccessKind::atomic, .reduction = decoding.ptx().opcode == "red"};
   form.space = take_space(decoding);
   form.order = take_order(decoding).value_or(Order::relaxed);
@@ -110,14 +91,38 @@ void atom(Decoding& decoding) {
 
 }  // namespace
 
+const AtomicForm* find_atomic_operation(std::string_view name, Type type, Space space) {
+  switch (type) {
+    case Type::b32:
+    case Type::u32: return on_integers<uint32_t>(name);
+    case Type::s32: return on_integers<int32_t>(name);
+    case Type::b64:
+    case Type::u64: return on_integers<uint64_t>(name);
+    case Type::s64: return on_integers<int64_t>(name);
+    case Type::f16:
+    case Type::f16x2: return on_halves<Float16>(name);
+    case Type::bf16:
+    case Type::bf16x2: return on_halves<BFloat16>(name);
+    case Type::f64: return name == "add" ? &kForm<AtomicForm::Kind::add_f64, double, kAdd> : nullptr;
+    case Type::f32:
+      if (name != "add") return nullptr;
+      // PTX flushes subnormals in global memory only.
+      return space == Space::shared ? &kForm<AtomicForm::Kind::add_f32, float, kAdd>
+                                    : &kForm<AtomicForm::Kind::add_f32, float, kAddFlushing>;
+    default: return nullptr;
+  }
+}
+
 const AtomicForm& take_atomic_operation(Decoding& decoding, Type type, Space space) {
   decoding.take("noftz");
   if (ptx::bits_of(type) < 16) decoding.unsupported();
   if (decoding.take("exch")) return kExchange;
   if (decoding.take("cas")) return kCompareAndSwap;
-  const AtomicForm* operation = operation_on(decoding, type, space);
-  if (operation == nullptr) decoding.unsupported();
-  return *operation;
+  for (const std::string_view name : decoding.remaining()) {
+    const AtomicForm* operation = find_atomic_operation(name, type, space);
+    if (operation != nullptr && decoding.take(name)) return *operation;
+  }
+  decoding.unsupported();
 }
 
 void add_atomics(InstructionSet& set) { set.insert({{"atom", atom}, {"red", atom}}); }

@@ -1,5 +1,6 @@
 #include "engine/load_store.h"
 
+#include "isa/async/async.h"
 #include "isa/families.h"
 #include "isa/lanewise.h"
 #include "isa/memory/modifiers.h"
@@ -41,6 +42,7 @@ void ld(Decoding& decoding) {
 }
 
 void st(Decoding& decoding) {
+  if (decoding.take("async")) return async_store(decoding);
   MemoryForm form = take_form(decoding);
   const Type type = take_shape(decoding, form);
   const Address address = take_address(decoding, 0, form);

@@ -1,0 +1,97 @@
+// What the engine says about asynchronous operations.
+//
+// Each of them takes effect as soon as it is issued, which is one of the moments that CUDA allows, so nothing is ever
+// pending. That it might have landed as late as the wait that covers it is for the checks to work out, from the
+// Transfer on its accesses and from these events.
+#pragma once
+
+#include "engine/worker.h"
+
+namespace heddle {
+
+/// The unit in which copies move.
+constexpr unsigned kChunkBytes = 16;
+constexpr unsigned kWarpsPerWarpgroup = 4;
+
+/// Who makes an access on the thread's behalf, and so how its end becomes known.
+enum class Channel : uint8_t {
+  copy,        // cp.async: by group, or through cp.async.mbarrier.arrive
+  bulk_group,  // a bulk copy to global memory
+  wgmma,
+  bulk,      // a bulk copy that signals an mbarrier
+  store,     // st.async and red.async, which do so too
+  mbarrier,  // no transfer: the thread's own operation on an mbarrier
+};
+
+constexpr bool uses_async_proxy(Channel channel) { return channel >= Channel::bulk_group && channel <= Channel::bulk; }
+
+struct Mbarrier {
+  Block* block = nullptr;
+  uint32_t offset = 0;
+};
+
+struct Transfer {
+  /// One instruction touches several places, and each has a SiteCache.
+  enum class Operand : uint8_t { source, destination, mbarrier, tensor_map };
+  static constexpr unsigned kOperands = 4;
+
+  Channel channel = Channel::copy;
+  Operand operand = Operand::source;
+  std::optional<unsigned> issuer;  // the one lane behind the access, whose own lanes then only number chunks
+  Mbarrier signals;
+  const std::byte* payload = nullptr;  // of a write: a chunk for each lane
+};
+
+/// The lane that is responsible for one lane of an access.
+inline unsigned thread_of(const Transfer* transfer, unsigned lane) {
+  return transfer == nullptr ? lane : transfer->issuer.value_or(lane);
+}
+
+struct AsyncEvent {
+  enum class Kind : uint8_t {
+    // Groups, in `channel`. A wait leaves `count` of them pending.
+    commit,
+    wait,
+    wait_for_reads,
+    // On `mbarrier`.
+    init,
+    inval,
+    arrive,
+    arrive_after_copies,
+    expect_bytes,
+    complete_bytes,  // of a transfer in `channel`, or by hand
+    phase_end,
+    phase_seen,  // a wait has succeeded
+    // The cluster barrier.
+    cluster_arrive,
+    cluster_phase_end,
+    cluster_wait,
+    // Fences.
+    init_fence,
+    async_proxy_fence,  // for Instruction::memory's space; generic means all
+    tensor_map_release,
+    tensor_map_acquire,
+    // `wgmma`.
+    wgmma_fence,
+    wgmma_issue,
+    warpgroup_meeting,
+    accumulator_use,  // the instruction touches a register that the `wgmma` at pc `count` may still own
+    // Programmatic dependent launch.
+    launch_dependents,
+    wait_for_prerequisites,
+  };
+
+  Kind kind;
+  Warp& warp;
+  const Instruction& instruction;
+  LaneMask lanes;
+  Channel channel = Channel::mbarrier;
+  uint32_t count = 0;
+  Mbarrier mbarrier;
+};
+
+inline void announce(const AsyncEvent& event) {
+  for (Observer* observer : event.warp.block->worker->observers) observer->on_async(event);
+}
+
+}  // namespace heddle

@@ -1,0 +1,126 @@
+#include "engine/parcel.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "engine/access.h"
+
+namespace heddle {
+namespace {
+
+void copy_piece(std::byte* to, const std::byte* from, unsigned size) {
+  if (size == kChunkBytes) {
+    std::memcpy(to, from, kChunkBytes);
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
+
+template <class Word>
+void combine(std::byte* memory, const std::byte* bytes, const AtomicForm& operation) {
+  Word operand;
+  std::memcpy(&operand, bytes, sizeof operand);
+  const std::atomic_ref word(*reinterpret_cast<Word*>(memory));
+  for (Word old = word.load(); !word.compare_exchange_weak(old, static_cast<Word>(operation.combine(old, operand)));) {
+  }
+}
+
+void reduce(std::byte* memory, const std::byte* bytes, unsigned size, Parcel::Reduction reduction) {
+  for (unsigned at = 0; at < size; at += reduction.element_size) {
+    switch (reduction.element_size) {
+      case 2: combine<uint16_t>(memory + at, bytes + at, *reduction.operation); break;
+      case 4: combine<uint32_t>(memory + at, bytes + at, *reduction.operation); break;
+      default: combine<uint64_t>(memory + at, bytes + at, *reduction.operation);
+    }
+  }
+}
+
+}  // namespace
+
+void Parcel::Places::set(unsigned chunk, uint64_t address, uint64_t length, unsigned chunk_bytes) {
+  addresses[chunk] = address;
+  if (length >= chunk_bytes) {
+    whole |= lane_bit(chunk);
+  } else if (length != 0) {
+    partial |= lane_bit(chunk);
+    lengths[chunk] = length;
+  }
+}
+
+template <class Visit>
+void Parcel::for_each_access(const Places& places, MemoryForm form, unsigned largest, Visit visit) {
+  const auto touch = [&](const PerLane<uint64_t>& addresses, LaneMask chunks, unsigned at, unsigned size) {
+    form.element_size = std::min(size, largest);
+    form.elements = size / form.element_size;
+    transfer_.payload = &chunks_[0][at];
+    for (Accesses accesses(warp_, instruction_, form, addresses, chunks, &transfer_); Access* access = accesses.next();)
+      visit(*access, at);
+  };
+  touch(places.addresses, places.whole, 0, chunk_bytes_);
+  for (const unsigned chunk : EachLane{places.partial}) {
+    for (unsigned at = 0, size = 0; at < places.lengths[chunk]; at += size) {
+      size = std::bit_floor(places.lengths[chunk] - at);
+      PerLane<uint64_t> addresses{};
+      addresses[chunk] = places.addresses[chunk] + at;
+      touch(addresses, lane_bit(chunk), at, size);
+    }
+  }
+}
+
+void Parcel::fetch(const Places& from, Transfer::Operand operand) {
+  transfer_.operand = operand;
+  for_each_access(from, {}, kChunkBytes, [&](const Access& access, unsigned at) {
+    const unsigned size = access.form.size();
+    for (const unsigned chunk : EachLane{access.lanes})
+      copy_piece(&chunks_[chunk][at], access.region.bytes + access.offsets[chunk], size);
+    if (access.region.definedness.all_defined() || !warp_.block->worker->rules.tracks_definedness) return;
+    for (const unsigned chunk : EachLane{access.lanes}) {
+      const uint32_t undefined = access.region.definedness.undefined(access.offsets[chunk], size);
+      if (undefined == 0) continue;
+      spoilt_ |= lane_bit(chunk);
+      undefined_[chunk] |= undefined << at;
+      origins_[chunk] = origin_of_byte(access, chunk, first_lane(undefined));
+    }
+  });
+}
+
+void Parcel::deliver_definedness(const Access& access, unsigned at, bool defines) const {
+  Definedness& definedness = access.region.definedness;
+  const unsigned size = access.form.size();
+  if (defines && !definedness.all_defined()) {
+    if (access.pattern == Access::Pattern::contiguous && access.lanes == kAllLanes) {
+      definedness.define(access.offsets[0], uint64_t{size} * kWarpSize);
+    } else {
+      for (const unsigned chunk : EachLane{access.lanes}) definedness.define(access.offsets[chunk], size);
+    }
+  }
+  for (const unsigned chunk : EachLane{access.lanes & spoilt_}) {
+    OriginId origin = origins_[chunk];
+    origin.computed |= !defines;
+    if (const uint32_t bytes = (undefined_[chunk] >> at) & lanes_below(size); bytes != 0)
+      definedness.spoil(access.offsets[chunk], bytes, origin);
+  }
+}
+
+void Parcel::deliver(const Places& to, Reduction reduction) {
+  const bool stores = reduction.operation == nullptr;
+  transfer_.operand = Transfer::Operand::destination;
+  constexpr MemoryForm kStore{.kind = AccessKind::write};
+  constexpr MemoryForm kReduce{
+      .kind = AccessKind::atomic, .order = Order::relaxed, .scope = Scope::gpu, .reduction = true};
+  for_each_access(to, stores ? kStore : kReduce, stores ? kChunkBytes : reduction.element_size,
+                  [&](Access& access, unsigned at) {
+                    deliver_definedness(access, at, stores);
+                    access.written = access.lanes;
+                    for (const unsigned chunk : EachLane{access.lanes}) {
+                      std::byte* memory = access.region.bytes + access.offsets[chunk];
+                      if (stores) {
+                        copy_piece(memory, &chunks_[chunk][at], access.form.size());
+                      } else {
+                        reduce(memory, &chunks_[chunk][at], access.form.size(), reduction);
+                      }
+                    }
+                  });
+}
+
+}  // namespace heddle

@@ -1,0 +1,151 @@
+// The table of this folder's instructions, and those of them that only tell the observers.
+#include "engine/access.h"
+#include "engine/fault.h"
+#include "engine/rendezvous.h"
+#include "isa/async/definitions.h"
+#include "isa/lanewise.h"
+#include "isa/memory/modifiers.h"
+#include "support/error.h"
+
+namespace heddle {
+namespace {
+
+using Event = AsyncEvent::Kind;
+
+struct EventForm {
+  Event kind;
+  Channel channel;
+};
+
+Flow run_event(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const auto& form = instruction.detail_as<EventForm>();
+  announce({form.kind, warp, instruction, lanes, form.channel, instruction.argument});
+  return Flow::next;
+}
+
+bool group_operation(Decoding& decoding, Channel channel) {
+  const bool all = decoding.take("wait_all");
+  const bool commits = all || decoding.take("commit_group");
+  const bool waits = all || decoding.take("wait_group");
+  if (commits) emit_event(decoding, Event::commit, channel);
+  if (waits)
+    emit_event(decoding, decoding.take("read") ? Event::wait_for_reads : Event::wait, channel,
+               all ? 0 : immediate(decoding, 0));
+  return commits || waits;
+}
+
+void cp(Decoding& decoding) {
+  const bool reduces = decoding.take("reduce");
+  if (!decoding.take("async")) decoding.unsupported();
+  const bool bulk = decoding.take("bulk");
+  if (group_operation(decoding, bulk ? Channel::bulk_group : Channel::copy)) return;
+  if (decoding.take("prefetch")) {
+    while (decoding.take_prefixed("")) {
+    }
+  } else if (bulk) {
+    bulk_copy(decoding, reduces);
+  } else if (decoding.take("mbarrier")) {
+    copy_arrival(decoding);
+  } else {
+    async_copy(decoding);
+  }
+}
+
+/// heddle has as many registers as a kernel asks for.
+void setmaxnreg(Decoding& decoding) {
+  if (!decoding.take_one_of({"inc", "dec"})) decoding.unsupported();
+  decoding.take("sync");
+  decoding.take("aligned");
+  decoding.take_type();
+}
+
+/// A launch starts once the one before it has ended, so there is nothing to wait for.
+void griddepcontrol(Decoding& decoding) {
+  const auto waits = decoding.take_one_of({"launch_dependents", "wait"});
+  if (!waits) decoding.unsupported();
+  emit_event(decoding, *waits == 1 ? Event::wait_for_prerequisites : Event::launch_dependents).pipelines = false;
+}
+
+}  // namespace
+
+Instruction& emit_pipelined(Decoding& decoding, Handler run, std::span<const Operand> results,
+                            std::span<const Operand> inputs) {
+  Instruction& instruction = decoding.emit(Op::other, run, results, inputs);
+  instruction.pipelines = true;
+  return instruction;
+}
+
+Instruction& emit_event(Decoding& decoding, Event kind, Channel channel, uint32_t count) {
+  const EventForm* form = decoding.keep(EventForm{kind, channel});
+  Instruction& instruction = emit_pipelined(decoding, run_event, {}, {});
+  instruction.detail = form;
+  instruction.argument = count;
+  return instruction;
+}
+
+Operand generic_address(Decoding& decoding, size_t index, Space space) {
+  const Address address = decoding.address(decoding.operand(index), space);
+  const Operand generic = decoding.temporary(Type::u64);
+  const Operand offset = decoding.constant(address.offset, Type::u64);
+  const Operand window = decoding.constant(window_of(space), Type::u64);
+  if (address.base.width == Width::b32) {
+    lanewise(decoding, generic, {address.base, offset, window},
+             [](uint32_t base, uint64_t by, uint64_t first) { return first + static_cast<uint32_t>(base + by); });
+  } else {
+    lanewise(decoding, generic, {address.base, offset, window}, [](uint64_t base, uint64_t by, uint64_t first) {
+      return first == 0 ? base + by : first + static_cast<uint32_t>(base + by);
+    });
+  }
+  return generic;
+}
+
+uint32_t immediate(const Decoding& decoding, size_t index) {
+  const ptx::Operand& operand = decoding.operand(index);
+  if (operand.kind != ptx::Operand::Kind::integer) throw Error("a whole number is expected");
+  return operand.bits;
+}
+
+void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause, uint64_t amount) {
+  Finding finding = make_finding(*warp.block->launch, Kind::memory_error, cause,
+                                 {site_of(warp, instruction.pc, lane_bit(lane), Role::copy)});
+  finding.facts["amount"] = std::to_string(amount);
+  throw Fault{Failure::illegal_instruction, std::move(finding)};
+}
+
+void proxy_fence(Decoding& decoding) {
+  // No two addresses name the same memory here.
+  if (decoding.take("alias")) return;
+  const std::optional<Order> order = take_order(decoding);
+  take_scope(decoding);
+  if (decoding.take("tensormap::generic")) {
+    emit_event(decoding, order == Order::acquire ? Event::tensor_map_acquire : Event::tensor_map_release);
+    return;
+  }
+  if (!decoding.take_one_of({"async", "async::generic"})) decoding.unsupported();
+  const Space space = decoding.take_prefixed("sync_restrict::") ? Space::shared : take_space(decoding);
+  emit_event(decoding, Event::async_proxy_fence).memory.space = space;
+}
+
+void mbarrier_init_fence(Decoding& decoding) {
+  if (!decoding.take("release") || !decoding.take("cluster")) decoding.unsupported();
+  emit_event(decoding, Event::init_fence);
+}
+
+bool wgmma_synchronization(Decoding& decoding) {
+  const auto which = decoding.take_one_of({"fence", "commit_group", "wait_group"});
+  if (!which) return false;
+  if (*which == 2) {
+    emit_pipelined(decoding, run_warpgroup_meeting, {}, {}).argument = immediate(decoding, 0);
+  } else {
+    emit_event(decoding, *which == 0 ? Event::wgmma_fence : Event::commit, Channel::wgmma);
+  }
+  return true;
+}
+
+void add_async(InstructionSet& set) {
+  set.insert({{"cp", cp}, {"mbarrier", mbarrier}, {"tensormap", tensormap}});
+  set.insert({{"mapa", mapa}, {"getctarank", getctarank}});
+  set.insert({{"setmaxnreg", setmaxnreg}, {"griddepcontrol", griddepcontrol}});
+}
+
+}  // namespace heddle

@@ -1,0 +1,206 @@
+// Bulk copies and reductions, of a range of bytes or of a tensor's box. One lane issues the whole of one.
+#include <cstring>
+
+#include "engine/mbarrier.h"
+#include "isa/async/definitions.h"
+#include "isa/async/tensor_box.h"
+#include "isa/memory/atomics.h"
+#include "isa/memory/modifiers.h"
+#include "support/error.h"
+
+namespace heddle {
+namespace {
+
+constexpr unsigned kTensorAlignment = 128;  // of a box in shared memory
+
+// Inputs. The global address of a tensor is that of its map, and its coordinates stand in place of the size.
+constexpr unsigned kDestination = 0, kSource = 1, kMbarrier = 2, kBlocks = 3, kSize = 4;
+
+struct BulkForm {
+  bool to_global = false;
+  bool multicasts = false;
+  unsigned rank = 0;  // of the tensor, if there is one
+  bool reduces = false;
+  /// By TensorElement, since only the map knows the type. Without a tensor, the first.
+  std::array<Parcel::Reduction, 16> reductions{};
+};
+
+/// One lane's copy to one block.
+class BulkCopy {
+ public:
+  BulkCopy(Warp& warp, const Instruction& instruction, unsigned lane, std::optional<unsigned> rank)
+      : warp_(warp), instruction_(instruction), form_(instruction.detail_as<BulkForm>()), lane_(lane), rank_(rank) {}
+
+  void run() {
+    std::optional<MbarrierOperation> signal;
+    transfer_ = {.channel = form_.to_global ? Channel::bulk_group : Channel::bulk, .issuer = lane_};
+    if (!form_.to_global) {
+      signal.emplace(warp_, instruction_, lane_bit(lane_), in_target_block(kMbarrier), AccessKind::atomic);
+      transfer_.signals = signal->mbarrier();
+    }
+    const uint64_t bytes = form_.rank == 0 ? move_range() : move_box();
+    if (signal) signal->complete_bytes(bytes, Channel::bulk);
+  }
+
+ private:
+  uint64_t input(unsigned index) const { return warp_.value(instruction_.input(index), lane_); }
+  [[noreturn]] void refuse(const char* cause, uint64_t amount) const {
+    refuse_operand(warp_, instruction_, lane_, cause, amount);
+  }
+
+  uint64_t in_target_block(unsigned index) const {
+    constexpr uint64_t kOffset = (uint64_t{1} << kSharedRankShift) - 1;
+    return rank_ ? kSharedWindow + ((*rank_ + 1ULL) << kSharedRankShift) + (input(index) & kOffset) : input(index);
+  }
+
+  uint64_t move_range() {
+    const uint64_t size = input(kSize);
+    if (size % kChunkBytes != 0 || size > warp_.block->shared.size) refuse("bulk-copy-size", size);
+    const uint64_t destination = in_target_block(kDestination);
+    const uint64_t source = input(kSource);
+    for (uint64_t done = 0; done < size;) {
+      Parcel::Places from;
+      Parcel::Places to;
+      for (unsigned chunk = 0; chunk < kWarpSize && done < size; ++chunk, done += kChunkBytes) {
+        from.set(chunk, source + done, kChunkBytes, kChunkBytes);
+        to.set(chunk, destination + done, kChunkBytes, kChunkBytes);
+      }
+      Parcel parcel(warp_, instruction_, transfer_);
+      parcel.fetch(from);
+      parcel.deliver(to, form_.reductions[0]);
+    }
+    return size;
+  }
+
+  TensorMap read_map() const {
+    const uint64_t address = input(form_.to_global ? kDestination : kSource);
+    Parcel::Places places;
+    for (unsigned chunk = 0; chunk < sizeof(TensorMap) / kChunkBytes; ++chunk)
+      places.set(chunk, address + (uint64_t{chunk} * kChunkBytes), kChunkBytes, kChunkBytes);
+    Parcel parcel(warp_, instruction_, transfer_);
+    parcel.fetch(places, Transfer::Operand::tensor_map);
+    TensorMap map;
+    std::memcpy(&map, parcel.chunk(0).data(), sizeof map);
+    const uint64_t window = address & kWindowMask;
+    if (window == kLocalWindow || window == kSharedWindow) refuse("tensor-map-out-of-reach", address);
+    if (!map.is_valid() || map.last_dimension + 1 != form_.rank ||
+        (form_.reduces && form_.reductions[static_cast<size_t>(map.element)].operation == nullptr)) {
+      refuse("bad-tensor-map", form_.rank);
+    }
+    return map;
+  }
+
+  TensorBox::Coordinates read_corner(const TensorMap& map) const {
+    TensorBox::Coordinates corner{};
+    for (unsigned dimension = 0; dimension < form_.rank; ++dimension) {
+      corner[dimension] = static_cast<int32_t>(input(kSize + dimension));
+      if (form_.to_global && corner[dimension] < 0) refuse("tensor-store-before-start", dimension);
+    }
+    if (const uint64_t excess = corner[0] * map.element_size() % uint64_t{kChunkBytes}; excess != 0)
+      refuse("tensor-box-misaligned", excess);
+    return corner;
+  }
+
+  uint64_t move_box() {
+    const TensorMap map = read_map();
+    const uint64_t start = form_.to_global ? input(kSource) : in_target_block(kDestination);
+    if (start % kTensorAlignment != 0) refuse("tensor-tile-misaligned", start % kTensorAlignment);
+    TensorBox box(map, read_corner(map), start);
+    if (box.chunks() * kChunkBytes > warp_.block->shared.size) refuse("bulk-copy-size", box.chunks() * kChunkBytes);
+    for (uint64_t done = 0; done < box.chunks(); done += kWarpSize) {
+      const unsigned count = std::min<uint64_t>(kWarpSize, box.chunks() - done);
+      Parcel::Places shared;
+      Parcel::Places global;
+      PerLane<uint64_t> lengths;
+      for (unsigned index = 0; index < count; ++index) {
+        const TensorBox::Chunk chunk = box.next();
+        shared.set(index, chunk.shared, kChunkBytes, kChunkBytes);
+        global.set(index, chunk.global, chunk.length, kChunkBytes);
+        lengths[index] = chunk.length;
+      }
+      Parcel parcel(warp_, instruction_, transfer_);
+      parcel.fetch(form_.to_global ? shared : global);
+      for (unsigned index = 0; !form_.to_global && index < count; ++index)
+        box.finish_load(parcel.chunk(index), lengths[index]);
+      parcel.deliver(form_.to_global ? global : shared, form_.reductions[static_cast<size_t>(map.element)]);
+    }
+    return box.chunks() * kChunkBytes;
+  }
+
+  Warp& warp_;
+  const Instruction& instruction_;
+  const BulkForm& form_;
+  unsigned lane_;
+  std::optional<unsigned> rank_;  // of the block, in a multicast
+  Transfer transfer_;
+};
+
+Flow run_bulk_copy(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  for (const unsigned lane : EachLane{lanes}) {
+    if (!instruction.detail_as<BulkForm>().multicasts) {
+      BulkCopy(warp, instruction, lane, std::nullopt).run();
+      continue;
+    }
+    const auto ranks = static_cast<uint16_t>(warp.value(instruction.input(kBlocks), lane));
+    if ((ranks >> warp.block->cluster->blocks.size()) != 0)
+      refuse_operand(warp, instruction, lane, "multicast-outside-cluster", ranks);
+    for (const unsigned rank : EachLane{ranks}) BulkCopy(warp, instruction, lane, rank).run();
+  }
+  return Flow::next;
+}
+
+Parcel::Reduction reduction_of(std::string_view operation, Type type) {
+  return {find_atomic_operation(operation, type, Space::global), static_cast<uint8_t>(ptx::bits_of(type) / 8)};
+}
+
+void take_reductions(Decoding& decoding, BulkForm& form) {
+  decoding.take("noftz");
+  const std::optional<Type> given = form.rank == 0 ? std::optional(decoding.take_type()) : std::nullopt;
+  const std::string_view operation = decoding.take_prefixed("").value_or("");
+  // In the order of TensorElement.
+  constexpr std::array kTypes = {Type::u8,  Type::u16, Type::u32, Type::s32, Type::u64, Type::s64,
+                                 Type::f16, Type::f32, Type::f32, Type::f64, Type::bf16};
+  for (size_t element = 0; element < kTypes.size(); ++element)
+    form.reductions[element] = reduction_of(operation, given.value_or(kTypes[element]));
+  if (std::ranges::none_of(form.reductions, &Parcel::Reduction::operation)) decoding.unsupported();
+}
+
+}  // namespace
+
+void bulk_copy(Decoding& decoding, bool reduces) {
+  BulkForm form{.multicasts = decoding.take("multicast::cluster"), .reduces = reduces};
+  if (decoding.take("tensor")) {
+    const auto last_dimension = decoding.take_one_of({"1d", "2d", "3d", "4d", "5d"});
+    if (!last_dimension) decoding.unsupported();
+    form.rank = *last_dimension + 1;
+    decoding.take("tile");
+  }
+  const auto take_side = [&] {
+    const auto space = decoding.take_one_of({"global", "shared", "shared::cta", "shared::cluster"});
+    if (!space) decoding.unsupported();
+    return *space == 0 ? Space::global : Space::shared;
+  };
+  const Space to = take_side();
+  const Space from = take_side();
+  form.to_global = to == Space::global;
+  if (!decoding.take(form.to_global ? "bulk_group" : "mbarrier::complete_tx::bytes")) decoding.unsupported();
+  drop_cache_hints(decoding);
+  if (reduces) take_reductions(decoding, form);
+
+  const size_t mbarrier = form.rank == 0 ? 3 : 2;
+  std::vector<Operand> inputs{
+      generic_address(decoding, 0, to), generic_address(decoding, 1, from),
+      form.to_global ? decoding.constant(0, Type::u64) : generic_address(decoding, mbarrier, Space::shared),
+      form.multicasts ? decoding.input(mbarrier + 1, Type::b16) : decoding.constant(0, Type::u32)};
+  if (form.rank == 0) {
+    inputs.push_back(decoding.input(2, Type::u32));
+  } else {
+    for (const ptx::Operand& item : std::span(decoding.operand(form.to_global ? 0 : 1).items).subspan(1))
+      std::ranges::copy(decoding.inputs(item, Type::s32), std::back_inserter(inputs));
+    if (inputs.size() != kSize + form.rank) throw Error("the coordinates do not match the tensor's rank");
+  }
+  const BulkForm* kept = decoding.keep(form);
+  emit_pipelined(decoding, run_bulk_copy, {}, inputs).detail = kept;
+}
+
+}  // namespace heddle

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+
+#include "isa/async/tensor_map.h"
+
+namespace heddle {
+
+/// The part of a tensor that one copy moves, as a sequence of 16-byte chunks (PTX ISA, "Tiled Mode").
+class TensorBox {
+ public:
+  struct Chunk {
+    uint64_t shared = 0, global = 0;
+    uint64_t length = 0;  // how many bytes from `global` on lie in the tensor's row
+  };
+  using Coordinates = std::array<int64_t, TensorMap::kMostRank>;
+
+  /// `map` is valid and outlives this. The box starts at `shared` in shared memory.
+  TensorBox(const TensorMap& map, const Coordinates& corner, uint64_t shared);
+
+  uint64_t chunks() const { return chunks_; }
+  Chunk next();
+  /// What a load does to a chunk of which `length` bytes came from the tensor.
+  void finish_load(std::span<std::byte, 16> chunk, uint64_t length) const;
+
+ private:
+  void start_row();
+
+  const TensorMap& map_;
+  Coordinates corner_;
+  uint64_t shared_;
+  uint64_t chunks_;
+  std::array<uint32_t, TensorMap::kMostRank> position_{};  // in the box; the first counts bytes
+  uint64_t row_address_ = 0;
+  int64_t row_bytes_ = 0;  // 0 if the row lies outside the tensor
+};
+
+}  // namespace heddle
