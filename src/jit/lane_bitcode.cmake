@@ -22,3 +22,6 @@ std::string_view heddle::jit::lane_bitcode() {
   return {reinterpret_cast<const char*>(bytes), sizeof bytes};
 }
 ]])
+# ccache does not follow #embed, and would otherwise hand back an object with older bitcode.
+file(SHA256 lanes.bc digest)
+file(APPEND lane_bitcode.cpp "// ${digest}\n")
