@@ -38,9 +38,10 @@ def disagreements(results):
     return {form: reason for form, reason in found.items() if bool(reason) != (form in MISCOMPILED)}
 
 
+@pytest.mark.parametrize("jit", ["never", "always"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_interpreter_matches_the_gpu(results, family):
-    assert disagreements(results(FAMILIES[family])) == {}
+def test_results_match_the_gpu(results, family, jit):
+    assert disagreements(results(FAMILIES[family], jit)) == {}
 
 
 @pytest.mark.parametrize("role", "abcu")
