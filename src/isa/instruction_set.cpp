@@ -2,6 +2,7 @@
 #include "isa/async/async.h"
 #include "isa/families.h"
 #include "isa/matrix/matrix.h"
+#include "isa/texture/texture.h"
 
 namespace heddle {
 
@@ -20,6 +21,9 @@ const InstructionSet& instruction_set() {
     matrix::add_moves(*set);
     matrix::add_wmma(*set);
     matrix::add_wgmma(*set);
+    texture::add_lookups(*set);
+    texture::add_surfaces(*set);
+    texture::add_queries(*set);
     return set;
   }();
   return all;
