@@ -57,8 +57,8 @@ Module::Module(std::vector<const void*> images, std::string origin)
 void Module::load() {
   std::vector<std::shared_ptr<const ptx::Module>> modules;
   for (const void* image : std::exchange(images_, {})) {
-    if (auto text = ptx::extract_ptx(ptx::image_at(image))) {
-      modules.push_back(ptx::parse_module(std::move(*text), origin_));
+    for (std::string& text : ptx::extract_ptx(ptx::image_at(image))) {
+      modules.push_back(ptx::parse_module(std::move(text), origin_));
     }
   }
   if (!modules.empty()) program_ = std::make_shared<const ptx::Program>(std::move(modules));

@@ -165,17 +165,11 @@ Bytes image_at(const void* start) {
   return {bytes, fat.header_size + fat.size};
 }
 
-std::vector<std::string> extract_units(Bytes image) {
+std::vector<std::string> extract_ptx(Bytes image) {
   const std::string_view text = as_text(image);
   if (text.starts_with(fat_binary_magic)) return units_of_fat_binary(image);
   if (text.starts_with(elf_magic)) return recover_ptx(image);
   return {up_to_nul(std::string(text))};
-}
-
-std::optional<std::string> extract_ptx(Bytes image) {
-  std::vector<std::string> units = extract_units(image);
-  if (units.size() > 1) throw Unsupported("a cubin linked from several translation units");
-  return units.empty() ? std::nullopt : std::optional(std::move(units.front()));
 }
 
 }  // namespace heddle::ptx

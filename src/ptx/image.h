@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,9 +11,8 @@ namespace heddle::ptx {
 /// The bytes of the image that starts at `start`. CUDA's entry points pass no length, so the image's own is trusted.
 std::span<const std::byte> image_at(const void* start);
 
-/// The PTX that suits heddle's device best; nothing if the image has only machine code. Throws Error if it is corrupt.
-std::optional<std::string> extract_ptx(std::span<const std::byte> image);
-/// The same, for an image that may be a linked cubin: that has one text for each translation unit.
-std::vector<std::string> extract_units(std::span<const std::byte> image);
+/// The PTX that suits heddle's device best: one text, or for a linked cubin one for each translation unit, or none if
+/// the image has only machine code. Throws Error if it is corrupt.
+std::vector<std::string> extract_ptx(std::span<const std::byte> image);
 
 }  // namespace heddle::ptx

@@ -1,5 +1,5 @@
 // Copies and fills.
-#include "cuda/runtime/api.h"
+#include "cuda/runtime/arrays.h"
 
 using namespace heddle::runtime;
 
@@ -83,8 +83,17 @@ CopyWork heddle::runtime::copy_of(void* to, const void* from, size_t count) {
 }
 
 CopyWork heddle::runtime::copy_of(const cudaMemcpy3DParms& box) {
-  if (box.srcArray != nullptr || box.dstArray != nullptr) throw Unsupported("copies of CUDA arrays");
-  return {layout_of(box.dstPtr, box.dstPos), layout_of(box.srcPtr, box.srcPos), extent_of(box.extent)};
+  // Where an array takes part, widths count its texels rather than bytes.
+  const cudaArray* either = box.dstArray != nullptr ? box.dstArray : box.srcArray;
+  const uint64_t texel = either != nullptr ? textures().arrays[either].shape.format.bytes() : 1;
+  const Extent extent{box.extent.width * texel, box.extent.height, box.extent.depth};
+  const auto end = [&](const cudaArray* handle, const cudaPitchedPtr& rows, cudaPos at) {
+    if (handle == nullptr) return layout_of(rows, at);
+    const Array& array = textures().arrays[handle];
+    require(rows.ptr == nullptr && array.shape.format.bytes() == texel);
+    return array.locate(at.x * texel, at.y, at.z, extent);
+  };
+  return {end(box.dstArray, box.dstPtr, box.dstPos), end(box.srcArray, box.srcPtr, box.srcPos), extent};
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t count, cudaMemcpyKind kind) {

@@ -48,8 +48,7 @@ class Sampling {
     const MemoryForm form{.space = Space::global,
                           .element_size = format_.channel_bytes,
                           .elements = format_.channels,
-                          .non_coherent = true,
-                          .surely_used = true};
+                          .non_coherent = true};
     Accesses accesses(warp_, instruction_, form, tap.addresses, lanes & tap.inside);
     while (const Access* access = accesses.next()) {
       switch (format_.channel_bytes) {

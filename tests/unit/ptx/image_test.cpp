@@ -21,7 +21,7 @@ std::string image(const std::string& name) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-std::vector<std::string> units(const std::string& bytes) { return extract_units(std::as_bytes(std::span(bytes))); }
+std::vector<std::string> units(const std::string& bytes) { return extract_ptx(std::as_bytes(std::span(bytes))); }
 
 std::unique_ptr<const Module> module_in(const std::string& name) {
   return parse_module(units(image(name)).at(0), name);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cuda/runtime/api.h"
+#include "device/arrays.h"
+
+namespace heddle::runtime {
+
+/// Refuses channels that no texture can have.
+TexelFormat format_of(const cudaChannelFormatDesc& channels);
+
+}  // namespace heddle::runtime
