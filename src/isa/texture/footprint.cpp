@@ -99,7 +99,7 @@ Ints choose_level(const Texture& texture, const Lookup& lookup, LaneMask lanes) 
   if (lookup.form.level == LookupForm::Level::from_gradients) {
     for (const unsigned lane : EachLane{lanes}) level[lane] = level_of_gradients(texture.image, lookup, lane);
   }
-  const Ints biased = fixed(level) + fixed(sampler.level_bias);
+  const Ints biased = fixed(level) + fixed(lookup.form.level == LookupForm::Level::base ? 0 : sampler.level_bias);
   const Ints allowed = clamped(biased, fixed(sampler.least_level), fixed(sampler.greatest_level));
   return clamped(allowed, 0, (texture.image.level_count - 1) * kWhole);
 }
@@ -138,8 +138,11 @@ class LevelTaps {
     slice_ = Ints(__builtin_elementwise_min(lookup.layer, Words(last_layer))) * layer_slices;
     if (form_.geometry.cube) choose_faces(point);
     for (unsigned axis = 0; axis < axes_; ++axis) {
-      spans_[axis] = locate(point[axis], axis);
-      spans_[axis].first = Ints(Words(spans_[axis].first) + Words(lookup.offsets[axis]));
+      Span& span = spans_[axis] = locate(point[axis], axis);
+      span.first = Ints(Words(span.first) + Words(lookup.offsets[axis]));
+      // It is the coordinate that is clamped, which shows in how the weights are rounded.
+      if (filters_ && sampler_.addressing[axis] == Addressing::clamp && !crosses_faces())
+        span.fraction = Words(span.first) < Words(size_[axis] - 1) ? span.fraction : Ints(0);
     }
   }
 
@@ -276,7 +279,7 @@ void find_footprint(const Texture& texture, const Lookup& lookup, LaneMask lanes
   const auto add = [&](const Ints& level, const Ints& weight) {
     LevelTaps(texture, lookup, lanes, level, footprint).add(weight);
   };
-  if (texture.image.level_count == 1 || lookup.form.level == LookupForm::Level::base) return add(0, kWhole);
+  if (texture.image.level_count == 1) return add(0, kWhole);
   const Ints level = choose_level(texture, lookup, lanes);
   if (!texture.sampler.blends_levels || lookup.form.integer_coordinates)
     return add((level + (kWhole / 2)) >> 8, kWhole);

@@ -18,7 +18,8 @@ inline uint32_t largest_channel(TexelFormat format) {
 inline uint32_t pack_channel(TexelFormat format, uint32_t word) {
   if (format.channel_bytes == 4) return word;
   const float real = float_from_bits(word);
-  if (format.kind == TexelFormat::Kind::floating) return narrow<Float16>(real, Rounding::zero);
+  if (format.kind == TexelFormat::Kind::floating)
+    return narrow<Float16>(real, Rounding::zero) | ((word >> 16) & kHalfSign);
   const bool is_signed = format.kind == TexelFormat::Kind::signed_integer;
   const auto largest = static_cast<int32_t>(largest_channel(format));
   const uint32_t mask = (1U << (8 * format.channel_bytes)) - 1;
