@@ -48,7 +48,7 @@ RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquir
       watched_(watched),
       orderings_(*launch.kernel, inquiry.explains),
       findings_(launch, orderings_, inquiry) {
-  if (reads_stale) stale_reads_.emplace(orderings_);
+  if (reads_stale) stale_reads_.emplace(*launch.kernel, orderings_);
 }
 
 void RaceDetector::on_block_start(Block& block) {

@@ -4,16 +4,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "engine/access.h"
 #include "engine/fault.h"
 #include "engine/load_store.h"
+#include "engine/taint.h"
 
 namespace heddle {
 namespace {
 
 // A value carries one origin, so two raced loads that meet take a pass each to confirm.
 constexpr unsigned kMostConfirmingPasses = 3;
+
+constexpr std::string_view kLibraryCollision = "library-writes-collide";
 
 bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
 
@@ -70,6 +74,11 @@ void RaceFindings::note_fence(const Warp& warp, const Instruction& fence) {
 void RaceFindings::note_access(const Access& access) {
   const Warp& warp = access.warp;
   const uint32_t pc = access.instruction.pc;
+  for (const unsigned lane : EachLane{std::exchange(collided_, 0) & access.lanes}) {
+    OriginId origin = origin_at(warp, access.instruction, lane, "racing-writes", &access.region, access.offsets[lane]);
+    origin.computed = true;
+    access.region.definedness.spoil(access.offsets[lane], lanes_below(access.form.size()), origin);
+  }
   if (inquiry_.explains && access.form.is_strong()) {
     Recent& recent = recent_[warp.block->serial][warp.index];
     const auto signal = signals_.find(access.region.bytes + access.offsets[first_lane(access.lanes)]);
@@ -108,6 +117,11 @@ RaceFindings::Verdict RaceFindings::judge_unordered(const Race& race, std::optio
     return {"overwrite-after-relaxed-signal", Severity::warning};
   }
   if (cure) return {cause_for(*cure)};
+  const bool both_store = race.trail.form.kind == AccessKind::write && race.access.form.kind == AccessKind::write;
+  if (both_store && same_warp && race.access.region.space == Space::shared && in_library(race.trail.pc) &&
+      in_library(race.access.instruction.pc)) {
+    return {kLibraryCollision, Severity::warning};
+  }
   if (race.earlier.agent.block != race.later.agent.block) return {"unordered-blocks"};
   const Block& block = *race.access.warp.block;
   const bool exited = !has_lane(block.warps[race.earlier.agent.warp].live, race.earlier_lane);
@@ -212,6 +226,7 @@ void RaceFindings::add(const Race& race) {
   Pair& pair = entry->second;
   if (added) pair.finding = describe(race, verdict);
   ++pair.finding.count;
+  if (verdict.cause == kLibraryCollision) collided_ |= lane_bit(race.later_lane);
   if (verdict.severity == Severity::error) pair.load = doubt(race);
 }
 

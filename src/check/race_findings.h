@@ -73,6 +73,7 @@ class RaceFindings {
   std::map<Inquiry::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;
   bool confirmed_more_ = false;
+  LaneMask collided_ = 0;  // lanes of the store in progress
   mutable std::map<uint32_t, bool> in_library_;
   std::vector<std::array<Recent, kMaxWarpsPerBlock>> recent_;  // by Block::serial
   std::unordered_map<const std::byte*, std::pair<uint32_t, uint32_t>>

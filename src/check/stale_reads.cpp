@@ -1,10 +1,16 @@
 #include "check/stale_reads.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/load_store.h"
 
 namespace heddle {
+
+StaleReads::StaleReads(const Kernel& kernel, Orderings& orderings)
+    : orderings_(orderings), in_shared_memory_(std::ranges::any_of(kernel.code, [](const Instruction& it) {
+        return it.op == Op::load && it.memory.is_strong() && it.memory.space != Space::global;
+      })) {}
 
 void StaleReads::forget_overlapping(const std::byte* address, unsigned size) {
   auto first = unseen_.lower_bound(address);
@@ -14,7 +20,7 @@ void StaleReads::forget_overlapping(const std::byte* address, unsigned size) {
 
 void StaleReads::before_write(const Access& access) {
   const unsigned size = access.form.size();
-  if (unseen_.empty() && !access.form.is_strong()) return;
+  if (!follows(access) || (unseen_.empty() && !access.form.is_strong())) return;
   // With several lanes on one address, the value in memory now is not the one before the latest.
   const bool apart = access.pattern == Access::Pattern::contiguous;
   for (const unsigned lane : EachLane{access.lanes}) {
@@ -33,7 +39,7 @@ void StaleReads::before_write(const Access& access) {
 LaneMask StaleReads::after_access(const Access& access) {
   LaneMask stale = 0;
   const LaneMask reading = access.lanes & ~access.written;
-  for (const unsigned lane : EachLane{unseen_.empty() ? 0 : reading}) {
+  for (const unsigned lane : EachLane{unseen_.empty() || !follows(access) ? 0 : reading}) {
     const std::byte* address = access.region.bytes + access.offsets[lane];
     const auto found = unseen_.find(address);
     if (found != unseen_.end() && access.form.is_strong() && access.form.kind == AccessKind::read) {

@@ -10,7 +10,7 @@ namespace heddle {
 
 class StaleReads {
  public:
-  explicit StaleReads(Orderings& orderings) : orderings_(orderings) {}
+  StaleReads(const Kernel& kernel, Orderings& orderings);
 
   void before_write(const Access& access);
   /// Returns the lanes of a load that were given the older value.
@@ -29,9 +29,11 @@ class StaleReads {
     uint32_t time = 0;
   };
 
+  bool follows(const Access& access) const { return in_shared_memory_ || access.region.space == Space::global; }
   void forget_overlapping(const std::byte* address, unsigned size);
 
   Orderings& orderings_;
+  bool in_shared_memory_;  // some strong load may read it
   std::map<const std::byte*, Write> unseen_;
 };
 

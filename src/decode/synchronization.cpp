@@ -11,6 +11,8 @@
 namespace heddle {
 namespace {
 
+constexpr size_t kSpread = 0x9e3779b97f4a7c15;  // keeps value numbers from differing by a plausible offset
+
 bool is_strong_read(const Instruction& instruction) {
   return (instruction.op == Op::load || instruction.op == Op::atomic) && instruction.memory.is_strong() &&
          instruction.result_count != 0;
@@ -59,6 +61,11 @@ class Polls {
     const Loop& loop = kernel_.loops[index];
     const std::span code(&kernel_.code[kernel_.blocks[loop.first].first],
                          &kernel_.code[kernel_.blocks[loop.end - 1].end - 1] + 1);
+    // A debug build passes values through local memory and calls, where they cannot be followed. Yielding does no harm.
+    const auto may_wait = [&](const Instruction& it) {
+      return it.op == Op::sleep || (kernel_.module->debug && (is_strong_read(it) || it.op == Op::call));
+    };
+    code.back().waits |= std::ranges::any_of(code, may_wait);
     if (std::ranges::none_of(code, [](const Instruction& it) { return is_strong_read(it) || it.waits; })) return;
     const LoopSlice slice(kernel_, index, LoopSlice::Roots::exits);
     for (Instruction& instruction : code) {
@@ -93,21 +100,35 @@ class Polls {
     return false;
   }
 
-  /// Equal for values that are computed alike.
-  size_t value_number(const Operand& operand, unsigned depth) const {
-    constexpr unsigned kDeepest = 8;
-    size_t number = operand.offset;
-    boost::hash_combine(number, operand.kind);
-    if (!operand.is_register() || writers_[operand.offset].size() != 1 || depth > kDeepest) return number;
+  /// Equal for values that are computed alike. Sums are kept as sums, since the compiler moves offsets about.
+  size_t value_number(const Operand& operand, unsigned depth) {
+    constexpr unsigned kDeepest = 32;
+    if (!operand.is_register()) {
+      const auto* bytes = reinterpret_cast<const std::byte*>(kernel_.constants.data()) + operand.offset;
+      return operand.width == Width::b64 ? *reinterpret_cast<const uint64_t*>(bytes)
+                                         : *reinterpret_cast<const uint32_t*>(bytes);
+    }
+    const auto [entry, added] = numbers_.try_emplace(operand.offset, (operand.offset + size_t{1}) * kSpread);
+    size_t& number = entry->second;
+    if (!added || writers_[operand.offset].size() != 1 || depth > kDeepest) return number;
     const Instruction& writer = kernel_.code[writers_[operand.offset][0]];
-    if (is_copy(writer)) return value_number(writer.input(0), depth);
-    if (writer.op != Op::lanewise && writer.op != Op::parameter && writer.op != Op::special) return number;
-    number = reinterpret_cast<size_t>(writer.run) + writer.argument + writer.memory.offset;
-    for (const Operand& input : writer.inputs()) boost::hash_combine(number, value_number(input, depth + 1));
-    return number;
+    if (is_copy(writer)) return number = value_number(writer.input(0), depth + 1);
+    const bool repeatable = writer.op == Op::lanewise || writer.op == Op::parameter || writer.op == Op::special ||
+                            (writer.op == Op::load && !writer.memory.is_strong());
+    if (!repeatable || writer.result_count != 1) return number;
+    const bool adds = writer.op == Op::lanewise && kernel_.sources[writer.source].instruction->opcode == "add";
+    size_t computed = adds ? 0 : reinterpret_cast<size_t>(writer.run) + writer.argument + writer.memory.offset;
+    for (const Operand& input : writer.inputs()) {
+      if (adds) {
+        computed += value_number(input, depth + 1);
+      } else {
+        boost::hash_combine(computed, value_number(input, depth + 1));
+      }
+    }
+    return number = adds ? computed : computed * kSpread;
   }
 
-  size_t address_of(const Instruction& access) const { return value_number(access.input(0), 0) + access.memory.offset; }
+  size_t address_of(const Instruction& access) { return value_number(access.input(0), 0) + access.memory.offset; }
 
   template <class Wanted>
   bool reaches(const Instruction& from, Wanted wanted) const {
@@ -129,6 +150,7 @@ class Polls {
 
   Kernel& kernel_;
   std::vector<std::vector<uint32_t>> writers_, readers_;  // pcs, by register
+  std::unordered_map<uint32_t, size_t> numbers_;          // by register
   std::unordered_set<size_t> polled_, swapped_;
 };
 

@@ -40,11 +40,21 @@ Block* block_of_shared(Block& own, uint64_t address) {
 
 bool is_widened_by_library(const Kernel& kernel, const Instruction& instruction) {
   const MemoryForm& form = instruction.memory;
-  if (!form.is_strong() || form.size() > 4) return false;
-  const Source& source = kernel.sources[instruction.source];
-  if (source.instruction->location == ptx::Location::none) return false;
-  const auto file = source.module->files.find(source.body->locations[source.instruction->location].file);
-  return file != source.module->files.end() && file->second.ends_with("cuda_ptx_derived.h");
+  if (!form.is_strong() || form.size() == 1 || form.size() > 4) return false;
+  // Its helpers are templates over the operand's bits, and the mangled name says which.
+  const auto is_narrower = [&](std::string_view function) {
+    const auto has = [&](std::string_view part) { return function.find(part) != std::string_view::npos; };
+    return has("__atomic_cuda_operand_tag") && (has("Lm8E") || (form.size() == 4 && has("Lm16E")));
+  };
+  for (uint32_t index = instruction.source; index != kNone; index = kernel.sources[index].caller) {
+    const Source& source = kernel.sources[index];
+    if (is_narrower(source.function->name)) return true;
+    for (uint32_t at = source.instruction->location; at != ptx::Location::none;
+         at = source.body->locations[at].inlined_at) {
+      if (is_narrower(source.body->locations[at].function)) return true;
+    }
+  }
+  return false;
 }
 
 PerLane<uint64_t> generic_addresses(const Warp& warp, const Operand& base, const MemoryForm& form) {
@@ -199,9 +209,9 @@ void Access::stored_bytes(unsigned lane, std::span<std::byte> bytes) const {
 OriginId origin_of_byte(const Access& access, unsigned lane, unsigned byte) {
   const uint64_t offset = access.offsets[lane] + byte;
   const OriginId known = access.region.definedness.origin(offset);
-  return known.index != 0 ? known
-                          : origin_at(access.warp, access.instruction, thread_of(access.transfer, lane),
-                                      "unwritten-memory", &access.region, offset);
+  if (known.index != 0) return known;
+  const char* cause = access.region.space == Space::global ? "unwritten-memory" : "unwritten-scratch";
+  return origin_at(access.warp, access.instruction, lane, cause, &access.region, offset);
 }
 
 std::optional<OriginId> read_for_lane(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t address,

@@ -88,7 +88,10 @@ void start_block(Block& block, Worker& worker) {
   block.mbarriers.clear();
   const auto threads = static_cast<uint32_t>(launch.block.count());
   for (Warp& warp : block.warps) start_warp(warp, kernel, lanes_below(threads - (warp.index * kWarpSize)), tracks);
-  if (tracks && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) make_undefined(block.shared);
+  if (tracks && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) {
+    make_undefined(block.shared);
+    block.shared.definedness.define(0, kReservedSharedBytes);  // cooperative groups use it as they find it
+  }
 }
 
 }  // namespace

@@ -13,10 +13,12 @@ using Interleaving = Schedule::Interleaving;
 
 constexpr uint64_t kFirstCheckpoint =
     8;  // rounds without a cluster finishing; it doubles, so proofs cost a fixed share
+constexpr uint64_t kFirstInterleavedCheckpoint = 512;  // such rounds are short
 constexpr uint64_t kShortestProof = 8;
 constexpr uint64_t kRoundsPerProofRound = 32;
 constexpr uint64_t kWaitingBudget = 1 << 23;  // turns
-constexpr uint64_t kBusyBudget = 1 << 26;     // back edges
+constexpr uint64_t kDebugSlowdown = 16;
+constexpr uint64_t kBusyBudget = 1 << 26;  // back edges
 // A cycle that only some interleavings keep up is soon left by chance, so small launches are watched from the start.
 constexpr uint64_t kMostWarpsWatched = 8;
 constexpr uint64_t kRoundsWatched = 512;
@@ -198,8 +200,8 @@ bool Runner::all_workers_stuck(uint64_t rounds) {
 Grid::End Runner::run() {
   const DefaultFloatingPoint floating_point;
   const Launch& launch = worker_.launch;
-  const bool watches = schedule_.interleaving != Interleaving::none &&
-                       launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
+  const bool interleaves = schedule_.interleaving != Interleaving::none;
+  const bool watches = interleaves && launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
   // Since a cluster last finished:
   uint64_t idle_rounds = 0, waiting_rounds = 0, waiting_turns = 0, checkpoint = 0, back_edges = 0;
   for (bool fresh = true; !grid_.must_stop(); fresh = retire_finished()) {
@@ -208,7 +210,7 @@ Grid::End Runner::run() {
       }
       if (resident_.empty()) return Grid::End::finished;
       idle_rounds = waiting_rounds = waiting_turns = 0;
-      checkpoint = watches ? 0 : kFirstCheckpoint;
+      checkpoint = watches ? 0 : interleaves ? kFirstInterleavedCheckpoint : kFirstCheckpoint;
       back_edges = worker_.back_edges;
     }
     if (idle_rounds++ == checkpoint) {
@@ -228,7 +230,8 @@ Grid::End Runner::run() {
     } else if (worker_.has_company && waiting_rounds % 16 == 0) {
       std::this_thread::yield();
     }
-    if (schedule_.has_budget && waiting_turns > kWaitingBudget) return Grid::End::undecided;
+    if (schedule_.has_budget && waiting_turns > kWaitingBudget / (launch.kernel->module->debug ? kDebugSlowdown : 1))
+      return Grid::End::undecided;
     if (schedule_.has_budget && worker_.back_edges - back_edges > kBusyBudget) {
       // A long computation, or a wait that does not look like one. More room lets either end.
       back_edges = worker_.back_edges;

@@ -108,7 +108,10 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
     const UndefinedOrigin& source = origin_of(origin);
     Finding finding = make_finding(worker.launch, Kind::uninitialized_read, std::string(cause),
                                    {source.site, site_of(warp, instruction.pc, lane_bit(lane), Role::use)});
-    if (!source.variable.empty()) finding.facts["variable"] = source.variable;
+    if (!source.variable.empty())
+      finding.facts[source.cause == "racing-writes" ? "raced" : "variable"] = source.variable;
+    // Thrust and CUB read past the ends of their own tiles, and then discard all that followed from it.
+    if (finding.in_library && source.cause == "unwritten-scratch") finding.severity = Severity::warning;
     return finding;
   });
 }
