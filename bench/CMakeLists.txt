@@ -17,6 +17,7 @@ cuda_benchmark(everyday_debug everyday/cuda.cu -G)
 cuda_benchmark(algorithms wider/algorithms.cu -lineinfo)
 cuda_benchmark(coordination wider/coordination.cu -lineinfo)
 cuda_benchmark(learning wider/learning.cu -lineinfo)
+cuda_benchmark(units wider/units.cu -lineinfo -gencode arch=compute_90a,code=compute_90a)
 
 find_package(OpenCL QUIET)
 if(OpenCL_FOUND)

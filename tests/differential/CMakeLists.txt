@@ -4,3 +4,7 @@ foreach(program IN ITEMS execute opcodes)
   set_target_properties(differential_${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 add_dependencies(differential_execute heddle_compiler)
+
+add_executable(differential_matrix matrix.cpp)
+target_link_libraries(differential_matrix PRIVATE heddle_testing)
+set_target_properties(differential_matrix PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
