@@ -68,6 +68,7 @@ void start_warp(Warp& warp, const Kernel& kernel, LaneMask lanes, bool tracks_de
   warp.groups.assign(1, {kernel.entry, lanes});
   warp.slice = kSlice;
   warp.clock = 0;
+  warp.accessed = 0;
   warp.cluster_arrived = warp.cluster_owing = 0;
   warp.call_stacks.clear();
   if (std::exchange(warp.tainted, false)) warp.taint.reset();
@@ -75,20 +76,14 @@ void start_warp(Warp& warp, const Kernel& kernel, LaneMask lanes, bool tracks_de
   if (tracks_definedness && warp.local.size != 0) make_undefined(warp.local);
 }
 
-void start_block(Block& block, Worker& worker) {
-  const Launch& launch = worker.launch;
-  const Kernel& kernel = *launch.kernel;
-  const bool tracks = worker.rules.tracks_definedness;
+void place_block(Block& block, Worker& worker) {
+  const Kernel& kernel = *worker.launch.kernel;
   block.worker = &worker;
-  block.index = launch.grid.index_of(block.position);
+  block.index = worker.launch.grid.index_of(block.position);
   block.live_warps = lanes_below(block.warps.size());
   block.exits_since_barrier = false;
   block.has_met = true;
-  block.barriers = {};
-  block.mbarriers.clear();
-  const auto threads = static_cast<uint32_t>(launch.block.count());
-  for (Warp& warp : block.warps) start_warp(warp, kernel, lanes_below(threads - (warp.index * kWarpSize)), tracks);
-  if (tracks && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) {
+  if (worker.rules.tracks_definedness && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) {
     make_undefined(block.shared);
     block.shared.definedness.define(0, kReservedSharedBytes);  // cooperative groups use it as they find it
   }
@@ -121,16 +116,30 @@ PooledCluster make_cluster(const Launch& launch, uint32_t first_serial) {
 }
 
 void start_cluster(Cluster& cluster, Worker& worker, uint64_t index) {
+  const auto threads = static_cast<uint32_t>(worker.launch.block.count());
+  for (Block& block : cluster.blocks) {
+    block.barriers = {};
+    block.mbarriers.clear();
+    for (Warp& warp : block.warps)
+      start_warp(warp, *worker.launch.kernel, lanes_below(threads - (warp.index * kWarpSize)),
+                 worker.rules.tracks_definedness);
+  }
+  place_cluster(cluster, worker, index);
+}
+
+void place_cluster(Cluster& cluster, Worker& worker, uint64_t index) {
   const Dim3 grid = worker.launch.grid;
   const Dim3 extent = worker.launch.cluster;
-  const Dim3 corner = Dim3{grid.x / extent.x, grid.y / extent.y, grid.z / extent.z}.position_of(index);
+  const bool single = cluster.blocks.size() == 1;  // which spares most of the divisions
+  const Dim3 corner =
+      (single ? grid : Dim3{grid.x / extent.x, grid.y / extent.y, grid.z / extent.z}).position_of(index);
   cluster.index = index;
   cluster.live_blocks = cluster.blocks.size();
   for (Block& block : cluster.blocks) {
-    const Dim3 within = extent.position_of(block.rank);
+    const Dim3 within = single ? Dim3{0, 0, 0} : extent.position_of(block.rank);
     block.position = {(corner.x * extent.x) + within.x, (corner.y * extent.y) + within.y,
                       (corner.z * extent.z) + within.z};
-    start_block(block, worker);
+    place_block(block, worker);
   }
   for (Block& block : cluster.blocks) {
     for (Observer* observer : worker.observers) observer->on_block_start(block);

@@ -16,6 +16,8 @@ using PooledCluster = std::unique_ptr<Cluster, ReturnToPool>;
 PooledCluster make_cluster(const Launch& launch, uint32_t first_serial);
 /// Puts every thread of the grid's cluster `index` at the kernel's entry.
 void start_cluster(Cluster& cluster, Worker& worker, uint64_t index);
+/// All of that but the warps and barriers.
+void place_cluster(Cluster& cluster, Worker& worker, uint64_t index);
 /// To be called once, when the block's last warp has exited.
 void end_block(Block& block);
 

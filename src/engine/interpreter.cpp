@@ -47,6 +47,7 @@ class Turn {
         run_group<false>();
       }
     }
+    warp_.accessed = 0;
     if (warp_.slice <= 0) warp_.slice = kSlice;
     if (warp_.live == 0) return Stop::exited;
     if (warp_.yielded == 0) return Stop::blocked;
@@ -125,11 +126,11 @@ class Turn {
         at = code_ + at->argument;
       } else {
         if (interleaves && at->memory.is_strong() && at->op != Op::fence) {
-          if ((lanes & accessed_) != 0) {
+          if ((lanes & warp_.accessed) != 0) {
             yield(warp_.active, true);
             break;
           }
-          accessed_ |= lanes;
+          warp_.accessed |= lanes;
         }
         if (execute(warp_, *at++, lanes) == Flow::regroup) break;
       }
@@ -142,7 +143,7 @@ class Turn {
   const Kernel& kernel_;
   const Instruction* code_;
   bool preempted_ = false, offers_ = false;
-  LaneMask accessed_ = 0;  // lanes that have made a strong access in this turn
+
   uint64_t changes_at_spin_ = worker_.strong_changes - (std::exchange(warp_.changed_memory, false) ? 1 : 0);
 };
 

@@ -69,6 +69,23 @@ Runner::~Runner() {
 
 uint64_t Runner::random() { return scramble(random_state_ += 0x9e3779b97f4a7c15); }
 
+bool Runner::claim_place() {
+  if (next_place_ != end_place_) return true;
+  // Claiming several at once spares the shared counter, but would hold back a block that another waits for.
+  const bool in_bulk =
+      !worker_.launch.kernel->block_order_matters && (worker_.has_company || !worker_.launch.kernel->schedule_matters);
+  const uint64_t share = grid_.unstarted_clusters() / (8 * grid_.workers_.size());
+  std::tie(next_place_, end_place_) = grid_.claim(in_bulk ? std::clamp<uint64_t>(share, 1, 64) : 1);
+  return next_place_ != end_place_;
+}
+
+bool Runner::replace(Block& block) {
+  if (grid_.must_stop() || !claim_place()) return false;
+  end_block(block);
+  place_cluster(*block.cluster, worker_, grid_.cluster_at(next_place_++));
+  return replaced_ = true;
+}
+
 bool Runner::start_another() {
   if (schedule_.isolated && !resident_.empty()) return false;
   if (resident_.size() == seats_) {
@@ -78,13 +95,7 @@ bool Runner::start_another() {
     }
     ++seats_;
   }
-  if (next_place_ == end_place_) {
-    // Claiming several at once spares the shared counter, but would hold back a block that another waits for.
-    const bool in_bulk = worker_.has_company && !worker_.launch.kernel->block_order_matters;
-    const uint64_t share = grid_.unstarted_clusters() / (8 * grid_.workers_.size());
-    std::tie(next_place_, end_place_) = grid_.claim(in_bulk ? std::clamp<uint64_t>(share, 1, 64) : 1);
-    if (next_place_ == end_place_) return false;
-  }
+  if (!claim_place()) return false;
   if (spare_.empty())
     spare_.push_back(make_cluster(worker_.launch, grid_.serials_.fetch_add(worker_.launch.cluster.count())));
   resident_.push_back(std::move(spare_.back()));
@@ -103,7 +114,7 @@ bool Runner::retire_finished() {
     if (cluster->live_blocks == 0) spare_.push_back(std::move(cluster));
   }
   std::erase(resident_, nullptr);
-  return resident_.size() != before;
+  return std::exchange(replaced_, false) || resident_.size() != before;
 }
 
 bool Runner::give_turn(Warp& warp, LaneMask held_back) {
@@ -121,7 +132,8 @@ bool Runner::run_block(Block& block) {
   // While warps only meet at barriers, the block keeps the core and its cache.
   for (bool again = true; again;) {
     bool ran = block.has_met && worker_.fast_tier && !proof_;
-    if (ran) worker_.fast_tier->run_block(block);
+    const bool alone = resident_.size() == 1 && block.cluster->blocks.size() == 1 && !schedule_.fills_room;
+    if (ran) worker_.fast_tier->run_block(block, alone ? this : nullptr);
     bool yielded = proof_.has_value();
     const uint32_t admitted = block.live_warps & lanes_below(worker_.first_unadmitted_warp(block));
     for (uint32_t rest = admitted; rest != 0;) {

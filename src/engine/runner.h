@@ -7,7 +7,7 @@
 
 namespace heddle {
 
-class Runner {
+class Runner final : NextBlocks {
  public:
   Runner(Grid& grid, Worker& worker);
   /// Leaves unfinished clusters with the grid.
@@ -18,7 +18,9 @@ class Runner {
   Grid::End run();
 
  private:
+  bool claim_place();
   bool start_another();
+  bool replace(Block& block) override;
   bool retire_finished();
   uint64_t random();
 
@@ -37,6 +39,7 @@ class Runner {
   std::vector<PooledCluster> resident_, spare_;
   uint64_t next_place_ = 0, end_place_ = 0;  // claimed, and not yet started
   uint32_t seats_ = 0;                       // of the device's room
+  bool replaced_ = false;                    // a cluster has finished without leaving its seat
   std::optional<StallProof> proof_;
   uint64_t random_state_, rounds_ = 0, turns_ = 0;
 };

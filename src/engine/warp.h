@@ -51,6 +51,7 @@ struct Warp {
   boost::container::static_vector<Group, kWarpSize> groups;  // by ascending pc
   LaneMask yielded = 0;          // spinning lanes, passed over until the others have had their go
   LaneMask stepped = 0;          // the lanes that ran in the last turn
+  LaneMask accessed = 0;         // the lanes that have made a strong access in this turn
   int32_t slice = 0;             // back edges left in this turn
   bool changed_memory = false;   // compiled code began this turn, and made a strong write that did
   uint64_t clock = 0;            // virtual time

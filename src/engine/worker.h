@@ -38,12 +38,23 @@ struct WarpRules {
   bool lanes_descending = false;  // in which order the lanes of one access take effect
 };
 
+class NextBlocks {
+ public:
+  /// Ends a block that has run to its end and starts the next in its place, leaving the warps as they are.
+  /// If it returns false, it has done neither.
+  virtual bool replace(Block& block) = 0;
+
+ protected:
+  ~NextBlocks() = default;
+};
+
 /// Compiled code, which does exactly what the interpreter would and stops wherever it likes.
 class FastTier {
  public:
   virtual ~FastTier() = default;
-  /// Offered while Block::has_met. Gives the warps their turns in ascending order, again after each barrier.
-  virtual void run_block(Block& block) = 0;
+  /// Offered while Block::has_met. Gives the warps their turns in order, again after each barrier.
+  /// `next` is set if nothing else is resident.
+  virtual void run_block(Block& block, NextBlocks* next) = 0;
   /// Offered when the running group has taken a back edge. If it returns true, no group is running.
   virtual bool run_loop(Warp& warp) = 0;
 };

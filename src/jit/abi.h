@@ -30,10 +30,17 @@ struct alignas(64) Frame {
 struct SiteView {
   /// The lowest byte may lie at `start + n * size` for n below `count`, where `size` is that of one lane's access.
   uint64_t start = 0, count = 0;
-  uint64_t to_host = 0;  // added to an address
-  uint64_t origin = 0;   // the address of the region's first byte
+  uint64_t lane_count = 0;  // the same for one lane of one access; the bytes that it covers number below 2^31
+  uint64_t to_host = 0;     // added to an address
+  uint64_t origin = 0;      // the address of the region's first byte
 
   const uint8_t* marks = nullptr;  // a bit for each granule that is defined, and known to the screen as read
+};
+
+struct LoggedAccess {
+  uint32_t site, base;
+  LaneMask lanes;
+  uint32_t warp;
 };
 
 struct Context;
@@ -53,11 +60,13 @@ struct Context {
   /// For each element of an access, its 32 lanes as a register holds them.
   alignas(64) std::array<PerLane<uint64_t>, kMaxElements> values{};
   Helpers helpers{};
+  LoggedAccess* log_next = nullptr;
+  LoggedAccess* log_end = nullptr;
   Frame* frame = nullptr;  // of the running warp
   const std::byte* parameters = nullptr;
   const std::byte* constants = nullptr;
   std::byte* shared = nullptr;
-  const uint8_t* shared_undefined = nullptr;
+  uint8_t* shared_undefined = nullptr;
   std::array<uint32_t, 3> block_position{}, grid{};
 
   uint32_t blame = 0;  // the pc whose test failed, or kEnded if the hand-over is as planned

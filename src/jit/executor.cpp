@@ -3,16 +3,22 @@
 #include <algorithm>
 
 #include "engine/barriers.h"
+#include "engine/interpreter.h"
 #include "jit/frames.h"
 
 namespace heddle::jit {
+namespace {
+
+constexpr uint32_t kApart = kEnded - 1;
+
+}  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool screened)
     : program_(std::move(program)),
       kernel_(*worker.launch.kernel),
+      warps_(worker.launch.warps_per_block()),
       frame_slots_(program_->image().frame_bytes / sizeof(FrameSlot)),
-      frames_(frame_slots_ * worker.launch.warps_per_block()),
-      sites_(program_->image().sites.size()) {
+      frames_(frame_slots_ * warps_) {
   const Launch& launch = worker.launch;
   this->worker = &worker;
   this->screened = screened;
@@ -21,16 +27,20 @@ Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool 
   constants = reinterpret_cast<const std::byte*>(kernel_.constants.data());
   grid = {launch.grid.x, launch.grid.y, launch.grid.z};
   blame = kEnded;
+  const SavedGroup& start = program_->groups_of(0)[0];
+  can_restart_ = start.first == start.end && !(screened && (kernel_.local_bytes != 0 || kernel_.calls));
+  sites.resize(program_->image().sites.size());
+  if (std::ranges::any_of(program_->image().sites, &SitePlan::logged)) log.emplace(static_cast<Context&>(*this));
   exit_ = std::to_address(std::ranges::find(kernel_.code, &run_exit, &Instruction::run));
-  for (size_t index = 0; index < sites_.size(); ++index) {
-    Site& site = sites_[index];
+  for (size_t index = 0; index < sites.size(); ++index) {
+    Site& site = sites[index];
     site.session = this;
     site.plan = &program_->image().sites[index];
     site.instruction = &kernel_.code[site.plan->pc];
     site.displacements = &program_->image().displacements[site.plan->first];
   }
   Dim3 thread{0, 0, 0};
-  for (uint32_t warp = 0; warp < launch.warps_per_block(); ++warp) {
+  for (uint32_t warp = 0; warp < warps_; ++warp) {
     Frame& own = frame_of(warp);
     own.warp = warp;
     own.whole = lanes_below(launch.block.count() - (uint64_t{warp} * kWarpSize));
@@ -60,7 +70,16 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
     Warp& warp = self.warp();
     const Instruction& instruction = self.kernel_.code[pc];
     const uint64_t changes = self.worker->strong_changes;
+    self.has_called_ = true;
+    if (instruction.op != Op::lanewise && instruction.op != Op::special) self.flush_log();
     self.retire_lanes(warp, self.frame->live);
+    if (instruction.memory.is_strong() && instruction.op != Op::fence) {
+      if (!self.may_access_strongly(lanes)) {
+        warp.add_group({pc, group});
+        return !(self.regrouped_ = true);
+      }
+      self.accessed |= lanes;
+    }
     warp.active = group;
     if (instruction.run(warp, instruction, lanes) == Flow::regroup) {
       // The parts of a warp that meet separately, as tiles do, all go on together.
@@ -82,12 +101,14 @@ void Executor::retire_lanes(Warp& warp, LaneMask live) {
 
 Frame* Executor::run(uint32_t first, uint32_t end) {
   last_changer = nullptr;
-  Frame* stopped =
-      program_->entry()(this, reinterpret_cast<std::byte*>(sites_.data()), &frame_of(first), &frame_of(end));
+  must_yield = false;
+  Frame* stopped = program_->entry()(this, reinterpret_cast<std::byte*>(sites.data()), frame_at(first), frame_at(end));
   if (error) std::rethrow_exception(std::exchange(error, nullptr));
   if (stopped == nullptr) return nullptr;
-  block->warps[stopped->warp].changed_memory = last_changer == stopped;
-  if (std::exchange(met_undefined, false)) blame = kEnded;
+  Warp& warp = block->warps[stopped->warp];
+  warp.changed_memory = last_changer == stopped;
+  warp.accessed = accessor == stopped ? accessed : 0;
+  if (std::exchange(met_undefined, false) || must_yield) blame = kEnded;
   return stopped;
 }
 
@@ -98,7 +119,6 @@ void Executor::hand_back(Frame& own, bool has_run) {
   worker->back_edges += warp.slice - own.slice;
   warp.slice = own.slice;
   if (own.checkpoint != kEnded) {
-    if (has_run) own.lanes = own.whole;
     Group running = materialize(*program_, own, warp);
     if (has_run) --running.pc;
     if (&own == frame && std::exchange(regrouped_, false)) running.lanes = std::exchange(warp.active, 0);
@@ -110,56 +130,82 @@ void Executor::hand_back(Frame& own, bool has_run) {
 bool Executor::take(const Warp& warp) {
   Frame& own = frame_of(warp.index);
   own.checkpoint = kEnded;
+  own.slice = warp.slice;
   if (warp.live == 0) return true;
   const uint32_t pc = warp.groups[0].pc;
-  if (pc == kernel_.entry && warp.live == own.whole && warp.groups.size() == 1 &&
-      program_->groups_of(0)[0].first == program_->groups_of(0)[0].end) {
-    own.checkpoint = 0;
-    own.lanes = own.live = own.whole;
-    own.slice = warp.slice;
-    return true;
-  }
   const uint32_t checkpoint = pc == kernel_.entry ? 0 : program_->find(Checkpoint::Kind::after_barrier, pc);
   return checkpoint != kNone && absorb(*program_, checkpoint, warp, warp.groups[0].lanes, {}, own);
 }
 
-/// Only if there is nothing to report: every live warp is at one barrier, and none has exited since the last.
-bool Executor::pass_barrier() {
+/// Where every live warp is, after its turn. If they differ, there may be something to report: then kApart.
+uint32_t Executor::common_checkpoint() {
   const uint32_t checkpoint = frame_of(first_lane(block->live_warps)).checkpoint;
-  if (checkpoint == kEnded) return false;
-  for (const unsigned warp : EachLane{block->live_warps}) {
-    if (frame_of(warp).checkpoint != checkpoint) return false;
-  }
-  for (Observer* observer : worker->observers) {
-    const Instruction& barrier = kernel_.code[program_->groups_of(checkpoint)[0].pc - 1];
-    observer->on_barrier({*block, 0, barrier, block->live_warps, block->live_warps});
-  }
-  return true;
+  uint32_t differences = 0;
+  for (const unsigned warp : EachLane{block->live_warps}) differences |= frame_of(warp).checkpoint ^ checkpoint;
+  return differences == 0 ? checkpoint : kApart;
 }
 
-bool Executor::run_block(Block& next) {
-  move_to(next);
-  if (!std::ranges::all_of(next.warps, [&](const Warp& warp) { return take(warp); })) return false;
-  for (Warp& warp : next.warps) warp.groups.clear();
-  const auto count = static_cast<uint32_t>(next.warps.size());
-  const Frame* stopped = nullptr;
-  do {
-    stopped = run(0, count);
-  } while (stopped == nullptr && pass_barrier());
+void Executor::pass_barrier(uint32_t checkpoint) {
+  if (!screened) return;
+  close_interval();
+  const Instruction& barrier = kernel_.code[program_->groups_of(checkpoint)[0].pc - 1];
+  worker->observers.front()->on_barrier({*block, 0, barrier, block->live_warps, block->live_warps});
+}
 
-  const auto has_ended = [&](const Warp& warp) { return frame_of(warp.index).checkpoint == kEnded; };
-  if (std::ranges::all_of(next.warps, has_ended)) {
-    for (Warp& warp : next.warps) {
-      worker->back_edges += warp.live != 0 ? warp.slice - frame_of(warp.index).slice : 0;
-      warp.live = 0;
-    }
-    next.live_warps = 0;
-    return true;
+void Executor::count_back_edges() {
+  if (kernel_.loops.empty()) return;
+  for (Warp& warp : block->warps) worker->back_edges += std::exchange(warp.slice, kSlice) - frame_of(warp.index).slice;
+}
+
+void Executor::restart_warps() {
+  for (uint32_t turn = 0; turn < warps_; ++turn) {
+    Frame& own = *frame_at(turn);
+    own.checkpoint = 0;
+    own.lanes = own.live = own.whole;
+    own.slice = kSlice;
   }
-  for (uint32_t warp = 0; warp < count; ++warp) {
-    const bool has_run = stopped == nullptr || warp < stopped->warp;
-    if (!has_run && warp != stopped->warp) frame_of(warp).lanes = frame_of(warp).whole;
-    hand_back(frame_of(warp), has_run);
+  if (!std::exchange(has_called_, false)) return;
+  for (Warp& warp : block->warps) {
+    warp.live = frame_of(warp.index).whole;
+    warp.clock = 0;
+  }
+}
+
+bool Executor::run_block(Block& first, NextBlocks* next) {
+  move_to(first);
+  if (!std::ranges::all_of(first.warps, [&](const Warp& warp) { return take(warp); })) return false;
+  const bool is_fresh = frame_of(first_lane(first.live_warps)).checkpoint == 0;
+  // After an exit the screen keeps records from one barrier to the next.
+  const bool all_live = first.live_warps == lanes_below(warps_);
+  for (Warp& warp : first.warps) warp.groups.clear();
+  const Frame* stopped = nullptr;
+  while (true) {
+    log_is_whole = all_live;
+    accessor = nullptr;
+    stopped = run(0, warps_);
+    const uint32_t checkpoint = stopped == nullptr ? common_checkpoint() : kApart;
+    if (checkpoint == kApart || (checkpoint == kEnded && kernel_.is_pipelined)) break;
+    if (checkpoint != kEnded) {
+      pass_barrier(checkpoint);
+      continue;
+    }
+    close_interval();
+    count_back_edges();
+    if (next == nullptr || !is_fresh || !can_restart_ || !next->replace(first)) {
+      for (Warp& warp : first.warps) warp.live = 0;
+      first.live_warps = 0;
+      return true;
+    }
+    move_to(first);
+    restart_warps();
+  }
+
+  flush_log();
+  const uint32_t turns_taken = stopped == nullptr ? warps_ : turn_of(stopped->warp);
+  for (uint32_t turn = 0; turn < warps_; ++turn) {
+    Frame& own = *frame_at(turn);
+    if (&own != stopped) own.lanes = own.whole;
+    hand_back(own, turn < turns_taken);
   }
   return true;
 }
@@ -172,7 +218,12 @@ bool Executor::run_loop(Warp& warp) {
   if (!absorb(*program_, checkpoint, warp, warp.active, {warp.groups.data(), warp.groups.size()}, own)) return false;
   warp.groups.clear();
   warp.active = 0;
-  hand_back(own, run(warp.index, warp.index + 1) == nullptr);
+  accessor = &own;
+  accessed = warp.accessed;
+  const bool has_run = run(turn_of(warp.index), turn_of(warp.index) + 1) == nullptr;
+  flush_log();
+  if (has_run) own.lanes = own.whole;
+  hand_back(own, has_run);
   warp.changed_memory = false;  // this turn is the interpreter's, which has counted for itself
   return true;
 }

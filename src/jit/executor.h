@@ -11,19 +11,27 @@ class Executor : Session {
 
   const Program& program() const { return *program_; }
   /// As in FastTier. They return false if the warps were not in a state that the code can take.
-  bool run_block(Block& block);
+  bool run_block(Block& block, NextBlocks* next);
   bool run_loop(Warp& warp);
+  /// Whether the last run ended where the schedule ends a turn.
+  bool has_yielded() const { return must_yield; }
   /// The instruction whose test failed in the last run, or kEnded.
   uint32_t take_blame() { return std::exchange(blame, kEnded); }
 
  private:
   static bool call(Context* context, uint32_t pc, LaneMask lanes, LaneMask group);
 
-  Frame& frame_of(uint32_t warp) { return *reinterpret_cast<Frame*>(frames_.data() + (warp * frame_slots_)); }
+  /// The frames lie in the order of their turns.
+  Frame* frame_at(uint32_t turn) { return reinterpret_cast<Frame*>(frames_.data() + (turn * frame_slots_)); }
+  uint32_t turn_of(uint32_t warp) const { return worker->rules.lanes_descending ? warps_ - 1 - warp : warp; }
+  Frame& frame_of(uint32_t warp) { return *frame_at(turn_of(warp)); }
   void move_to(Block& next);
   bool take(const Warp& warp);
   Frame* run(uint32_t first, uint32_t end);
-  bool pass_barrier();
+  uint32_t common_checkpoint();
+  void pass_barrier(uint32_t checkpoint);
+  void count_back_edges();
+  void restart_warps();
   void retire_lanes(Warp& warp, LaneMask live);
   void hand_back(Frame& frame, bool has_run);
 
@@ -34,9 +42,12 @@ class Executor : Session {
   std::shared_ptr<const Program> program_;
   const Kernel& kernel_;
   const Instruction* exit_ = nullptr;
+  uint32_t warps_;
+  bool can_restart_;  // a warp that has ended here is fit to start the next block as it is
+  bool has_called_ = false;
   size_t frame_slots_;
   std::vector<FrameSlot> frames_;
-  std::vector<Site> sites_;
+
   bool regrouped_ = false;  // a handler has filed some of the running lanes itself
 };
 

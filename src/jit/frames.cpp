@@ -104,7 +104,7 @@ void materialize_value(const Frame& frame, const Saved& saved, LaneMask lanes, W
 
 bool absorb(const Program& program, uint32_t checkpoint, const Warp& warp, LaneMask lanes,
             std::span<const Group> waiting, Frame& frame) {
-  if (warp.tainted || (program.image().checkpoints[checkpoint].whole_warp && warp.live != frame.whole)) return false;
+  if (warp.tainted || (program.image().checkpoints[checkpoint].all_live && warp.live != frame.whole)) return false;
   const std::span<const SavedGroup> groups = program.groups_of(checkpoint);
   LaneMask placed = frame.lanes = lanes;
   for (const SavedGroup& group : groups.subspan(1)) {

@@ -89,7 +89,7 @@ struct SavedGroup {
 struct Checkpoint {
   enum class Kind : uint8_t { exit, entry, after_barrier };
   Kind kind = Kind::exit;       // the other two can also be entered
-  bool whole_warp = false;      // the code there assumes that the running group is all of the warp
+  bool all_live = false;        // the code there assumes that no lane has exited
   uint32_t first = 0, end = 0;  // in Image::groups: the running group, then those that may be pending
 };
 
@@ -97,6 +97,7 @@ struct Checkpoint {
 /// not, the strides are those of the contiguous case, which is tested for first.
 struct SitePlan {
   uint32_t pc = 0;
+  bool logged = false;  // the screen hears of it through the SharedLog
   uint8_t dynamic = 0;  // as in Shape
   Strides strides{};
   uint32_t first = 0, end = 0;  // in Image::displacements: what each access adds to the register, ascending

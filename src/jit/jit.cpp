@@ -24,22 +24,21 @@ class Tier final : public FastTier {
     if (!executor_ && since_ != Clock::time_point{}) version_.note_spent(Clock::now() - since_);
   }
 
-  void run_block(Block& block) override {
+  void run_block(Block& block, NextBlocks* next) override {
     if (!executor_ && !block.warps[0].groups.empty() && block.warps[0].groups[0].pc == worker_.launch.kernel->entry)
       ++blocks_;
-    if (prepare() && executor_->run_block(block)) note_outcome();
+    if (prepare() && executor_->run_block(block, next)) note_outcome();
   }
 
   bool run_loop(Warp& warp) override {
     if (!prepare()) return false;
-    if (!executor_->run_loop(warp)) {
-      patience_ = std::min((2 * patience_) + 1, kMostPatience);
-      worker_.next_offer = worker_.back_edges + patience_;
-      return false;
-    }
-    patience_ = 0;
-    note_outcome();
-    return true;
+    const uint64_t before = worker_.back_edges;
+    const bool ran = executor_->run_loop(warp);
+    const bool in_vain = !ran || (executor_->has_yielded() && worker_.back_edges <= before + 1);
+    patience_ = in_vain ? std::min((2 * patience_) + 1, kMostPatience) : 0;
+    worker_.next_offer = worker_.back_edges + patience_;
+    if (ran) note_outcome();
+    return ran;
   }
 
  private:
@@ -100,7 +99,8 @@ class Tier final : public FastTier {
 void equip(Worker& worker, unsigned workers, const Settings& settings, std::string_view cpu) {
   const WarpRules& rules = worker.rules;
   const bool screened = screen::is_screened_alone(worker);
-  const bool plain = rules.lockstep_width == 0 && !rules.interleaves && !rules.lanes_descending &&
+  // Weak writes to one place go in ascending order here. The screen sees any that differ, and has the launch repeated.
+  const bool plain = rules.lockstep_width == 0 && (screened || !(rules.interleaves || rules.lanes_descending)) &&
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
   if (!screened && !worker.observers.empty()) return;

@@ -66,9 +66,11 @@ bool all_runs(LaneMask lanes, uint64_t origin, uint64_t size, Visit visit) {
 /// Tells the screen, and keeps definedness. Offsets are into the region.
 class Announcer {
  public:
-  explicit Announcer(const Site& site)
+  Announcer(const Site& site, const Warp& warp, bool tells, bool keeps)
       : site_(site),
-        warp_(site.session->warp()),
+        warp_(warp),
+        tells_(tells),
+        keeps_(keeps),
         definedness_(site.region->definedness),
         size_(site.instruction->memory.size()),
         writes_(site.instruction->op == Op::store) {}
@@ -93,14 +95,14 @@ class Announcer {
   static constexpr unsigned kMinRowBits = 3;
 
   bool keep_definedness(uint64_t offset, uint64_t bytes) const {
-    if (definedness_.all_defined()) return true;
+    if (!keeps_ || definedness_.all_defined()) return true;
     if (writes_) definedness_.define(offset, bytes);
     return writes_ || !(site_.session->met_undefined = definedness_.first_undefined(offset, bytes).has_value());
   }
 
   bool run(LaneMask lanes, uint64_t origin, std::span<const int64_t> displacements) const {
     return std::ranges::all_of(displacements, [&](int64_t displacement) {
-      if (site_.heard) screen::touch_run(site_.probe, warp_, lanes, static_cast<int64_t>(origin + displacement));
+      if (tells_) screen::touch_run(site_.probe, warp_, lanes, static_cast<int64_t>(origin + displacement));
       return all_runs(lanes, origin + displacement, size_,
                       [&](uint64_t offset, uint64_t bytes) { return keep_definedness(offset, bytes); });
     });
@@ -112,7 +114,7 @@ class Announcer {
              displacements[end] - displacements[end - 1] == static_cast<int64_t>(size_)) {
       }
       const uint64_t bytes = (end - first) * size_;
-      if (site_.heard) screen::touch_range(site_.probe, warp_, lanes, offset + displacements[first], bytes);
+      if (tells_) screen::touch_range(site_.probe, warp_, lanes, offset + displacements[first], bytes);
       if (!keep_definedness(offset + displacements[first], bytes)) return false;
     }
     return true;
@@ -122,7 +124,7 @@ class Announcer {
     for (const int64_t displacement : displacements) {
       alignas(64) const PerLane<uint64_t> offsets =
           affine_lanes(lanes.base + displacement - site_.origin, lanes.strides);
-      if (site_.heard) screen::touch_each(site_.probe, warp_, lanes.active, offsets.data());
+      if (tells_) screen::touch_each(site_.probe, warp_, lanes.active, offsets.data());
       for (const unsigned lane : EachLane{definedness_.all_defined() ? 0 : lanes.active}) {
         if (!keep_definedness(offsets[lane], size_)) return false;
       }
@@ -132,6 +134,7 @@ class Announcer {
 
   const Site& site_;
   const Warp& warp_;
+  bool tells_, keeps_;
   Definedness& definedness_;
   uint64_t size_;
   bool writes_;
@@ -160,6 +163,9 @@ bool Site::refill(uint64_t address) {
   tracked = session->screened || (form.kind != AccessKind::read && !region->definedness.all_defined());
   count = size < needed || tracked != session->screened ? 0 : ((size - needed) / form.size()) + 1;
 
+  lane_count =
+      size < start - first || tracked ? 0 : std::min<uint64_t>(size - (start - first), INT32_MAX) / form.size();
+
   const Kernel& kernel = *session->worker->launch.kernel;
   heard = session->screened && region->space != Space::param &&
           !(is_shared && screen::is_quiet_shared_load(kernel, instruction->pc));
@@ -168,9 +174,34 @@ bool Site::refill(uint64_t address) {
   return true;
 }
 
+namespace {
+
+void replay(Session& session, std::span<const LoggedAccess> accesses) {
+  for (const LoggedAccess& access : accesses) {
+    Site& site = session.sites[access.site];
+    const Lanes lanes{static_cast<uint64_t>(static_cast<int32_t>(access.base)), site.plan->strides, access.lanes};
+    // One that is known to be in bounds may never have been looked up.
+    if (site.region == nullptr) site.refill(lanes.address(first_lane(lanes.active)) + site.displacements[0]);
+    Announcer(site, session.block->warps[access.warp], true, false).announce(lanes);
+  }
+}
+
+}  // namespace
+
+void Session::flush_log() {
+  log_is_whole = false;
+  if (log) replay(*this, log->take());
+}
+
+void Session::close_interval() {
+  if (!log) return;
+  const std::span<const LoggedAccess> interval = log->take();
+  if (!interval.empty() && (!log_is_whole || log->learn(interval))) replay(*this, interval);
+}
+
 void Site::forget() {
   region = nullptr;
-  count = size = 0;
+  count = lane_count = size = 0;
   marks = nullptr;
 }
 
@@ -192,7 +223,15 @@ bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int
   if ((misalignment & (site.instruction->memory.size() - 1)) != 0) return false;
   return shielded(*site.session, [&] {
     if (!site.contains(lowest, span) && !locate_active_lanes(site, pattern, lowest, span)) return false;
-    return !site.tracked || Announcer(site).announce(pattern);
+    if (!site.tracked) return true;
+    Session& session = *site.session;
+    if (site.heard && !plan.logged && site.region->space == Space::shared) session.flush_log();
+    if (!Announcer(site, session.warp(), site.heard && !plan.logged, true).announce(pattern)) return false;
+    if (!plan.logged) return true;
+    if (session.log->is_full()) session.flush_log();
+    session.log->append(
+        {static_cast<uint32_t>(&site - session.sites.data()), static_cast<uint32_t>(base), lanes, session.frame->warp});
+    return true;
   });
 }
 

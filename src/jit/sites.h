@@ -7,6 +7,7 @@
 
 #include "engine/worker.h"
 #include "jit/program.h"
+#include "jit/shared_log.h"
 #include "screen/fast_path.h"
 
 namespace heddle::jit {
@@ -19,11 +20,27 @@ struct Session : Context {
   Block* block = nullptr;
   bool screened = false;
   bool met_undefined = false;           // why a helper has just refused, which is no reason to compile otherwise
+  bool must_yield = false;              // likewise: the schedule ends the turn here
+  const Frame* accessor = nullptr;      // whose turn `accessed` is about
+  LaneMask accessed = 0;                // as in Warp
   const Frame* last_changer = nullptr;  // the last to change memory with a strong write
   std::vector<Site*> shared_sites;      // those that hold on to the block
   std::exception_ptr error;
+  std::vector<Site> sites;
+  std::optional<SharedLog> log;
+  bool log_is_whole =
+      false;  // it has all that the block has done to shared memory since it last met, and nothing else counts
 
   Warp& warp() const { return block->warps[frame->warp]; }
+  /// Whether the schedule lets these lanes make a strong access now. If they then do, that is noted.
+  bool may_access_strongly(LaneMask lanes) {
+    if (std::exchange(accessor, frame) != frame) accessed = 0;
+    return !(must_yield = worker->rules.interleaves && (accessed & lanes) != 0);
+  }
+  /// For before the screen hears of anything else that concerns shared memory.
+  void flush_log();
+  /// At a barrier of the whole block, or its end.
+  void close_interval();
 };
 
 struct alignas(64) Site : SiteView {

@@ -32,8 +32,9 @@ class Transfer {
         lanes_(lanes) {}
 
   bool run() {
-    if (!locate()) return false;
+    if ((form_.is_strong() && !session_.may_access_strongly(lanes_)) || !locate()) return false;
     if ((region_->space == Space::local ? session_.screened : site_.tracked) && !screen()) return false;
+    if (form_.is_strong()) session_.accessed |= lanes_;
     switch (form_.element_size) {
       case 1: move<uint8_t>(); break;
       case 2: move<uint16_t>(); break;
@@ -76,6 +77,7 @@ class Transfer {
       for_each_lane(lanes_, [&](unsigned lane) { undefined |= screen::bits_at(definedness.bitmap(), offsets_[lane]); });
       if ((undefined & lanes_below(size)) != 0) return !(session_.met_undefined = true);
     }
+    if (region_->space == Space::shared && site_.heard) session_.flush_log();
     if (region_->space != Space::local && site_.heard)
       screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
     if (!definedness.all_defined() && form_.kind == AccessKind::write) {
@@ -134,7 +136,8 @@ class Transfer {
   template <class Element>
   void add() {
     Word<Element>* words = values<Element>(0);
-    if (!is_contended()) return update<Element>([=](Element old, unsigned lane) { return old + words[lane]; });
+    if (!is_contended() || session_.worker->rules.lanes_descending)
+      return update<Element>([=](Element old, unsigned lane) { return old + words[lane]; });
     // Neighbours at one address, as with a counter, need only one locked instruction.
     for (LaneMask rest = lanes_; rest != 0;) {
       const uint64_t offset = offsets_[first_lane(rest)];
@@ -160,7 +163,9 @@ class Transfer {
     const uint64_t* offsets = offsets_.data();
     uint64_t changes = 0;
     const auto each = [&](bool contended) __attribute__((always_inline)) {
-      for_each_lane(lanes_, [&](unsigned lane) {
+      const unsigned flip = session_.worker->rules.lanes_descending ? kWarpSize - 1 : 0;
+      for_each_lane(flip != 0 ? __builtin_bitreverse32(lanes_) : lanes_, [&](unsigned place) {
+        const unsigned lane = place ^ flip;
         const auto [old, now] = update_word<Element>(
             memory + offsets[lane], contended, [&](Element seen) { return static_cast<Element>(change(seen, lane)); });
         changes += old != now ? 1 : 0;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "jit/compiler/permute.h"
+#include "jit/compiler/step_kinds.h"
 
 namespace heddle::jit {
 namespace {
@@ -59,20 +60,14 @@ class AccessEmitter {
     builder_.SetInsertPoint(next);
   }
 
-  /// Rotating turns a misaligned distance into a huge one.
-  Value* steps_from_start(Value* distance) {
-    Value* shift = llvm::ConstantInt::get(distance->getType(), std::countr_zero(form_.size()));
-    return builder_.CreateIntrinsic(distance->getType(), llvm::Intrinsic::fshr, {distance, distance, shift});
-  }
-
   void test(llvm::function_ref<llvm::BasicBlock*()> failed) {
     llvm::BasicBlock* doubt = emitter_.new_block("doubt");
     llvm::BasicBlock* passed = emitter_.new_block("examined");
-    if (emitter_.recipe.screened && !is_load()) {
+    if (emitter_.recipe.screened && !is_load() && !site_plan_.logged) {
       builder_.CreateBr(doubt);
     } else {
       if (!plan_.in_bounds) test_bounds(doubt);
-      if (emitter_.recipe.screened) test_screened_load(doubt);
+      if (emitter_.recipe.screened) test_screened(doubt);
       builder_.CreateBr(passed);
     }
     builder_.SetInsertPoint(doubt);
@@ -88,20 +83,53 @@ class AccessEmitter {
     Value* count = field(offsetof(SiteView, count));
     for (Value* row :
          rows(builder_.CreateSub(plus(address_[0], site_plan_.lowest), field(offsetof(SiteView, start))))) {
-      go_on_if(builder_.CreateICmpULT(steps_from_start(row), count), doubt);
+      go_on_if(builder_.CreateICmpULT(emitter_.count_steps(row, form_.size()), count), doubt);
     }
   }
 
-  void test_screened_load(llvm::BasicBlock* doubt) {
+  void test_screened(llvm::BasicBlock* doubt) {
     Value* lowest = plus(address_[0], site_plan_.lowest);
     if (form_.space == Space::shared) {
-      if (!emitter_.recipe.quiet_loads[step_.instruction->pc]) return go_on_if(builder_.getFalse(), doubt);
-      return test_bitmap(pointer(emitter_.context, offsetof(Context, shared_undefined)), lowest, 0, false, doubt);
+      if (!emitter_.recipe.quiet_loads[step_.instruction->pc] && !site_plan_.logged)
+        return go_on_if(builder_.getFalse(), doubt);
+      Value* bitmap = pointer(emitter_.context, offsetof(Context, shared_undefined));
+      if (is_load() || !define_whole_bytes(bitmap, lowest)) test_bitmap(bitmap, lowest, 0, false, doubt);
+      if (site_plan_.logged) log(doubt);
+      return;
     }
     Value* offset = builder_.CreateSub(lowest, field(offsetof(SiteView, origin)));
     Value* marks = pointer(site_, offsetof(SiteView, marks));
     go_on_if(builder_.CreateIsNotNull(marks), doubt);
     test_bitmap(marks, offset, mark_shift(form_), true, doubt);
+  }
+
+  void log(llvm::BasicBlock* doubt) {
+    Value* entry = pointer(emitter_.context, offsetof(Context, log_next));
+    go_on_if(builder_.CreateICmpNE(entry, pointer(emitter_.context, offsetof(Context, log_end))), doubt);
+    emitter_.store(builder_.getInt32(plan_.site), entry, offsetof(LoggedAccess, site));
+    emitter_.store(builder_.CreateTrunc(address_[0], builder_.getInt32Ty()), entry, offsetof(LoggedAccess, base));
+    emitter_.store(lanes_, entry, offsetof(LoggedAccess, lanes));
+    emitter_.store(emitter_.load(builder_.getInt32Ty(), emitter_.frame, offsetof(Frame, warp)), entry,
+                   offsetof(LoggedAccess, warp));
+    emitter_.store(emitter_.at(entry, sizeof(LoggedAccess)), emitter_.context, offsetof(Context, log_next));
+  }
+
+  /// For a store by the whole warp that fills its span. Bytes that the bitmap shares with neighbours take a mask.
+  bool define_whole_bytes(Value* bitmap, Value* lowest) {
+    if (lanes_ != builder_.getInt32(kAllLanes) || site_plan_.span != uint64_t{kWarpSize} * form_.size() || is_uniform())
+      return false;
+    Value* bytes = builder_.CreatePtrAdd(bitmap, builder_.CreateLShr(lowest, 3));
+    const auto count = static_cast<int64_t>(site_plan_.span / 8);
+    Value* ahead = builder_.CreateShl(builder_.getInt8(0xff),
+                                      builder_.CreateTrunc(builder_.CreateAnd(lowest, 7), builder_.getInt8Ty()));
+    Value* first = builder_.CreateAnd(emitter_.load(builder_.getInt8Ty(), bytes), builder_.CreateNot(ahead));
+    Value* last = builder_.CreateAnd(emitter_.load(builder_.getInt8Ty(), bytes, count), ahead);
+    emitter_.store(llvm::Constant::getNullValue(llvm::FixedVectorType::get(builder_.getInt8Ty(), count)), bytes);
+    if (((emitter_.shapes.nodes[step_.inputs[0]].zeros & 7) != 7) || site_plan_.lowest % 8 != 0) {
+      emitter_.store(first, bytes);
+      emitter_.store(last, bytes, count);
+    }
+    return true;
   }
 
   /// The granules that the site's lanes touch in one row, as bits, by the byte of a bitmap where each run starts.
@@ -261,38 +289,68 @@ class AccessEmitter {
     builder_.SetInsertPoint(after);
   }
 
+  /// Tries the cheapest way first.
   Values emit_irregular() {
     Value* addresses = emitter_.vector_of(step_.inputs[0]);
-    if (!plan_.pattern) return transfer(addresses);
-    llvm::BasicBlock* contiguous = emitter_.new_block("contiguous");
-    llvm::BasicBlock* scattered = emitter_.new_block("scattered");
     llvm::BasicBlock* after = emitter_.new_block("moved");
+    llvm::SmallVector<llvm::PHINode*> phis;
+    for (size_t i = 0; i < step_.results.size(); ++i)
+      phis.push_back(llvm::PHINode::Create(emitter_.wide(result_type(i)), 3, "", after));
+    const auto finish = [&](const Values& results, llvm::BasicBlock* next) {
+      for (const auto [phi, result] : llvm::zip(phis, results)) phi->addIncoming(result, builder_.GetInsertBlock());
+      builder_.CreateBr(after);
+      builder_.SetInsertPoint(next);
+    };
+    if (plan_.pattern) {
+      llvm::BasicBlock* scattered = emitter_.new_block("scattered");
+      finish(move_if_contiguous(addresses, scattered), scattered);
+    }
+    if (can_gather()) {
+      llvm::BasicBlock* unusual = emitter_.new_block("unusual");
+      finish(gather(addresses, unusual), unusual);
+    }
+    finish(transfer(addresses), after);
+    return {phis.begin(), phis.end()};
+  }
+
+  Values move_if_contiguous(Value* addresses, llvm::BasicBlock* otherwise) {
     Value* origins =
         builder_.CreateSub(addresses, emitter_.lane_offsets(addresses->getType()->getScalarType(), site_plan_.strides));
     Value* lane = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, lanes_, builder_.getTrue());
     Value* origin = builder_.CreateExtractElement(origins, lane);
     Value* strays =
         builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin))), lanes_);
-    builder_.CreateCondBr(builder_.CreateIsNull(strays), contiguous, scattered);
-
+    llvm::BasicBlock* contiguous = emitter_.new_block("contiguous");
+    builder_.CreateCondBr(builder_.CreateIsNull(strays), contiguous, otherwise);
     builder_.SetInsertPoint(contiguous);
     address_ = {builder_.CreateSExt(origin, builder_.getInt64Ty())};
-    test([&] { return scattered; });
-    Values results = move();
-    contiguous = builder_.GetInsertBlock();
-    builder_.CreateBr(after);
+    test([&] { return otherwise; });
+    return move();
+  }
 
-    builder_.SetInsertPoint(scattered);
-    const Values gathered = transfer(addresses);
-    scattered = builder_.GetInsertBlock();
-    builder_.CreateBr(after);
+  bool can_gather() const {
+    return is_load() && emitter_.unit.gathers && !emitter_.recipe.screened && form_.element_size >= 4 &&
+           may_move_together(emitter_.recipe, emitter_.shapes, step_);
+  }
 
-    builder_.SetInsertPoint(after);
-    for (const auto [result, other] : llvm::zip(results, gathered)) {
-      llvm::PHINode* phi = builder_.CreatePHI(result->getType(), 2);
-      phi->addIncoming(result, contiguous);
-      phi->addIncoming(other, scattered);
-      result = phi;
+  Values gather(Value* addresses, llvm::BasicBlock* otherwise) {
+    llvm::Type* type = addresses->getType()->getScalarType();
+    Value* start = field(offsetof(SiteView, start));
+    Value* distances =
+        builder_.CreateSub(addresses, emitter_.splat(builder_.CreateTrunc(plus(start, -form_.offset), type)));
+    Value* count = emitter_.splat(builder_.CreateTrunc(field(offsetof(SiteView, lane_count)), type));
+    Value* strays = emitter_.mask_of(builder_.CreateICmpUGE(emitter_.count_steps(distances, form_.size()), count));
+    go_on_if(builder_.CreateIsNull(builder_.CreateAnd(strays, lanes_)), otherwise);
+    Value* first = builder_.CreatePtrAdd(pointer(site_, offsetof(SiteView, to_host)), start);
+    Value* offsets = builder_.CreateTrunc(distances, emitter_.wide(builder_.getInt32Ty()));
+    Values results;
+    for (size_t i = 0; i < step_.results.size(); ++i) {
+      Value* pointers = builder_.CreateGEP(builder_.getInt8Ty(),
+                                           emitter_.at(first, static_cast<int64_t>(i * form_.element_size)), offsets);
+      Value* elements =
+          builder_.CreateMaskedGather(emitter_.wide(element_), pointers, llvm::Align(form_.element_size),
+                                      emitter_.flags_of(lanes_), llvm::Constant::getNullValue(emitter_.wide(element_)));
+      results.push_back(builder_.CreateIntCast(elements, emitter_.wide(result_type(i)), form_.sign_extends));
     }
     return results;
   }

@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 
 #include "jit/compiler/emitter.h"
+#include "jit/compiler/lane_regions.h"
 
 namespace heddle::jit {
 namespace {
@@ -105,6 +106,7 @@ class ControlEmitter {
     if (block().is_header()) begin_iteration();
     for (const auto [step, step_plan] : llvm::zip(block().steps, plan().steps)) emit_step(emitter_, step, step_plan);
     if (block().ends_in_barrier) return emit_barrier();
+    try_lane_by_lane();
     if (shapes_.diverges(block())) {
       Value* taken = emitter_.lanes_where(block().condition, false, emitter_.lanes);
       return follow({{&block().edges[0], taken}, {&block().edges[1], builder_.CreateXor(taken, emitter_.lanes)}});
@@ -116,6 +118,22 @@ class ControlEmitter {
       builder_.SetInsertPoint(side);
       follow({{&edge, emitter_.lanes}});
     }
+  }
+
+  void try_lane_by_lane() {
+    if (emitter_.recipe.screened || emitter_.block < lane_region_end_) return;
+    const uint32_t join = find_lane_region(graph_, shapes_, emitter_.block);
+    if (join == kNone) return;
+    lane_region_end_ = join;
+    llvm::BasicBlock* abandon = emitter_.new_block("side_by_side");
+    Edge edge{Edge::Kind::forward, join};
+    Delivery delivery{&edge, emitter_.lanes};
+    for (const auto [phi, value] : llvm::zip(graph_.blocks[join].phis, emit_lane_region(emitter_, join, abandon))) {
+      edge.copies.push_back({phi});
+      delivery.values.push_back({value});
+    }
+    follow({delivery});
+    builder_.SetInsertPoint(abandon);
   }
 
   void begin_iteration() {
@@ -149,9 +167,10 @@ class ControlEmitter {
     const Edge& edge = *delivery.edge;
     if (edge.kind == Edge::Kind::leave) emitter_.require(builder_.CreateIsNull(delivery.lanes), plan().closing, kEnded);
     const bool meets = shapes_.meets(emitter_.block, edge);
-    for (const auto& [phi, value] : edge.copies) {
-      Parts& parts = delivery.values.emplace_back(emitter_.parts_as(value, shapes_.nodes[phi]));
-      if (meets) parts[0] = merge(phi, parts[0], delivery);
+    for (const auto [index, copy] : llvm::enumerate(edge.copies)) {
+      if (index == delivery.values.size())
+        delivery.values.push_back(emitter_.parts_as(copy.value, shapes_.nodes[copy.phi]));
+      if (meets) delivery.values[index][0] = merge(copy.phi, delivery.values[index][0], delivery);
     }
     return delivery;
   }
@@ -221,6 +240,7 @@ class ControlEmitter {
   const Shapes& shapes_;
   std::vector<llvm::BasicBlock*> starts_;
   llvm::BasicBlock* next_warp_ = nullptr;
+  uint32_t lane_region_end_ = 0;
 };
 
 }  // namespace

@@ -14,24 +14,6 @@ bool takes_scalar(const Node& node, unsigned operand) {
   return call != nullptr && llvm::isVectorIntrinsicWithScalarOpAtArg(call->getIntrinsicID(), operand, nullptr);
 }
 
-/// On scalars or on vectors. The model's promises about overflow are dropped: they are not made for idle lanes.
-Value* apply(Builder& builder, const Node& node, llvm::Type* type, llvm::ArrayRef<Value*> operands) {
-  if (node.opcode == Opcode::select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
-  if (node.opcode == Opcode::bit_xor) return builder.CreateXor(operands[0], operands[1]);
-  const llvm::Instruction& model = *node.model;
-  if (const auto* cast = llvm::dyn_cast<llvm::CastInst>(&model)) {
-    return builder.CreateCast(cast->getOpcode(), operands[0], type);
-  }
-  if (const auto* compare = llvm::dyn_cast<llvm::CmpInst>(&model)) {
-    return builder.CreateCmp(compare->getPredicate(), operands[0], operands[1]);
-  }
-  if (const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&model)) {
-    return builder.CreateIntrinsic(type, call->getIntrinsicID(), operands);
-  }
-  if (llvm::isa<llvm::FreezeInst>(model)) return builder.CreateFreeze(operands[0]);
-  return builder.CreateNAryOp(model.getOpcode(), operands);
-}
-
 Value* widened(Emitter& emitter, const Node& node) {
   Values operands;
   for (const NodeId operand : node.operands) {
@@ -121,6 +103,9 @@ Values emit_call(Emitter& emitter, const Step& step, Value* lanes) {
   for (const auto [operand, id] : llvm::zip(instruction.inputs(), step.inputs)) {
     if (operand.is_register()) emitter.store(emitter.vector_of(id), registers, operand.offset);
   }
+  // The interpreter may have to start the instruction again.
+  if (instruction.guard.is_register())
+    emitter.store(emitter.vector_of(step.guard), registers, instruction.guard.offset);
   Value* goes_on = emitter.call_helper(offsetof(Helpers, call),
                                        {emitter.context, builder.getInt32(instruction.pc), lanes, emitter.lanes});
   Values values;
@@ -175,6 +160,24 @@ Values act_under_guard(Emitter& emitter, const Step& step, const StepPlan& plan)
 }
 
 }  // namespace
+
+/// The model's promises about overflow are dropped: they are not made for idle lanes.
+Value* apply(Builder& builder, const Node& node, llvm::Type* type, llvm::ArrayRef<Value*> operands) {
+  if (node.opcode == Opcode::select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
+  if (node.opcode == Opcode::bit_xor) return builder.CreateXor(operands[0], operands[1]);
+  const llvm::Instruction& model = *node.model;
+  if (const auto* cast = llvm::dyn_cast<llvm::CastInst>(&model)) {
+    return builder.CreateCast(cast->getOpcode(), operands[0], type);
+  }
+  if (const auto* compare = llvm::dyn_cast<llvm::CmpInst>(&model)) {
+    return builder.CreateCmp(compare->getPredicate(), operands[0], operands[1]);
+  }
+  if (const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&model)) {
+    return builder.CreateIntrinsic(type, call->getIntrinsicID(), operands);
+  }
+  if (llvm::isa<llvm::FreezeInst>(model)) return builder.CreateFreeze(operands[0]);
+  return builder.CreateNAryOp(model.getOpcode(), operands);
+}
 
 void emit_node(Emitter& emitter, NodeId id, uint32_t checkpoint) {
   const Node& node = emitter.graph.nodes[id];

@@ -48,6 +48,11 @@ Value* Emitter::lane_offsets(llvm::Type* type, const Strides& strides) const {
   return llvm::ConstantVector::get(offsets);
 }
 
+Value* Emitter::count_steps(Value* distance, unsigned size) {
+  Value* shift = llvm::ConstantInt::get(distance->getType(), std::countr_zero(size));
+  return builder.CreateIntrinsic(distance->getType(), llvm::Intrinsic::fshr, {distance, distance, shift});
+}
+
 Value* Emitter::call_helper(size_t offset, llvm::ArrayRef<Value*> arguments) {
   llvm::SmallVector<llvm::Type*> types;
   for (const Value* argument : arguments) types.push_back(argument->getType());

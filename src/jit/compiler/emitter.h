@@ -49,6 +49,8 @@ class Emitter : public Analyses {
   Value* flags_of(Value* mask) { return builder.CreateBitCast(mask, wide(builder.getInt1Ty())); }
   Value* mask_of(Value* flags) { return builder.CreateBitCast(flags, builder.getInt32Ty()); }
   Value* lane_offsets(llvm::Type* type, const Strides& strides) const;
+  /// Divides by a power of two, in such a way that a remainder makes the result huge.
+  Value* count_steps(Value* distance, unsigned size);
   Value* call_helper(size_t offset, llvm::ArrayRef<Value*> arguments);
   void branch_likely(Value* condition, llvm::BasicBlock* likely, llvm::BasicBlock* otherwise);
   llvm::AllocaInst* new_variable(llvm::Type* type);
@@ -95,11 +97,15 @@ class Emitter : public Analyses {
 /// The stride for a lane bit, whether or not it is dynamic.
 Value* stride_of(const Shape& shape, const Parts& parts, unsigned bit);
 
+/// On scalars or on vectors.
+Value* apply(Builder& builder, const Node& node, llvm::Type* type, llvm::ArrayRef<Value*> operands);
 void emit_node(Emitter& emitter, NodeId id, uint32_t checkpoint);
 /// These return the step's results, for the given lanes, which are not empty.
 Values emit_access(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lanes);
 Values emit_collective(Emitter& emitter, const Step& step, const StepPlan& plan, Value* lanes);
 void emit_step(Emitter& emitter, const Step& step, const StepPlan& plan);
+/// From the end of the current block up to `join`, whose phis it returns.
+Values emit_lane_region(Emitter& emitter, uint32_t join, llvm::BasicBlock* abandon);
 /// Builds an Entry in the module.
 void emit_kernel(const Analyses& analyses, llvm::Module& module, const char* name);
 

@@ -41,44 +41,14 @@ Opcode opcode_of(const llvm::Instruction& instruction) {
 
 /// Those that have a vector form and need no library.
 bool is_widenable(llvm::Intrinsic::ID id) {
-  using namespace llvm::Intrinsic;
-  const std::initializer_list<ID> widenable = {llvm::Intrinsic::abs,
-                                               smin,
-                                               smax,
-                                               umin,
-                                               umax,
-                                               sadd_sat,
-                                               uadd_sat,
-                                               ssub_sat,
-                                               usub_sat,
-                                               ctpop,
-                                               ctlz,
-                                               cttz,
-                                               bswap,
-                                               fshl,
-                                               fshr,
-                                               bitreverse,
-                                               fabs,
-                                               copysign,
-                                               sqrt,
-                                               fma,
-                                               floor,
-                                               ceil,
-                                               trunc,
-                                               rint,
-                                               minnum,
-                                               maxnum,
-                                               minimum,
-                                               maximum,
-                                               nearbyint,
-                                               roundeven,
-                                               scmp,
-                                               ucmp,
-                                               minimumnum,
-                                               maximumnum,
-                                               is_fpclass,
-                                               fptosi_sat,
-                                               fptoui_sat};
+  namespace I = llvm::Intrinsic;
+  const std::initializer_list<I::ID> widenable = {
+      I::abs,        I::smin,       I::smax,  I::umin,     I::umax,       I::sadd_sat,   I::uadd_sat,
+      I::ssub_sat,   I::usub_sat,   I::ctpop, I::ctlz,     I::cttz,       I::bswap,      I::fshl,
+      I::fshr,       I::bitreverse, I::fabs,  I::copysign, I::sqrt,       I::fma,        I::floor,
+      I::ceil,       I::trunc,      I::rint,  I::minnum,   I::maxnum,     I::minimum,    I::maximum,
+      I::nearbyint,  I::roundeven,  I::scmp,  I::ucmp,     I::minimumnum, I::maximumnum, I::is_fpclass,
+      I::fptosi_sat, I::fptoui_sat};
   return llvm::is_contained(widenable, id);
 }
 

@@ -94,11 +94,9 @@ class Planner {
 
   uint32_t add_exit(uint32_t pc) {
     std::vector<Binding> bindings;
-    {
-      for (const Operand& reg : recipe_.kernel->live_before(pc)) {
-        const auto held = registers_.find(reg.offset);
-        if (held != registers_.end() && held->second.reg.width == reg.width) bindings.push_back(held->second);
-      }
+    for (const Operand& reg : recipe_.kernel->live_before(pc)) {
+      const auto held = registers_.find(reg.offset);
+      if (held != registers_.end() && held->second.reg.width == reg.width) bindings.push_back(held->second);
     }
     return add_checkpoint(Checkpoint::Kind::exit, pc, bindings);
   }
@@ -144,7 +142,7 @@ class Planner {
       has_read |= step.kind == Step::Kind::load;
       // Stores can be repeated too, unless that would change what was read before them or the screen is counting.
       const bool writes = step.kind == Step::Kind::store || step.kind == Step::Kind::atomic;
-      if (writes && (has_read || recipe_.screened || step.instruction->memory.is_strong())) current = kNone;
+      if ((writes && (has_read || recipe_.screened)) || step.instruction->memory.is_strong()) current = kNone;
       if (step.kind == Step::Kind::call) {
         current = kNone;
         plan.steps[index].checkpoint = need_checkpoint(pc + 1);

@@ -49,7 +49,7 @@ class AccessPlanner {
     }
     plan.irregular = !plan.pattern;
     if (plan.irregular) {
-      if (may_move_together(shapes_, step) &&
+      if (may_move_together(recipe_, shapes_, step) &&
           (shapes_.nodes[step.inputs[0]].varying || recipe_.cautions[step.instruction->pc] != Caution::none)) {
         plan.pattern = find_pattern(contiguous_shape(form), form, whole_warp, unit);
       }
@@ -84,7 +84,9 @@ class AccessPlanner {
     std::ranges::sort(displacements);
     displacements.erase(std::ranges::unique(displacements).begin(), displacements.end());
     const auto [below, above] = offset_range(pattern.strides);
-    SitePlan site{leader.instruction->pc, pattern.dynamic, pattern.strides};
+    SitePlan site{.pc = leader.instruction->pc, .dynamic = pattern.dynamic, .strides = pattern.strides};
+    site.logged = recipe_.screened && !irregular && form.space == Space::shared && site.dynamic == 0 &&
+                  !recipe_.quiet_loads[site.pc];
     site.first = image_.displacements.size();
     site.end = site.first + displacements.size();
     site.lowest = displacements.front() + below;

@@ -99,17 +99,18 @@ Step::Kind step_kind(const Recipe& recipe, const Instruction& instruction) {
   }
 }
 
-bool may_move_together(const Shapes& shapes, const Step& step) {
+bool may_move_together(const Recipe& recipe, const Shapes& shapes, const Step& step) {
   const MemoryForm& form = step.instruction->memory;
   const Shape& address = shapes.nodes[step.inputs[0]];
   const bool is_local =
       form.space == Space::local || (!address.varying && (address.ones & kWindowMask) == kLocalWindow);
-  // No other thread of the host sees shared memory, so reading it needs no order.
-  return !is_local && (!form.is_strong() || (step.kind == Kind::load && form.space == Space::shared));
+  // No other thread of the host sees shared memory, so reading it needs no order, unless a schedule counts the read.
+  return !is_local &&
+         (!form.is_strong() || (step.kind == Kind::load && form.space == Space::shared && !recipe.screened));
 }
 
 bool has_affine_address(const Recipe& recipe, const Shapes& shapes, const Step& step) {
-  return may_move_together(shapes, step) && !shapes.nodes[step.inputs[0]].varying &&
+  return may_move_together(recipe, shapes, step) && !shapes.nodes[step.inputs[0]].varying &&
          recipe.cautions[step.instruction->pc] == Caution::none;
 }
 

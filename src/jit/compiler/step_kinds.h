@@ -12,7 +12,7 @@ bool is_plain_barrier(const Recipe& recipe, const Instruction& instruction);
 Step::Kind step_kind(const Recipe& recipe, const Instruction& instruction);
 
 /// Whether the lanes of an access may be moved together, if their addresses allow it.
-bool may_move_together(const Shapes& shapes, const Step& step);
+bool may_move_together(const Recipe& recipe, const Shapes& shapes, const Step& step);
 /// Whether they are, with one test in scalars for the whole warp.
 bool has_affine_address(const Recipe& recipe, const Shapes& shapes, const Step& step);
 

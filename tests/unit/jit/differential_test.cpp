@@ -38,6 +38,9 @@ TEST(Differential, RandomKernels) {
     SCOPED_TRACE(testing::Message() << "seed " << seed << ", block " << kernel.block.x << 'x' << kernel.block.y << '\n'
                                     << kernel.body);
     Conditions conditions{.screened = screened};
+    if (seed % 8 == 3)
+      conditions.schedule = {.room = 2, .fills_room = true, .interleaving = Schedule::Interleaving::in_turn};
+    conditions.schedule.descending = seed % 8 == 5 && !kernel.racy;
 #ifdef __x86_64__
     if (seed % 3 == 0) conditions.cpu = "x86-64-v3";
 #endif

@@ -79,7 +79,7 @@ Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
   std::memcpy(&launch.parameters.end()[-4], &conditions.n, sizeof conditions.n);
 
   const Settings settings{.jit = conditions.jit, .cache_folder = conditions.cache_folder};
-  Grid grid(launch, {.room = 4}, {.tracks_definedness = conditions.screened}, 1);
+  Grid grid(launch, conditions.schedule, {.tracks_definedness = conditions.screened}, 1);
   Worker& worker = grid.workers().front();
   std::optional<Screen> screen;
   if (conditions.screened) screen.emplace(launch).watch(worker);

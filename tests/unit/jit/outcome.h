@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/schedule.h"
 #include "random_kernel.h"
 #include "session/settings.h"
 
@@ -18,6 +19,7 @@ struct Outcome {
 struct Conditions {
   JitUse jit = JitUse::always;
   bool screened = false;
+  Schedule schedule{.room = 4};
   std::string cpu, cache_folder;
   uint32_t blocks = 3, n = 37;
 };

@@ -25,7 +25,7 @@ class Generator {
     emit("mul.wide.u32 %a, %thread, {}; add.u64 %a, %a, %out;", kRandomResultBytes);
     for (unsigned i = 0; i < kValues; ++i) emit("st.global.u32 [%a+{}], %v{};", 4 * i, i);
     emit("DONE: ret;");
-    return {text_, block};
+    return {text_, block, racy_};
   }
 
  private:
@@ -158,6 +158,17 @@ class Generator {
     }
   }
 
+  /// Each lane sums its own stretch of the input.
+  void walk() {
+    const std::string head = label();
+    const std::string end = label();
+    const std::string sum = value();
+    emit("and.b32 %t, {}, 255; and.b32 %u, {}, 7; mul.wide.u32 %a, %t, 4; add.u64 %a, %a, %in;", value(), value());
+    emit("setp.eq.u32 %q, %u, 0; @%q bra {}; {}: ld.global.u32 %t, [%a+4]; ld.global.u32 %w, [%a];", end, head);
+    emit("mad.lo.u32 {0}, %t, %w, {0}; add.u64 %a, %a, 8; sub.u32 %u, %u, 1; setp.ne.u32 %q, %u, 0; @%q bra {1}; {2}:",
+         sum, head, end);
+  }
+
   void atomic() {
     index(256);
     emit("and.b32 %t, %t, 255; mul.wide.u32 %a, %t, 4; add.u64 %a, %a, %scratch;");
@@ -214,7 +225,7 @@ class Generator {
       } else if (kind < 15 && depth < kDeepest) {
         kind < 13 ? branch(depth, together) : loop(depth, together);
       } else if (kind == 15) {
-        atomic();
+        chance(2) ? atomic() : walk();
       } else if (kind == 16) {
         collective(together);
       } else if (together) {

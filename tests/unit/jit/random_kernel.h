@@ -15,6 +15,7 @@ constexpr uint32_t kRandomResultBytes = 64;  // for each thread
 struct RandomKernel {
   std::string body;
   Dim3 block;
+  bool racy = false;  // lanes may write to one place
 };
 
 /// The body expects the buffers `%in`, `%scratch` and `%out`, and the number `%n`.

@@ -1,0 +1,225 @@
+// A second copy of a lane region, in scalars, inside a loop over the lanes. It has no effects, so it needs no
+// checkpoints: at the first doubt it is abandoned, and the ordinary code starts from the beginning.
+#include <map>
+
+#include "jit/compiler/emitter.h"
+
+namespace heddle::jit {
+namespace {
+
+class RegionEmitter {
+ public:
+  RegionEmitter(Emitter& emitter, uint32_t join, llvm::BasicBlock* abandon)
+      : emitter_(emitter),
+        builder_(emitter.builder),
+        graph_(emitter.graph),
+        before_(emitter.block),
+        join_(join),
+        abandon_(abandon) {}
+
+  Values emit() {
+    llvm::BasicBlock* each_lane = emitter_.new_block("each_lane");
+    next_lane_ = emitter_.new_block("next_lane");
+    slice_ = emitter_.load(builder_.getInt32Ty(), emitter_.frame, offsetof(Frame, slice));
+    llvm::AllocaInst* rest = emitter_.new_variable(builder_.getInt32Ty());
+    builder_.CreateStore(emitter_.lanes, rest);
+    for (uint32_t index = before_ + 1; index < join_; ++index) {
+      starts_[index] = emitter_.new_block("one_lane");
+      if (!graph_.blocks[index].is_header()) continue;
+      rounds_[index] = {emitter_.new_variable(builder_.getInt32Ty()), emitter_.new_variable(builder_.getInt32Ty())};
+      builder_.CreateStore(builder_.getInt32(0), rounds_[index].most);
+    }
+    prologue_ = builder_.CreateBr(each_lane);
+
+    builder_.SetInsertPoint(each_lane);
+    lane_ = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, read(rest), builder_.getTrue());
+    for (const auto& [header, rounds] : rounds_) builder_.CreateStore(builder_.getInt32(0), rounds.own);
+    emit_branch(graph_.blocks[before_]);
+    for (const auto [index, start] : starts_) {
+      builder_.SetInsertPoint(start);
+      emit_block(index);
+    }
+
+    builder_.SetInsertPoint(next_lane_);
+    for (const auto& [header, rounds] : rounds_) {
+      builder_.CreateStore(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, read(rounds.most), read(rounds.own)),
+                           rounds.most);
+    }
+    Value* others = builder_.CreateAnd(read(rest), builder_.CreateSub(read(rest), builder_.getInt32(1)));
+    builder_.CreateStore(others, rest);
+    llvm::BasicBlock* done = emitter_.new_block("lanes_done");
+    builder_.CreateCondBr(builder_.CreateIsNotNull(others), each_lane, done);
+    builder_.SetInsertPoint(done);
+    return finish();
+  }
+
+ private:
+  /// Back edges of one loop. The warp would have taken as many as its slowest lane.
+  struct Rounds {
+    llvm::AllocaInst* own = nullptr;
+    llvm::AllocaInst* most = nullptr;
+  };
+  /// What is known of the memory behind the loads from one address register.
+  struct Reach {
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    Value* first = nullptr;  // where `lowest` lies in heddle's own view
+  };
+
+  Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
+  llvm::Type* type_of(NodeId id) { return emitter_.type_of(graph_.nodes[id].type); }
+  llvm::Type* stored_type(NodeId id) { return graph_.nodes[id].type.bits == 1 ? builder_.getInt8Ty() : type_of(id); }
+
+  Value* array_of(NodeId id) {
+    Value*& array = arrays_[id];
+    if (array == nullptr) {
+      array = new llvm::AllocaInst(emitter_.wide(stored_type(id)), 0, nullptr, llvm::Align(emitter_.unit.bytes), "",
+                                   emitter_.function.getEntryBlock().begin());
+    }
+    return array;
+  }
+  Value* own_element(NodeId id) { return builder_.CreateGEP(stored_type(id), array_of(id), lane_); }
+
+  llvm::AllocaInst* variable_of(NodeId phi) {
+    llvm::AllocaInst*& variable = phis_[phi];
+    return variable != nullptr ? variable : variable = emitter_.new_variable(type_of(phi));
+  }
+
+  Value* value_of(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    if (node.block != kNone && node.block > before_)
+      return node.opcode == Opcode::phi ? read(variable_of(id)) : values_.at(id);
+    const bool uniform = emitter_.shapes.nodes[id].is_uniform();
+    if (!values_.contains(id)) {
+      const Builder::InsertPointGuard guard(builder_);
+      builder_.SetInsertPoint(prologue_);
+      values_[id] = uniform ? emitter_.base_of(id) : nullptr;
+      if (!uniform)
+        emitter_.store(builder_.CreateZExt(emitter_.vector_of(id), emitter_.wide(stored_type(id))), array_of(id));
+    }
+    return uniform ? values_[id] : builder_.CreateTrunc(emitter_.load(stored_type(id), own_element(id)), type_of(id));
+  }
+
+  void go_on_if(Value* condition) {
+    llvm::BasicBlock* next = emitter_.new_block("sure");
+    emitter_.branch_likely(condition, next, abandon_);
+    builder_.SetInsertPoint(next);
+  }
+
+  void emit_block(uint32_t index) {
+    const GraphBlock& block = graph_.blocks[index];
+    std::map<std::pair<NodeId, unsigned>, Reach> reaches;
+    const auto reach_of = [&](const Step& load) -> Reach& {
+      return reaches[{load.inputs[0], load.instruction->memory.size()}];
+    };
+    for (const Step& step : block.steps) {
+      if (step.kind != Step::Kind::load) continue;
+      reach_of(step).lowest = std::min(reach_of(step).lowest, step.instruction->memory.offset);
+      reach_of(step).highest = std::max(reach_of(step).highest, step.instruction->memory.offset);
+    }
+    for (const auto [step, plan] : llvm::zip(block.steps, emitter_.plan.blocks[index].steps)) {
+      if (step.kind == Step::Kind::load) emit_load(step, plan, reach_of(step));
+      for (NodeId id = step.first_node; id < step.end_node; ++id) {
+        const Node& node = graph_.nodes[id];
+        if (node.block == kNone || node.opcode == Opcode::result) continue;
+        Values operands;
+        for (const NodeId operand : node.operands) operands.push_back(value_of(operand));
+        values_[id] = apply(builder_, node, type_of(id), operands);
+      }
+    }
+    emit_branch(block);
+  }
+
+  void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
+    const unsigned size = step.instruction->memory.size();
+    const auto here = builder_.saveIP();
+    builder_.SetInsertPoint(prologue_);
+    const auto field = [&](llvm::Type* type, size_t offset) {
+      return emitter_.load(type, emitter_.sites, static_cast<int64_t>((plan.site * kSiteBytes) + offset));
+    };
+    Value* start = field(builder_.getInt64Ty(), offsetof(SiteView, start));
+    Value* first = builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start);
+    Value* origin = builder_.CreateSub(start, builder_.getInt64(reach.lowest));
+    Value* count = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::usub_sat, field(builder_.getInt64Ty(), offsetof(SiteView, lane_count)),
+        builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size));
+    builder_.restoreIP(here);
+    Value* distance = builder_.CreateSub(builder_.CreateZExt(value_of(step.inputs[0]), builder_.getInt64Ty()), origin);
+    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(distance, size), count));
+    reach.first = builder_.CreatePtrAdd(first, distance);
+  }
+
+  void emit_load(const Step& step, const StepPlan& plan, Reach& reach) {
+    const MemoryForm& form = step.instruction->memory;
+    if (reach.first == nullptr) test_bounds(step, plan, reach);
+    int64_t offset = form.offset - reach.lowest;
+    if (offset % form.size() != 0) go_on_if(builder_.getFalse());
+    for (const NodeId result : step.results) {
+      Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), reach.first, offset);
+      values_[result] = builder_.CreateIntCast(element, type_of(result), form.sign_extends);
+      offset += form.element_size;
+    }
+  }
+
+  void emit_branch(const GraphBlock& block) {
+    if (block.condition == kNone) return follow(block.edges[0]);
+    const std::array sides = {emitter_.new_block("lane_taken"), emitter_.new_block("lane_not_taken")};
+    builder_.CreateCondBr(value_of(block.condition), sides[0], sides[1]);
+    for (const auto [side, edge] : llvm::zip(sides, block.edges)) {
+      builder_.SetInsertPoint(side);
+      follow(edge);
+    }
+  }
+
+  void follow(const Edge& edge) {
+    Values values;
+    for (const Edge::Copy& copy : edge.copies) values.push_back(value_of(copy.value));
+    for (const auto [copy, value] : llvm::zip(edge.copies, values)) {
+      if (edge.target == join_) {
+        emitter_.store(builder_.CreateZExt(value, stored_type(copy.phi)), own_element(copy.phi));
+      } else {
+        builder_.CreateStore(value, variable_of(copy.phi));
+      }
+    }
+    if (edge.kind == Edge::Kind::back) {
+      Value* rounds = builder_.CreateAdd(read(rounds_[edge.target].own), builder_.getInt32(1));
+      builder_.CreateStore(rounds, rounds_[edge.target].own);
+      go_on_if(builder_.CreateICmpSLT(rounds, slice_));
+    }
+    builder_.CreateBr(edge.target == join_ ? next_lane_ : starts_.at(edge.target));
+  }
+
+  Values finish() {
+    Value* slice = slice_;
+    for (const auto& [header, rounds] : rounds_) slice = builder_.CreateSub(slice, read(rounds.most));
+    go_on_if(builder_.CreateICmpSGT(slice, builder_.getInt32(1)));
+    emitter_.store(slice, emitter_.frame, offsetof(Frame, slice));
+    Values vectors;
+    for (const NodeId phi : graph_.blocks[join_].phis) {
+      vectors.push_back(builder_.CreateTrunc(emitter_.load(emitter_.wide(stored_type(phi)), array_of(phi)),
+                                             emitter_.wide(type_of(phi))));
+    }
+    return vectors;
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  const Graph& graph_;
+  uint32_t before_, join_;
+  llvm::BasicBlock* abandon_;
+  llvm::BasicBlock* next_lane_ = nullptr;
+  llvm::Instruction* prologue_ = nullptr;  // what all lanes share goes before this
+  Value* lane_ = nullptr;
+  Value* slice_ = nullptr;
+  std::map<uint32_t, llvm::BasicBlock*> starts_;
+  std::map<uint32_t, Rounds> rounds_;  // by header
+  std::map<NodeId, Value*> values_, arrays_;
+  std::map<NodeId, llvm::AllocaInst*> phis_;
+};
+
+}  // namespace
+
+Values emit_lane_region(Emitter& emitter, uint32_t join, llvm::BasicBlock* abandon) {
+  return RegionEmitter(emitter, join, abandon).emit();
+}
+
+}  // namespace heddle::jit

@@ -1,0 +1,13 @@
+// Finds the code that is better run one lane at a time: loops in which each lane walks its own stretch of memory, for
+// its own number of rounds. Side by side, every load of theirs is a gather and most lanes are idle.
+#pragma once
+
+#include "jit/compiler/shapes.h"
+
+namespace heddle::jit {
+
+/// If all that can run between this block and some later one is such loops and other code without effects, returns
+/// that later block, where every lane arrives. Otherwise kNone.
+uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t before);
+
+}  // namespace heddle::jit
