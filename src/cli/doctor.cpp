@@ -39,7 +39,7 @@ std::string host_compiler() {
 
 std::string jit_library() {
   for (const auto& entry : std::filesystem::directory_iterator(library_folder())) {
-    if (entry.path().filename().string().find("jit") != std::string::npos) return entry.path();
+    if (entry.path().filename().string().find("compiler") != std::string::npos) return entry.path();
   }
   throw Error("its library is missing, so long kernels will be slow; install heddle again");
 }
