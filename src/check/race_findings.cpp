@@ -57,6 +57,24 @@ void add_values(Finding& finding, const Race& race) {
   finding.facts["stored"] = spell_value(&stored[at], size);
 }
 
+/// Where a barrier would part the two accesses: after the one that comes first in the code. If they already have one
+/// between them, it is the next round of their loop that catches up.
+void add_barrier_place(Finding& finding, const Kernel& kernel, const Race& race) {
+  const auto [low, high] = std::minmax(race.trail.pc, race.access.instruction.pc);
+  const bool parted = std::any_of(&kernel.code[low], &kernel.code[high], [](auto& it) { return it.op == Op::barrier; });
+  if (parted && kernel.blocks[kernel.block_of[low]].loop == kNone) {
+    finding.facts["partial_barrier"] = "the barrier between them";
+    return;
+  }
+  const auto line_of = [](const Site& site) {
+    const auto frame = std::ranges::find_if_not(site.frames, is_library);
+    return frame == site.frames.end() ? 0 : frame->line;
+  };
+  const std::array lines = {line_of(finding.sites[0]), line_of(finding.sites[1])};
+  const uint32_t line = lines[(parted ? high : low) == race.trail.pc ? 0 : 1];
+  if (line != 0 && lines[0] != lines[1]) finding.facts["after_line"] = std::to_string(line);
+}
+
 }  // namespace
 
 RaceFindings::RaceFindings(const Launch& launch, const Orderings& orderings, Inquiry& inquiry)
@@ -200,6 +218,7 @@ Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   finding.facts["size"] = std::to_string(__builtin_popcountg(race.bytes));
   if (race.conflict == Conflict::volatile_data) finding.facts["volatile"] = "volatile";
   add_values(finding, race);
+  add_barrier_place(finding, *launch_.kernel, race);
   return finding;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "report/source_text.h"
+#include "session/wire.h"
 #include "support/demangle.h"
 #include "support/digest.h"
 
@@ -34,6 +35,7 @@ const Frame* shown_frame(const Site& site, const Finding& finding) {
 }
 
 const Site* main_site(const Finding& finding) {
+  if (finding.kind == Kind::data_race && finding.sites.size() >= 2) return &finding.sites[1];
   const auto is_background = [](const Site& site) {
     return site.role == Role::allocation || site.role == Role::launch || site.role == Role::signal;
   };
@@ -77,10 +79,9 @@ std::string coordinates(Dim3 position) { return fmt::format("({},{},{})", positi
 
 std::string fingerprint(const Finding& finding) {
   std::vector<std::string> places;
-  for (const Site& site : finding.sites) {
-    if (site.role == Role::allocation && finding.sites.size() > 1) continue;
-    const Frame* frame = shown_frame(site, finding);
-    std::string text = site.ptx_text;
+  for (const Site* site : defining_sites(finding)) {
+    const Frame* frame = shown_frame(*site, finding);
+    std::string text = site->ptx_text;
     if (frame != nullptr) {
       const std::string_view line = source_line(frame->file, frame->line);
       text = frame->file.substr(frame->file.rfind('/') + 1) + ":";

@@ -64,9 +64,11 @@ void Report::merge_items() {
     const auto [position, is_new] = positions.try_emplace(merge_key(item.finding), merged.size());
     if (is_new) {
       merged.push_back(std::move(item));
-    } else {
-      merged[position->second].finding.count += item.finding.count;
+      continue;
     }
+    Item& kept = merged[position->second];
+    if (spans_blocks(item.finding) && !spans_blocks(kept.finding)) std::swap(kept, item);
+    kept.finding.count += item.finding.count;
   }
   std::ranges::stable_sort(merged, {}, [](const Item& item) { return item.finding.severity; });
   items = std::move(merged);

@@ -178,7 +178,8 @@ std::string render_report(const Report& report, bool colour) {
   for (const std::string& note : report.notes) say(note);
   for (const std::string& gap : report.gaps) page.paragraph("heddle:", kRed, gap);
 
-  const bool started = !report.processes.empty();
+  // If heddle was stopped before it checked anything, the reason says it all.
+  const bool started = report.gaps.empty() || report.tally.launches_checked != 0 || !report.items.empty();
   const bool has_news = report.settings.mode != Mode::run || !report.items.empty();
   if (started && has_news) page.paragraph("heddle:", report.verdict() == "clean" ? kGreen : kRed, report.summary());
   return page.text;

@@ -8,6 +8,7 @@
 
 #include "report/places.h"
 #include "report/resources.h"
+#include "report/source_text.h"
 #include "session/names.h"
 #include "support/error.h"
 
@@ -95,14 +96,38 @@ std::string extent(Dim3 size) { return size.y == 1 && size.z == 1 ? std::to_stri
 
 std::string context_of(const Finding& finding) {
   if (finding.kernel.empty()) return {};
-  std::string text =
-      fmt::format("kernel {}<<<{}, {}>>>", short_name(finding.kernel), extent(finding.grid), extent(finding.block));
+  std::string text = "kernel " + short_name(finding.kernel);
+  // What the host notices later comes without the launch's shape.
+  const bool has_shape = finding.grid.count() * finding.block.count() > 1 ||
+                         std::ranges::any_of(finding.sites, [](const Site& site) { return site.threads.has_value(); });
+  if (has_shape) text += fmt::format("<<<{}, {}>>>", extent(finding.grid), extent(finding.block));
   if (const auto block = only_block(finding)) text += ", block " + coordinates(*block);
   return text;
 }
 
+/// The device knows an allocation only by its number, but the line that made it says `cudaMalloc(&name, ...)`.
+std::string pointer_name(const Finding& finding) {
+  const auto site = std::ranges::find(finding.sites, Role::allocation, &Site::role);
+  const Frame* frame = site == finding.sites.end() ? nullptr : users_frame(site->frames);
+  if (frame == nullptr) return {};
+  const std::string_view line = source_line(frame->file, frame->line);
+  const size_t call = line.find("lloc");
+  const size_t start = line.find('&', call);
+  const size_t end = line.find(',', call);
+  if (start >= end || line.find("lloc", end) != std::string_view::npos) return {};
+  return std::string(line.substr(start + 1, line.find_first_of(",) ", start) - start - 1));
+}
+
 Facts facts_of(const Finding& finding) {
   Facts facts = finding.facts;
+  if (const auto variable = facts.find("variable");
+      variable != facts.end() && variable->second.starts_with("allocation ")) {
+    if (const std::string name = pointer_name(finding); !name.empty()) variable->second = name;
+  }
+  if (finding.sites.size() >= 2) {
+    const std::string_view first = spelling(finding.sites[0].role), second = spelling(finding.sites[1].role);
+    facts.emplace("roles", first == second ? fmt::format("{}s", first) : fmt::format("{} and {}", first, second));
+  }
   facts.emplace("count", std::to_string(finding.count));
   if (finding.count > 1) facts.emplace("more", std::to_string(finding.count - 1));
   if (!finding.kernel.empty()) facts.emplace("kernel", short_name(finding.kernel));

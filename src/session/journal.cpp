@@ -41,7 +41,7 @@ class FileJournal final : public Journal {
 
   void record(Finding finding) override {
     const std::scoped_lock lock(mutex_);
-    const auto [known, is_new] = numbers_.try_emplace(merge_key(finding));
+    const auto [known, is_new] = numbers_.try_emplace(merge_key(finding) + (spans_blocks(finding) ? "+" : ""));
     if (is_new) known->second = counters_.findings++;
     const uint32_t number = known->second;
     if (number >= kMaxFindings) {

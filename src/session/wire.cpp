@@ -40,15 +40,30 @@ Counters& map_counters(const std::string& folder) {
   return *static_cast<Counters*>(bytes);
 }
 
+std::vector<const Site*> defining_sites(const Finding& finding) {
+  std::vector<const Site*> sites;
+  for (const Site& site : finding.sites) {
+    // One faulty line is one finding, whichever allocations it touches and whoever might have ended its wait.
+    if (sites.empty() || (site.role != Role::allocation && site.role != Role::signal)) sites.push_back(&site);
+    const bool is_pair = finding.kind == Kind::data_race && sites.size() == 2;
+    if (is_pair && has_users_line(*sites[0]) && has_users_line(*sites[1])) break;
+  }
+  return sites;
+}
+
+bool spans_blocks(const Finding& finding) {
+  const std::vector<Site>& sites = finding.sites;
+  return sites.size() >= 2 && sites[0].threads && sites[1].threads &&
+         sites[0].threads->block != sites[1].threads->block;
+}
+
 std::string merge_key(const Finding& finding) {
   std::vector<std::string> places;
   bool located = false;
-  for (const Site& site : finding.sites) {
-    // One faulty line is one finding, whichever allocations it touches.
-    if (site.role == Role::allocation && finding.sites.size() > 1) continue;
-    const bool has_lines = !site.frames.empty() && site.frames.front().line != 0;
-    places.push_back(place_of(site.frames) + (has_lines ? "" : std::to_string(site.ptx_line)));
-    located |= has_users_line(site);
+  for (const Site* site : defining_sites(finding)) {
+    const bool has_lines = !site->frames.empty() && site->frames.front().line != 0;
+    places.push_back(place_of(site->frames) + (has_lines ? "" : std::to_string(site->ptx_line)));
+    located |= has_users_line(*site);
   }
   // Which of two racing lines came first is an accident of the schedule.
   std::ranges::sort(places);

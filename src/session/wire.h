@@ -62,6 +62,11 @@ std::string encode(const Timeline& timeline);
 template <class T>
 T decode(std::string_view bytes);
 
+/// The sites that make a finding the one that it is. The others only explain it.
+std::vector<const Site*> defining_sites(const Finding& finding);
+/// Of two findings that are otherwise one, this is the one to show: its fix also covers the other.
+bool spans_blocks(const Finding& finding);
+
 /// Equal for findings with one cause, one severity and the same source lines.
 std::string merge_key(const Finding& finding);
 

@@ -69,11 +69,11 @@ class Cast {
 /// Many launches repeat one finding, and the report shows only the first.
 bool is_news(std::span<const Finding> findings) {
   static std::mutex mutex;
-  static auto& shown = *new std::set<std::string>;
+  static auto& shown = *new std::set<std::pair<std::string, bool>>;
   const std::scoped_lock lock(mutex);
   const size_t before = shown.size();
   if (before >= kMaxTimelines) return false;
-  for (const Finding& finding : findings) shown.insert(merge_key(finding));
+  for (const Finding& finding : findings) shown.emplace(merge_key(finding), spans_blocks(finding));
   return findings.empty() || shown.size() > before;
 }
 

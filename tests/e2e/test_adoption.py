@@ -46,7 +46,7 @@ def test_comments_suppress_and_a_baseline_follows_moved_lines(heddle, tmp_path):
     source = tmp_path / "reverse.cu"
     source.write_text("// heddle: allow(hang)\n\n" + REVERSE.read_text().replace("  tile[t] =", "\ttile[t]  ="))
     known = heddle.check("--baseline", baseline, source)
-    assert (known.status, len(known.report["known"])) == (0, 1)
+    assert (known.report["verdict"], len(known.report["known"])) == ("clean", 1)
     assert "reverse.cu:1: unused suppression" in known.stderr
 
     source.write_text(REVERSE.read_text().replace("  out[t] =", "  // heddle: allow(data-race) on purpose\n  out[t] ="))

@@ -5,7 +5,8 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import COULD_NOT, FOUND_ERRORS, Heddle
+import pytest
+from harness import COULD_NOT, FOUND_ERRORS, ROOT, Heddle, nvcc
 
 PROGRAM = """#include <cstdio>
 #include "size.h"
@@ -97,3 +98,17 @@ def test_a_cache_that_others_can_write_is_refused(heddle, scenarios, tmp_path):
     tmp_path.chmod(0o777)
     result = heddle("check", scenarios, env={"HEDDLE_CACHE": str(tmp_path)})
     assert result.status == COULD_NOT and "not a folder of your own" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [(b"zz.global.f32", "unsupported: the instruction `zz.global.f32`"), (b"ld,,lobal[f32", "malformed PTX")],
+)
+def test_bad_ptx_is_one_message(heddle, tmp_path, written, message):
+    binary = nvcc(ROOT / "examples/reverse.cu", "--no-compress", "-arch=compute_90")
+    damaged = tmp_path / "damaged"
+    damaged.write_bytes(binary.read_bytes().replace(b"ld.global.f32", written))
+    damaged.chmod(0o700)
+    result = heddle.check(damaged)
+    assert (result.status, result.report["verdict"]) == (COULD_NOT, "incomplete")
+    assert message in result.stderr and result.stderr.count("heddle: ") == 1

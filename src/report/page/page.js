@@ -25,7 +25,7 @@ function sourceRows(places, marks, now) {
       rows.push(element("div", classes, element("span", "number", line || ""), text));
       for (const mark of here) {
         const label = `${text.match(/^ */)[0]}↑ (${marks.indexOf(mark) + 1}) ${mark.label}`;
-        rows.push(element("div", "label", element("span", "number"), label));
+        rows.push(element("div", "label", element("span", "number"), label.replaceAll("`", "")));
       }
     }
   }

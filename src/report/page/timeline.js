@@ -122,9 +122,9 @@ function layOut(timeline, steps, marks) {
     block.bottom = height;
     height += 6;
   }
-  const column = Math.max(COLUMN.least, Math.min(COLUMN.most, Math.floor(COLUMN.allOfThem / (steps.length + 1))));
+  const column = Math.max(COLUMN.least, Math.min(COLUMN.most, Math.floor((COLUMN.allOfThem - 200) / steps.length)));
   const x = (time) => MARGIN + time * column;
-  return { blocks, height, column, x, width: Math.max(x(steps.length) + 2 * MARGIN, COLUMN.allOfThem) };
+  return { blocks, height, column, x, width: Math.max(x(steps.length) + 2 * MARGIN + 160, COLUMN.allOfThem) };
 }
 
 function drawNames(timeline, { blocks, height }) {
@@ -157,7 +157,7 @@ function drawStep(step, time, { blocks, x, column }) {
   } else if (isWarpStep(step)) {
     const y = block.warps.get(step.warp);
     for (const [first, count] of runsOf(step.live)) bar(y + first, count, "live");
-    for (const [first, count] of runsOf(step.lanes)) bar(y + first, Math.max(count, 2), "lanes");
+    for (const [first, count] of runsOf(step.lanes)) bar(y + first, Math.max(count, 3), "lanes");
   }
   return group;
 }
@@ -178,11 +178,13 @@ function drawMarks(steps, marks, found, kind, { blocks, x, column }) {
   if (!from || !["data-race", "hang"].includes(kind)) return shapes;
   const awaited = blocks.get(marks.find((mark) => mark.role === "signal")?.block) ??
     [...blocks.values()].find((block) => block.start === undefined);
-  const to = centres[1] ?? (kind === "hang" && awaited ? [from[0] + 2 * column, awaited.top + HEADER / 2] : null);
+  const to = centres[1] ?? (kind === "hang" && awaited ? [from[0] + 160, awaited.top + HEADER / 2] : null);
   if (!to) return shapes;
   shapes.push(shape("path", { d: `M${from} L${to}`, class: "link" }));
-  const [middleX, middleY] = [(from[0] + to[0]) / 2 + column / 2 + 6, (from[1] + to[1]) / 2 + 4];
-  shapes.push(shape("text", { x: middleX, y: middleY, class: "badge" }, kind === "hang" ? "waits for" : "unordered"));
+  const caption = { x: (from[0] + to[0]) / 2, y: (from[1] + to[1]) / 2 + 4, class: "badge", "text-anchor": "middle" };
+  if (Math.abs(from[0] - to[0]) > 60 || Math.abs(from[1] - to[1]) > 2 * ROW) {
+    shapes.push(shape("text", caption, kind === "hang" ? "waits for" : "unordered"));
+  }
   return shapes;
 }
 
@@ -193,7 +195,7 @@ function describe(timeline, steps, time, layout) {
   if (step.act === "barrier") return `${block}: warps ${rangesOf(step.lanes)} meet at a barrier`;
   const before = steps.slice(0, time).findLast((other) => isWarpStep(other) && other.block === step.block && other.warp === step.warp);
   const whole = step.lanes === step.live;
-  const change = !whole ? `, split to lanes ${rangesOf(step.lanes)},` : before && before.act !== "exit" && before.lanes !== before.live ? ", rejoined," : "";
+  const change = !whole ? `, split to lane${step.lanes & (step.lanes - 1) ? "s" : ""} ${rangesOf(step.lanes)},` : before && before.act !== "exit" && before.lanes !== before.live ? ", rejoined," : "";
   const memory = step.end ? ` ${timeline.memories[step.memory]}, bytes ${step.first}-${step.end - 1}` : "";
   return `${block}, warp ${step.warp}${change} ${ACTS[step.act]}${memory}`;
 }
