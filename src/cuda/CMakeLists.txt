@@ -1,16 +1,20 @@
 # libheddle_device.so  the device and every entry point, once per process
-# libcudart.so.N       jumps to those entry points, under CUDA's names and versions
+# libcudart.so.N       jumps to those entry points, under CUDA's names and versions; so does libcuda.so.1
 # libheddle.so         preloaded; sends programs that carry their own CUDA runtime to libcudart.so.N
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(lists ${generated}/implemented.inc ${generated}/exported.inc ${generated}/errors.inc)
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
-find_file(driver_types driver_types.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH REQUIRED)
+set(lists implemented exported errors driver_implemented driver_exported driver_errors driver_signatures
+          blas_implemented blas_exported blas_lt_exported)
+list(TRANSFORM lists REPLACE ".+" "${generated}/\\0.inc")
+file(GLOB device_sources CONFIGURE_DEPENDS runtime/*.cpp driver/*.cpp)
+file(GLOB blas_sources CONFIGURE_DEPENDS blas/*.cpp)
+find_path(toolkit_headers driver_types.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH REQUIRED)
 add_custom_command(
-  OUTPUT ${generated}/stamp BYPRODUCTS ${lists} ${generated}/runtime.md
-  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DCUDART=$<TARGET_FILE:CUDA::cudart> -DTYPES=${driver_types}
-          -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR}/runtime -DOUT=${generated} -P ${CMAKE_CURRENT_SOURCE_DIR}/lists.cmake
-  DEPENDS lists.cmake ${runtime_sources}
+  OUTPUT ${generated}/stamp BYPRODUCTS ${lists} ${generated}/runtime.md ${generated}/driver.md ${generated}/blas.md
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DINCLUDE=${toolkit_headers} -DCUDART=$<TARGET_FILE:CUDA::cudart>
+          -DCUBLAS=$<TARGET_FILE:CUDA::cublas> -DCUBLAS_LT=$<TARGET_FILE:CUDA::cublasLt>
+          -DSOURCES=${CMAKE_CURRENT_SOURCE_DIR} -DOUT=${generated} -P ${CMAKE_CURRENT_SOURCE_DIR}/lists.cmake
+  DEPENDS lists.cmake driver/same.inc ${device_sources} ${blas_sources}
   COMMENT "Listing CUDA's entry points")
 add_custom_target(heddle_cuda_lists DEPENDS ${generated}/stamp)
 
@@ -26,20 +30,32 @@ function(heddle_cuda_library target exports)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
-heddle_cuda_library(heddle_cuda "{ global: heddle_*; local: *; };" ${runtime_sources} bridge.cpp)
+heddle_cuda_library(heddle_cuda "{ global: heddle_*; local: *; };" ${device_sources} bridge.cpp)
 set_target_properties(heddle_cuda PROPERTIES OUTPUT_NAME heddle_device)
 target_link_libraries(heddle_cuda PRIVATE heddle_device)
 target_compile_options(heddle_cuda PRIVATE -Wno-deprecated-declarations)
 
+# heddle_cuda_exports(NAME MAJOR LIST LOOK_UP LIBRARY): libNAME.so.MAJOR, whose names in LIST jump into LIBRARY.
+function(heddle_cuda_exports name major names look_up library)
+  if(NOT name STREQUAL "cuda")
+    set(version lib${name}.so.${major})
+  endif()
+  heddle_cuda_library(${name}${major} "${version} { global: cu*; __cuda*; local: *; };" exports/jumps.c)
+  set_target_properties(${name}${major} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${major})
+  target_compile_definitions(${name}${major} PRIVATE CUDA_MAJOR=${major} NAMES="${names}" LOOK_UP=${look_up})
+  target_link_libraries(${name}${major} PRIVATE heddle_cuda ${library})
+endfunction()
+
 foreach(major 12 13)
-  heddle_cuda_library(cudart${major} "libcudart.so.${major} { global: cuda*; __cuda*; local: *; };" exports/cudart.c)
-  set_target_properties(cudart${major} PROPERTIES OUTPUT_NAME cudart SUFFIX .so.${major})
-  target_compile_definitions(cudart${major} PRIVATE CUDA_MAJOR=${major})
-  target_link_libraries(cudart${major} PRIVATE heddle_cuda)
+  heddle_cuda_exports(cudart ${major} cuda/exports/names.inc heddle_runtime_entry "")
 endforeach()
+heddle_cuda_exports(cuda 1 driver_exported.inc heddle_driver_entry "")
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+file(CREATE_LINK libcuda.so.1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libcuda.so SYMBOLIC)
 
 # It is loaded into every shell and compiler that the program starts, so it is C and needs only the C library.
-heddle_cuda_library(heddle_preload "{ global: *; };" preload/inspect.c preload/redirect.c preload/system_calls.c)
+heddle_cuda_library(heddle_preload "{ global: *; };" preload/inspect.c preload/nvrtc.c preload/redirect.c
+                    preload/system_calls.c)
 set_target_properties(heddle_preload PROPERTIES OUTPUT_NAME heddle)
 target_compile_definitions(heddle_preload PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_preload PRIVATE ${CMAKE_DL_LIBS})

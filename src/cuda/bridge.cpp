@@ -9,11 +9,9 @@ using namespace heddle::device;
 
 void heddle_unsupported(const char* name) { stop(heddle::Unsupported(name).what()); }
 
-void heddle_cannot_redirect(const char* path, bool is_program) {
-  const std::string reason = fmt::format(
+void heddle_cannot_redirect(const char* program) {
+  stop(fmt::format(
       "{} has CUDA's static runtime built in and is stripped, so heddle cannot see its kernels; relink it with "
-      "`nvcc -cudart shared` (CMake: -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared), or do not strip it{}",
-      path, is_program ? "" : ". NVIDIA's closed libraries are unsupported");
-  if (is_program) stop(reason);
-  with_machine([&] { machine().journal.incomplete(reason); });
+      "`nvcc -cudart shared` (CMake: -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared), or do not strip it",
+      program));
 }

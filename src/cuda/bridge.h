@@ -1,7 +1,5 @@
-// All that libheddle_device.so exports. Only heddle's other libraries call these.
+// What heddle's other libraries call to reach CUDA's entry points.
 #pragma once
-
-#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,9 +8,12 @@ extern "C" {
 
 /// The function that libcudart.so.MAJOR exports under this name, or null if heddle lacks it.
 void* heddle_runtime_entry(const char* name, int major);
+/// The same for libcuda.so.1, and for libcublas.so.MAJOR and libcublasLt.so.MAJOR.
+void* heddle_driver_entry(const char* name, int major);
+void* heddle_blas_entry(const char* name, int major);
 __attribute__((noreturn)) void heddle_unsupported(const char* name);
-/// A binary carries a CUDA runtime that cannot be redirected. Ends the process if the binary is the program itself.
-void heddle_cannot_redirect(const char* path, bool is_program);
+/// The program carries a CUDA runtime that cannot be redirected. Ends the process.
+void heddle_cannot_redirect(const char* program);
 
 #pragma GCC visibility pop
 

@@ -1,5 +1,6 @@
 #include "device/hardware.h"
 
+#include <cuda.h>
 #include <driver_types.h>
 #include <unistd.h>
 
@@ -36,6 +37,8 @@ constexpr std::pair<cudaDeviceAttr, int> kFixedAttributes[] = {
     {cudaDevAttrConcurrentManagedAccess, 1}, {cudaDevAttrComputePreemptionSupported, 1},
     {cudaDevAttrCanUseHostPointerForRegisteredMem, 1}, {cudaDevAttrCooperativeLaunch, 1},
     {cudaDevAttrHostRegisterSupported, 1}, {cudaDevAttrMemoryPoolsSupported, 1}, {cudaDevAttrClusterLaunch, 1},
+    {static_cast<cudaDeviceAttr>(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), 1},
+    {static_cast<cudaDeviceAttr>(CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED), 1},
 
     {cudaDevAttrTextureAlignment, 512}, {cudaDevAttrTexturePitchAlignment, 32}, {cudaDevAttrSurfaceAlignment, 512},
     {cudaDevAttrMaxTexture1DWidth, 131072}, {cudaDevAttrMaxTexture1DLinearWidth, 1 << 28},

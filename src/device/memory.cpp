@@ -40,7 +40,7 @@ Buffer& Memory::allocate(const Request& request) {
   } else {
     require(request.size <= memory_per_device() - device.used_bytes, Status::out_of_memory);
     require(!request.pool || request.size <= request.pool->capacity - request.pool->used, Status::out_of_memory);
-    buffer->bytes = buffer->storage.acquire(request.size);
+    buffer->bytes = request.bytes != nullptr ? request.bytes : buffer->storage.acquire(request.size);
     buffer->address = request.address != 0 ? request.address : reserve(request.size);
     buffer->devices = request.pool ? request.pool->devices | request.peers : device.reachable_from;
   }

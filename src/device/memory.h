@@ -46,6 +46,7 @@ struct Request {
   uint64_t peers = 0;    // devices, as bits, that may touch it besides the pool's
   uint64_t address = 0;  // from Memory::reserve, or 0 for a new one
   bool internal = false;
+  std::byte* bytes = nullptr;  // heddle's view of device memory that the caller keeps, or null for new memory
   std::string name;
 };
 

@@ -67,17 +67,16 @@ static struct Contents read_sections(struct File file) {
     if (!is_string_table(file, names) || !holds(file, section->sh_offset, section->sh_size)) continue;
     *(section->sh_type == SHT_SYMTAB ? &contents.all : &contents.dynamic) =
         (struct SymbolTable){(const Elf64_Sym*)(file.bytes + section->sh_offset), section->sh_size / sizeof(Elf64_Sym),
-                             file.bytes + names->sh_offset, names->sh_size};
+                             file.bytes + names->sh_offset, names->sh_size, section->sh_addr};
   }
   return contents;
 }
 
-static void refuse(const char* path) {
-  const bool is_program = path == kProgramPath;
-  char* full_path = realpath(path, NULL);
+/// A library in this state may never be used. If it is, its runtime calls cuGetExportTable, which says so.
+static void refuse_program(void) {
   __typeof__(&heddle_cannot_redirect) report = dlsym(load_sibling("libheddle_device.so"), "heddle_cannot_redirect");
-  report(full_path != NULL ? full_path : path, is_program);
-  free(full_path);
+  const char* full_path = realpath(kProgramPath, NULL);
+  report(full_path != NULL ? full_path : kProgramPath);
 }
 
 static void inspect_contents(struct Contents contents, const char* path, Elf64_Addr base) {
@@ -86,8 +85,10 @@ static void inspect_contents(struct Contents contents, const char* path, Elf64_A
     if (marker->st_shndx != SHN_UNDEF) redirect(contents.all.count != 0 ? &contents.all : &contents.dynamic, base);
   } else if (find_symbol(&contents.all, kRuntimeMarker) != NULL) {
     redirect(&contents.all, base);
-  } else if (contents.has_kernels) {
-    refuse(path);
+  } else if (contents.has_kernels && path == kProgramPath) {
+    refuse_program();
+  } else {
+    adapt_nvrtc(&contents.dynamic, base);
   }
 }
 

@@ -10,6 +10,7 @@ struct SymbolTable {
   size_t count;
   const char* names;
   size_t names_size;
+  Elf64_Addr address;  // of the loaded copy, if there is one
 };
 
 /// Null if the table has no symbol of that name.
@@ -21,3 +22,9 @@ bool is_sibling(const char* path);
 
 /// Overwrites the start of each of the runtime's public functions with a jump to heddle's. `base` is the load address.
 void redirect(const struct SymbolTable* table, Elf64_Addr base);
+/// Does nothing unless these are NVRTC's dynamic symbols.
+void adapt_nvrtc(const struct SymbolTable* table, Elf64_Addr base);
+
+/// Changes the protection of the pages that hold these bytes, or ends the process.
+void protect(Elf64_Addr first, Elf64_Addr end, int protection);
+void write_jump(Elf64_Addr function, void* target);

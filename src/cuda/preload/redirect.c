@@ -58,11 +58,16 @@ static const char* public_name(const struct SymbolTable* table, const Elf64_Sym*
   return strncmp(name + strspn(name, "_"), "cuda", strlen("cuda")) == 0 ? name : NULL;
 }
 
-static void protect(Elf64_Addr first, Elf64_Addr end, int protection) {
+void protect(Elf64_Addr first, Elf64_Addr end, int protection) {
   first -= first % kPageBytes;
   if (mprotect((void*)first, end - first, protection) != 0) {
     fail("cannot redirect the static CUDA runtime; relink with `nvcc -cudart shared`", strerror(errno));
   }
+}
+
+void write_jump(Elf64_Addr function, void* target) {
+  const struct Jump jump = {{0x48, 0xb8}, target, {0xff, 0xe0}};
+  memcpy((void*)function, &jump, sizeof jump);
 }
 
 void redirect(const struct SymbolTable* table, Elf64_Addr base) {
@@ -79,13 +84,13 @@ void redirect(const struct SymbolTable* table, Elf64_Addr base) {
   protect(first, end, PROT_READ | PROT_WRITE | PROT_EXEC);
   for (const Elf64_Sym* symbol = table->symbols; symbol != last; ++symbol) {
     const char* name = public_name(table, symbol);
-    const struct Jump jump = {{0x48, 0xb8}, name != NULL ? dlsym(runtime, name) : NULL, {0xff, 0xe0}};
-    if (jump.target == NULL) continue;
+    void* target = name != NULL ? dlsym(runtime, name) : NULL;
+    if (target == NULL) continue;
     // A short function is followed by padding, if functions are aligned.
-    if (symbol->st_size < sizeof jump && symbol->st_value % kFunctionAlignment != 0) {
+    if (symbol->st_size < sizeof(struct Jump) && symbol->st_value % kFunctionAlignment != 0) {
       fail(name, "too short to redirect; relink with `nvcc -cudart shared`");
     }
-    memcpy((void*)(base + symbol->st_value), &jump, sizeof jump);
+    write_jump(base + symbol->st_value, target);
   }
   protect(first, end, PROT_READ | PROT_EXEC);
   dlerror();

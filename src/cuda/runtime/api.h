@@ -47,6 +47,8 @@ class Body {
 /// Runs the body of an entry point. A Refusal becomes the call's result and the thread's last error.
 cudaError_t api(Body body);
 
+extern thread_local cudaError_t last_error;
+
 /// Set during a call through a `_ptsz` or `_ptds` name.
 extern thread_local bool null_stream_is_per_thread;
 Stream& stream_of(cudaStream_t handle);
@@ -95,6 +97,9 @@ template <auto kEntry>
 Entry make_entry(std::string_view name) {
   return {name, reinterpret_cast<void*>(kEntry), reinterpret_cast<void*>(&PerThread<kEntry>::call)};
 }
+
+/// Returns whether the name ended in `_ptsz` or `_ptds`.
+bool remove_per_thread_suffix(std::string_view& name);
 
 /// The entry point as CUDA 12 has it, if that differs from CUDA 13's. Its functions are null if heddle lacks it.
 std::optional<Entry> cuda12_entry(std::string_view name);

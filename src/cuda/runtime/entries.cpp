@@ -4,14 +4,19 @@
 
 using namespace heddle::runtime;
 
+bool heddle::runtime::remove_per_thread_suffix(std::string_view& name) {
+  const bool per_thread = name.ends_with("_ptsz") || name.ends_with("_ptds");
+  if (per_thread) name = name.substr(0, name.rfind('_'));
+  return per_thread;
+}
+
 void* heddle_runtime_entry(const char* exported_name, int major) {
 #define ENTRY(name) make_entry<&name>(#name),
   static const Entry kEntries[] = {
 #include "implemented.inc"
   };
   std::string_view name = exported_name;
-  const bool per_thread = name.ends_with("_ptsz") || name.ends_with("_ptds");
-  if (per_thread) name = name.substr(0, name.rfind('_'));
+  const bool per_thread = remove_per_thread_suffix(name);
   if (major == 12) {
     if (const auto older = cuda12_entry(name)) return per_thread ? older->per_thread : older->plain;
     // CUDA 13 gave the plain names to the latest versions.

@@ -3,9 +3,9 @@
 
 using namespace heddle::runtime;
 
-namespace {
+thread_local cudaError_t heddle::runtime::last_error = cudaSuccess;
 
-thread_local cudaError_t last_error = cudaSuccess;
+namespace {
 
 // Programs and their tests match on these. The rarer errors go by their names.
 constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {

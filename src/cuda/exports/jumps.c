@@ -1,3 +1,4 @@
+// A library with CUDA's names. The build defines NAMES, their list, and LOOK_UP, which finds the function for each.
 // Each export is a jump, so it needs no signature and leaves no frame on the stack.
 #include "cuda/bridge.h"
 
@@ -14,15 +15,15 @@ struct Export {
             "+8(%rip), %rax; test %rax, %rax; jz 1f; jmp *%rax;"                  \
             "1: mov export_" #symbol "(%rip), %rdi; jmp heddle_unsupported@PLT"); \
   }
-#include "cuda/exports/names.inc"
+#include NAMES
 #undef ENTRY
 
 __attribute__((constructor)) static void bind_exports(void) {
 #define ENTRY(symbol) &export_##symbol,
   static struct Export* const exports[] = {
-#include "cuda/exports/names.inc"
+#include NAMES
   };
   for (unsigned i = 0; i < sizeof exports / sizeof *exports; ++i) {
-    exports[i]->target = heddle_runtime_entry(exports[i]->name, CUDA_MAJOR);
+    exports[i]->target = LOOK_UP(exports[i]->name, CUDA_MAJOR);
   }
 }

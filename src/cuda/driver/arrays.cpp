@@ -1,0 +1,189 @@
+// Arrays, textures, tensor maps, and copies of rows.
+#include <cstring>
+
+#include "cuda/driver/api.h"
+#include "isa/async/tensor_map.h"
+
+using namespace heddle::driver;
+
+namespace {
+
+cudaArray_t to_runtime(CUarray array) { return reinterpret_cast<cudaArray_t>(array); }
+
+cudaChannelFormatDesc channels_of(CUarray_format format, unsigned count) {
+  const auto with = [&](cudaChannelFormatKind kind, int bits) {
+    return cudaChannelFormatDesc{count > 0 ? bits : 0, count > 1 ? bits : 0, count > 2 ? bits : 0, count > 3 ? bits : 0,
+                                 kind};
+  };
+  switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8: return with(cudaChannelFormatKindUnsigned, 8);
+    case CU_AD_FORMAT_UNSIGNED_INT16: return with(cudaChannelFormatKindUnsigned, 16);
+    case CU_AD_FORMAT_UNSIGNED_INT32: return with(cudaChannelFormatKindUnsigned, 32);
+    case CU_AD_FORMAT_SIGNED_INT8: return with(cudaChannelFormatKindSigned, 8);
+    case CU_AD_FORMAT_SIGNED_INT16: return with(cudaChannelFormatKindSigned, 16);
+    case CU_AD_FORMAT_SIGNED_INT32: return with(cudaChannelFormatKindSigned, 32);
+    case CU_AD_FORMAT_HALF: return with(cudaChannelFormatKindFloat, 16);
+    case CU_AD_FORMAT_FLOAT: return with(cudaChannelFormatKindFloat, 32);
+    default: stop(heddle::Unsupported("array format " + std::to_string(format)).what());
+  }
+}
+
+cudaChannelFormatDesc channels_of(cudaArray_t array) {
+  cudaChannelFormatDesc channels{};
+  cudaGetChannelDesc(&channels, array);
+  return channels;
+}
+
+/// The runtime counts an array's columns in elements, and other memory's in bytes.
+size_t column_bytes(cudaArray_t array) {
+  if (array == nullptr) return 1;
+  const cudaChannelFormatDesc channels = channels_of(array);
+  return std::max((channels.x + channels.y + channels.z + channels.w) / 8, 1);
+}
+
+struct End {
+  cudaArray_t array = nullptr;
+  cudaPitchedPtr rows{};
+};
+
+End end_of(CUmemorytype type, const void* host, CUdeviceptr device, CUarray array, size_t pitch, size_t height) {
+  if (type == CU_MEMORYTYPE_ARRAY) return {to_runtime(array)};
+  return {nullptr, {type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : as_pointer(device), pitch, pitch, height}};
+}
+
+template <class Box>
+cudaMemcpy3DParms to_runtime(const Box& box) {
+  const End from = end_of(box.srcMemoryType, box.srcHost, box.srcDevice, box.srcArray, box.srcPitch, box.Height);
+  const End to = end_of(box.dstMemoryType, box.dstHost, box.dstDevice, box.dstArray, box.dstPitch, box.Height);
+  const size_t element = std::max(column_bytes(from.array), column_bytes(to.array));
+  cudaMemcpy3DParms copy{from.array,
+                         {box.srcXInBytes / column_bytes(from.array), box.srcY, 0},
+                         from.rows,
+                         to.array,
+                         {box.dstXInBytes / column_bytes(to.array), box.dstY, 0},
+                         to.rows,
+                         {box.WidthInBytes / element, box.Height, 1},
+                         cudaMemcpyDefault};
+  if constexpr (std::is_same_v<Box, CUDA_MEMCPY3D>) {
+    copy.srcPos.z = box.srcZ;
+    copy.dstPos.z = box.dstZ;
+    copy.srcPtr.ysize = box.srcHeight;
+    copy.dstPtr.ysize = box.dstHeight;
+    copy.extent.depth = box.Depth;
+  }
+  return copy;
+}
+
+template <class Box>
+CUresult copy_box(const Box* box, std::optional<CUstream> stream) {
+  if (box == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const cudaMemcpy3DParms copy = to_runtime(*box);
+  return result_of(stream ? cudaMemcpy3DAsync(&copy, *stream) : cudaMemcpy3D(&copy));
+}
+
+struct Resource {
+  cudaResourceDesc description{};
+  cudaChannelFormatDesc channels{};
+};
+
+Resource resource_of(const CUDA_RESOURCE_DESC& source) {
+  Resource resource{{static_cast<cudaResourceType>(source.resType)}};
+  auto& to = resource.description.res;
+  if (source.resType == CU_RESOURCE_TYPE_LINEAR) {
+    const auto& from = source.res.linear;
+    resource.channels = channels_of(from.format, from.numChannels);
+    to.linear = {as_pointer(from.devPtr), resource.channels, from.sizeInBytes};
+  } else if (source.resType == CU_RESOURCE_TYPE_PITCH2D) {
+    const auto& from = source.res.pitch2D;
+    resource.channels = channels_of(from.format, from.numChannels);
+    to.pitch2D = {as_pointer(from.devPtr), resource.channels, from.width, from.height, from.pitchInBytes};
+  } else {
+    to.array.array = to_runtime(source.res.array.hArray);
+    resource.channels = channels_of(to.array.array);
+  }
+  return resource;
+}
+
+cudaTextureDesc sampling_of(const CUDA_TEXTURE_DESC& source, const cudaChannelFormatDesc& channels) {
+  const auto has = [&](unsigned flag) { return (source.flags & flag) != 0 ? 1 : 0; };
+  const bool normalises =
+      has(CU_TRSF_READ_AS_INTEGER) == 0 && channels.f != cudaChannelFormatKindFloat && channels.x < 32;
+  cudaTextureDesc texture{.filterMode = static_cast<cudaTextureFilterMode>(source.filterMode),
+                          .readMode = normalises ? cudaReadModeNormalizedFloat : cudaReadModeElementType,
+                          .sRGB = has(CU_TRSF_SRGB),
+                          .normalizedCoords = has(CU_TRSF_NORMALIZED_COORDINATES),
+                          .maxAnisotropy = source.maxAnisotropy,
+                          .seamlessCubemap = has(CU_TRSF_SEAMLESS_CUBEMAP)};
+  std::memcpy(texture.addressMode, source.addressMode, sizeof texture.addressMode);
+  std::ranges::copy(source.borderColor, texture.borderColor);
+  return texture;
+}
+
+void store(CUtensorMap* to, const heddle::TensorMap& map) {
+  constexpr uint64_t kAlignment = 64;
+  require(to != nullptr && as_address(to) % kAlignment == 0);
+  std::memcpy(static_cast<void*>(to), &map, sizeof map);
+}
+
+}  // namespace
+
+CUresult cuArray3DCreate(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
+  if (shape == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const cudaChannelFormatDesc channels = channels_of(shape->Format, shape->NumChannels);
+  return result_of(cudaMalloc3DArray(reinterpret_cast<cudaArray_t*>(array), &channels,
+                                     {shape->Width, shape->Height, shape->Depth}, shape->Flags));
+}
+
+CUresult cuArrayCreate(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
+  if (shape == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const CUDA_ARRAY3D_DESCRIPTOR flat{shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0};
+  return cuArray3DCreate(array, &flat);
+}
+
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D* rows) { return copy_box(rows, std::nullopt); }
+
+CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* rows) { return cuMemcpy2D(rows); }
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) { return copy_box(rows, stream); }
+
+CUresult cuMemcpy3D(const CUDA_MEMCPY3D* box) { return copy_box(box, std::nullopt); }
+
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* box, CUstream stream) { return copy_box(box, stream); }
+
+CUresult cuTexObjectCreate(CUtexObject* object, const CUDA_RESOURCE_DESC* source, const CUDA_TEXTURE_DESC* sampling,
+                           const CUDA_RESOURCE_VIEW_DESC* view) {
+  if (source == nullptr || sampling == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Resource resource = resource_of(*source);
+  const cudaTextureDesc texture = sampling_of(*sampling, resource.channels);
+  return result_of(cudaCreateTextureObject(object, &resource.description, &texture,
+                                           reinterpret_cast<const cudaResourceViewDesc*>(view)));
+}
+
+CUresult cuSurfObjectCreate(CUsurfObject* object, const CUDA_RESOURCE_DESC* source) {
+  if (source == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Resource resource = resource_of(*source);
+  return result_of(cudaCreateSurfaceObject(object, &resource.description));
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return call([&] {
+    const auto encoded = heddle::encode_tiled(
+        {type, rank, as_address(address), extents, strides, box, steps, interleave, swizzle, promotion, fill});
+    if (!encoded) throw Refusal{Status::invalid_value};
+    store(map, *encoded);
+  });
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {
+  return call([&] {
+    require(map != nullptr);
+    heddle::TensorMap changed;
+    std::memcpy(&changed, static_cast<void*>(map), sizeof changed);
+    changed.address = as_address(address);
+    require(changed.is_valid());
+    store(map, changed);
+  });
+}

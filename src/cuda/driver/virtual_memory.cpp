@@ -1,0 +1,252 @@
+// Virtual memory. Mappings that adjoin and have the same access form one Buffer, because a
+// program treats them as one array; heddle's view of it maps their pages side by side.
+#include <sys/mman.h>
+
+#include "cuda/driver/api.h"
+
+using namespace heddle::driver;
+
+namespace {
+
+constexpr uint64_t kGranule = 2 << 20;
+
+using View = std::shared_ptr<std::byte>;
+
+View make_view(uint64_t size) {
+  // A readable page on each side, for vector loads.
+  void* whole = mmap(nullptr, size + (2 * kPageBytes), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  require(whole != MAP_FAILED, Status::out_of_memory);
+  View view(static_cast<std::byte*>(whole) + kPageBytes, [=](std::byte*) { munmap(whole, size + (2 * kPageBytes)); });
+  require(mmap(view.get(), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED,
+          Status::out_of_memory);
+  return view;
+}
+
+struct Physical {
+  CUmemAllocationProp properties{};
+  uint64_t size = 0;
+  View view;
+  unsigned references = 1;
+};
+
+struct Mapping {
+  std::shared_ptr<Physical> physical;
+  uint64_t offset = 0, size = 0;
+  uint64_t devices = 0;
+};
+
+struct Run {
+  uint64_t size = 0, devices = 0;
+  View view;
+};
+
+struct VirtualMemory {
+  Handles<Physical, Status::invalid_value> physical;
+  std::map<uint64_t, uint64_t> reservations;  // all three by address
+  std::map<uint64_t, Mapping> mappings;
+  std::map<uint64_t, Run> runs;
+};
+
+VirtualMemory& state() {
+  static auto& instance = *new VirtualMemory;
+  return instance;
+}
+
+/// Aliases get the same view, by which they can be recognised.
+View view_of(uint64_t address, uint64_t size) {
+  const Mapping& first = state().mappings.at(address);
+  if (first.size == size) return {first.physical->view, first.physical->view.get() + first.offset};
+  View view = make_view(size);
+  for (uint64_t done = 0; done < size;) {
+    const Mapping& mapping = state().mappings.at(address + done);
+    // With an old size of 0, this maps the same pages a second time.
+    require(mremap(mapping.physical->view.get() + mapping.offset, 0, mapping.size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                   view.get() + done) != MAP_FAILED,
+            Status::out_of_memory);
+    done += mapping.size;
+  }
+  return view;
+}
+
+std::map<uint64_t, Run> wanted_runs() {
+  std::map<uint64_t, Run> runs;
+  for (const auto& [address, mapping] : state().mappings) {
+    if (mapping.devices == 0) continue;
+    const auto last = runs.rbegin();
+    if (last != runs.rend() && last->first + last->second.size == address && last->second.devices == mapping.devices) {
+      last->second.size += mapping.size;
+    } else {
+      runs[address] = {mapping.size, mapping.devices};
+    }
+  }
+  return runs;
+}
+
+/// Makes the buffers match the mappings. One that only grows or shrinks keeps its history.
+void update_buffers() {
+  Memory& memory = machine().memory;
+  std::map<uint64_t, Run> runs = wanted_runs();
+  std::map<uint64_t, History> histories;
+  for (const auto& [address, old] : state().runs) {
+    Buffer& buffer = required(memory.find(address));
+    const auto kept = runs.find(address);
+    if (kept != runs.end() && kept->second.size == old.size) {
+      kept->second.view = old.view;
+    } else {
+      histories[address] = std::move(buffer.history);
+      memory.release(buffer, heddle::HostStack::here());
+    }
+  }
+  for (auto& [address, run] : runs) {
+    if (!run.view) {
+      run.view = view_of(address, run.size);
+      const unsigned device = state().mappings.at(address).physical->properties.location.id;
+      memory.allocate({.size = run.size, .device = device, .address = address, .internal = true, .bytes = run.view.get()})
+          .history = std::move(histories[address]);
+    }
+    memory.find(address)->devices = run.devices;
+  }
+  state().runs = std::move(runs);
+}
+
+/// The mappings that make up exactly this range.
+std::vector<uint64_t> mappings_in(uint64_t address, uint64_t size) {
+  std::vector<uint64_t> found;
+  uint64_t done = 0;
+  while (done < size) {
+    const auto mapping = state().mappings.find(address + done);
+    require(mapping != state().mappings.end());
+    found.push_back(mapping->first);
+    done += mapping->second.size;
+  }
+  require(done == size);
+  return found;
+}
+
+Mapping& mapping_at(uint64_t address) {
+  auto next = state().mappings.upper_bound(address);
+  require(next != state().mappings.begin() && address - std::prev(next)->first < std::prev(next)->second.size);
+  return std::prev(next)->second;
+}
+
+bool is_unmapped(uint64_t address, uint64_t size) {
+  const auto next = state().mappings.lower_bound(address + size);
+  return next == state().mappings.begin() || std::prev(next)->first + std::prev(next)->second.size <= address;
+}
+
+unsigned device_of(CUmemLocation location) {
+  require(location.type != CU_MEM_LOCATION_TYPE_INVALID);
+  if (location.type != CU_MEM_LOCATION_TYPE_DEVICE) throw heddle::Unsupported("virtual memory on the host");
+  return machine().device(location.id).ordinal;
+}
+
+void note_unchecked(const char* reason) {
+  if (machine().settings.mode == heddle::Mode::check) machine().journal.incomplete(reason);
+}
+
+}  // namespace
+
+CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp* properties,
+                                       CUmemAllocationGranularity_flags /*kind*/) {
+  return call([&] {
+    required(properties);
+    required(bytes) = kGranule;
+  });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr /*hint*/,
+                             unsigned long long flags) {
+  return call([&] {
+    require(size != 0 && size % kPageBytes == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
+    require(size < kRangeBytes && alignment < kRangeBytes, Status::out_of_memory);
+    alignment = std::max(alignment, kGranule);
+    required(address) = round_up(machine().memory.reserve(size + alignment), alignment);
+    state().reservations[*address] = size;
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
+  return call([&] {
+    const auto reservation = state().reservations.find(address);
+    require(reservation != state().reservations.end() && reservation->second == size && is_unmapped(address, size));
+    state().reservations.erase(reservation);
+  });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties,
+                     unsigned long long flags) {
+  return call([&] {
+    require(handle != nullptr && size != 0 && size % kGranule == 0 && flags == 0);
+    const Device& device = machine().devices[device_of(required(properties).location)];
+    require(size <= memory_per_device() - device.used_bytes, Status::out_of_memory);
+    Physical physical{*properties, size, make_view(size)};
+    physical.properties.allocFlags.compressionType = CU_MEM_ALLOCATION_COMP_NONE;
+    *handle = as_address(&state().physical.add(std::make_shared<Physical>(physical)));
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return call([&] {
+    if (--state().physical[as_pointer(handle)].references == 0) state().physical.remove(as_pointer(handle));
+  });
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* pointer) {
+  return call([&] {
+    const std::shared_ptr<Physical>& physical = mapping_at(as_address(pointer)).physical;
+    required(handle) = as_address(physical.get());
+    ++state().physical.add(physical).references;
+  });
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties, CUmemGenericAllocationHandle handle) {
+  return call([&] { required(properties) = state().physical[as_pointer(handle)].properties; });
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  return call([&] {
+    const std::shared_ptr<Physical>& physical = state().physical.share(as_pointer(handle));
+    require(size != 0 && (address | size | offset) % kGranule == 0 && flags == 0);
+    require(offset <= physical->size && size <= physical->size - offset && is_unmapped(address, size));
+    const auto next = state().reservations.upper_bound(address);
+    require(next != state().reservations.begin() && address + size <= std::prev(next)->first + std::prev(next)->second);
+    for (const auto& [at, other] : state().mappings) {
+      if (other.physical == physical && other.offset < offset + size && offset < other.offset + other.size) {
+        note_unchecked("the same memory is mapped at two addresses, and races between the two are not checked");
+      }
+    }
+    state().mappings[address] = {physical, offset, size};
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+  return call([&] {
+    machine().queue.wait(machine().queue.submitted());
+    for (const uint64_t mapping : mappings_in(address, size)) state().mappings.erase(mapping);
+    update_buffers();
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* grants, size_t count) {
+  return call([&] {
+    require(grants != nullptr);
+    machine().queue.finish(machine().queue.submitted());
+    for (const CUmemAccessDesc& grant : std::span(grants, count)) {
+      const uint64_t bit = uint64_t{1} << device_of(grant.location);
+      if (grant.flags == CU_MEM_ACCESS_FLAGS_PROT_READ) note_unchecked("writes to read-only mappings are not checked");
+      for (const uint64_t mapping : mappings_in(address, size)) {
+        uint64_t& devices = state().mappings.at(mapping).devices;
+        devices = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE ? devices | bit : devices & ~bit;
+      }
+    }
+    update_buffers();
+  });
+}
+
+CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location, CUdeviceptr address) {
+  return call([&] {
+    const bool allowed = ((mapping_at(address).devices >> device_of(required(location))) & 1) != 0;
+    required(flags) = allowed ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  });
+}
