@@ -29,11 +29,15 @@ std::map<std::string, std::string> device_environment(const std::string& session
     std::filesystem::create_directory_symlink(libraries, session + "/lib");
     libraries = session + "/lib";
   }
-  const std::string path = environment("LD_LIBRARY_PATH");
+  const auto before = [](const char* variable, const std::string& folder) {
+    const std::string path = environment(variable);
+    return path.empty() ? folder : folder + ":" + path;
+  };
   // A sanitizer's runtime insists on coming first.
   const std::string preloaded = HEDDLE_SANITIZER_RUNTIME " " + environment("LD_PRELOAD");
   return {{kSessionVariable, session},
-          {"LD_LIBRARY_PATH", path.empty() ? libraries : libraries + ":" + path},
+          {"LD_LIBRARY_PATH", before("LD_LIBRARY_PATH", libraries)},
+          {"PYTHONPATH", before("PYTHONPATH", libraries + "/python")},
           {"LD_PRELOAD", preloaded + " " + libraries + "/libheddle.so"}};
 }
 

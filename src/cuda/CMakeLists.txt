@@ -1,5 +1,5 @@
 # libheddle_device.so  the device and every entry point, once per process
-# libcudart.so.N       jumps to those entry points, under CUDA's names and versions; so does libcuda.so.1
+# libcudart.so.N       jumps to those entry points, under CUDA's names and versions; so do libcuda.so.1 and libcublas*.so.N
 # libheddle.so         preloaded; sends programs that carry their own CUDA runtime to libcudart.so.N
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -30,7 +30,7 @@ function(heddle_cuda_library target exports)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
-heddle_cuda_library(heddle_cuda "{ global: heddle_*; local: *; };" ${device_sources} bridge.cpp)
+heddle_cuda_library(heddle_cuda "{ global: heddle_*; local: *; };" ${device_sources} bridge.cpp routine.cpp)
 set_target_properties(heddle_cuda PROPERTIES OUTPUT_NAME heddle_device)
 target_link_libraries(heddle_cuda PRIVATE heddle_device)
 target_compile_options(heddle_cuda PRIVATE -Wno-deprecated-declarations)
@@ -46,7 +46,16 @@ function(heddle_cuda_exports name major names look_up library)
   target_link_libraries(${name}${major} PRIVATE heddle_cuda ${library})
 endfunction()
 
+# A library of its own, so that only programs that use cuBLAS load OpenBLAS.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
+heddle_cuda_library(heddle_blas "{ global: heddle_*; local: *; };" ${blas_sources} blas/entries.c)
+target_include_directories(heddle_blas SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(heddle_blas PRIVATE heddle_cuda PkgConfig::openblas)
+
 foreach(major 12 13)
+  heddle_cuda_exports(cublas ${major} blas_exported.inc heddle_blas_entry heddle_blas)
+  heddle_cuda_exports(cublasLt ${major} blas_lt_exported.inc heddle_blas_entry heddle_blas)
   heddle_cuda_exports(cudart ${major} cuda/exports/names.inc heddle_runtime_entry "")
 endforeach()
 heddle_cuda_exports(cuda 1 driver_exported.inc heddle_driver_entry "")
@@ -60,3 +69,13 @@ set_target_properties(heddle_preload PROPERTIES OUTPUT_NAME heddle)
 target_compile_definitions(heddle_preload PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_preload PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(heddle_preload cudart12 cudart13)
+
+# The Python package lies beside the libraries, where `heddle` tells Python to look.
+set(python ${PROJECT_SOURCE_DIR}/python)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${python} ${python}/*.py ${python}/*.dist-info/*)
+add_custom_target(heddle_python ALL)
+foreach(file IN LISTS python_files)
+  set(copy ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/${file})
+  add_custom_command(OUTPUT ${copy} COMMAND ${CMAKE_COMMAND} -E copy ${python}/${file} ${copy} DEPENDS ${python}/${file})
+  target_sources(heddle_python PRIVATE ${copy})
+endforeach()

@@ -5,12 +5,22 @@
 #include <cstdio>
 #include <iostream>
 
+#include "device/errors_seen.h"
 #include "device/findings.h"
 #include "device/host_faults.h"
 #include "support/error.h"
 
 namespace heddle::device {
 namespace {
+
+void note_error(const Finding& finding) {
+  const std::scoped_lock lock(errors_seen().mutex);
+  ++errors_seen().count;
+  std::string& text = errors_seen().last = finding.cause + (finding.kernel.empty() ? "" : " in " + finding.kernel);
+  if (finding.sites.empty() || finding.sites[0].frames.empty()) return;
+  const Frame& frame = finding.sites[0].frames[0];
+  if (!frame.file.empty()) text += " at " + frame.file + ":" + std::to_string(frame.line);
+}
 
 /// Supplies the host stack that a launch was not given because nothing was being checked.
 class JournalWithStacks final : public Journal {
@@ -19,6 +29,7 @@ class JournalWithStacks final : public Journal {
     if (!machine().checking() && !finding.kernel.empty() && finding.launched_from.empty()) {
       finding.launched_from = HostStack::here().frames();
     }
+    if (finding.severity == Severity::error) note_error(finding);
     journal_.record(std::move(finding));
   }
   void incomplete(const std::string& reason) override { journal_.incomplete(reason); }
@@ -96,6 +107,11 @@ Device& Machine::device(int ordinal) {
 
 Machine& machine() {
   static Machine& instance = *new Machine;
+  return instance;
+}
+
+ErrorsSeen& errors_seen() {
+  static auto& instance = *new ErrorsSeen;
   return instance;
 }
 

@@ -6,6 +6,10 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
+#include <mutex>
+
+#include "session/script_stack.h"
 
 namespace heddle {
 namespace {
@@ -21,20 +25,58 @@ const link_map* binary_at(const void* address) {
 
 bool is_program(const link_map& binary) { return *binary.l_name == '\0'; }
 
+bool is_heddles(const link_map& binary) {
+  const std::string_view path = binary.l_name;
+  return path.substr(path.rfind('/') + 1).starts_with("libheddle");
+}
+
+/// In a HostStack, a script's frame is its number here with the top bit set, which no code address has.
+struct ScriptFrames {
+  static constexpr uint64_t kMark = uint64_t{1} << 63;
+  std::mutex mutex;
+  std::vector<Frame> all;
+  std::map<std::pair<std::string, uint32_t>, uint64_t> numbers;
+};
+
+ScriptFrames& script_frames() {
+  static auto& instance = *new ScriptFrames;
+  return instance;
+}
+
+// No destructor, since exit handlers take stacks after the main thread's thread_locals are gone.
+thread_local std::array<void*, kMaxFrames> script_returns;
+thread_local size_t script_depth = 0;
+
 }  // namespace
 
+void set_script_stack(const std::vector<Frame>& frames) {
+  ScriptFrames& known = script_frames();
+  const std::scoped_lock lock(known.mutex);
+  script_depth = std::min(frames.size(), script_returns.size());
+  for (size_t i = 0; i < script_depth; ++i) {
+    const auto [entry, is_new] = known.numbers.try_emplace({frames[i].file, frames[i].line}, known.all.size());
+    if (is_new) known.all.push_back(frames[i]);
+    script_returns[i] = reinterpret_cast<void*>(entry->second | ScriptFrames::kMark);
+  }
+}
+
 HostStack HostStack::here() {
+  if (script_depth != 0) return {{script_returns.begin(), script_returns.begin() + script_depth}};
   std::array<void*, kMaxFrames> returns;
   const int count = backtrace(returns.data(), kMaxFrames);
   return {std::vector<void*>(returns.begin(), returns.begin() + count)};
 }
 
 std::vector<Frame> HostStack::frames() const {
-  static const link_map* const own = binary_at(reinterpret_cast<const void*>(&binary_at));
   std::vector<Frame> frames;
   for (const void* address : returns) {
+    if (const auto number = reinterpret_cast<uint64_t>(address); number >= ScriptFrames::kMark) {
+      const std::scoped_lock lock(script_frames().mutex);
+      frames.push_back(script_frames().all.at(number - ScriptFrames::kMark));
+      continue;
+    }
     const link_map* binary = binary_at(address);
-    if (binary == nullptr || (binary == own && !is_program(*binary))) continue;
+    if (binary == nullptr || is_heddles(*binary)) continue;
     std::error_code ignored;
     // One byte back lies within the call; the return address may belong to the next line.
     frames.push_back(

@@ -17,7 +17,8 @@ View make_view(uint64_t size) {
   void* whole = mmap(nullptr, size + (2 * kPageBytes), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(whole != MAP_FAILED, Status::out_of_memory);
   View view(static_cast<std::byte*>(whole) + kPageBytes, [=](std::byte*) { munmap(whole, size + (2 * kPageBytes)); });
-  require(mmap(view.get(), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED,
+  require(mmap(view.get(), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
+               0) != MAP_FAILED,
           Status::out_of_memory);
   return view;
 }
@@ -101,7 +102,8 @@ void update_buffers() {
     if (!run.view) {
       run.view = view_of(address, run.size);
       const unsigned device = state().mappings.at(address).physical->properties.location.id;
-      memory.allocate({.size = run.size, .device = device, .address = address, .internal = true, .bytes = run.view.get()})
+      memory
+          .allocate({.size = run.size, .device = device, .address = address, .internal = true, .bytes = run.view.get()})
           .history = std::move(histories[address]);
     }
     memory.find(address)->devices = run.devices;

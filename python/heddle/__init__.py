@@ -1,0 +1,1 @@
+"""Adapts Triton, PyTorch, CuPy and cuda.core to heddle's device. docs/python.md describes it."""

@@ -1,0 +1,105 @@
+"""The calls into heddle's device."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import inspect
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+LIBRARIES = Path(__file__).resolve().parents[2]
+DEEPEST_STACK = 16
+ALREADY_REGISTERED = 712
+
+
+class Span(NamedTuple):
+    first: int
+    end: int
+    name: str
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """heddle's own functions are found through the driver, which depends on their library."""
+    driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
+    driver.heddle_lend.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_char_p]
+    driver.cuMemHostUnregister.argtypes = [ctypes.c_void_p]
+    driver.heddle_error_count.restype = ctypes.c_uint64
+    driver.heddle_last_error.restype = ctypes.c_char_p
+    return driver
+
+
+def raise_unless_success(status: int) -> None:
+    if status != 0:
+        text = ctypes.c_char_p()
+        library().cuGetErrorString(status, ctypes.byref(text))
+        raise RuntimeError(f"CUDA error: {(text.value or b'').decode()}")
+
+
+def attribute(number: int) -> int:
+    value = ctypes.c_int()
+    raise_unless_success(library().cuDeviceGetAttribute(ctypes.byref(value), number, 0))
+    return value.value
+
+
+def error_count() -> int:
+    """Asking does not make this a process that uses CUDA."""
+    return int(library().heddle_error_count())
+
+
+def last_error() -> str:
+    return os.fsdecode(library().heddle_last_error())
+
+
+def join_overlapping(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted(span for span in spans if span.first != span.end):
+        if joined and span.first < joined[-1].end:
+            last = joined.pop()
+            span = Span(last.first, max(last.end, span.end), f"{last.name}, {span.name}")
+        joined.append(span)
+    return joined
+
+
+@contextlib.contextmanager
+def lending(spans: Iterable[Span]) -> Iterator[None]:
+    """Kernels launched inside may touch this memory of the host's. They have ended when the block ends."""
+    with contextlib.ExitStack() as loans:
+        for span in join_overlapping(spans):
+            status = library().heddle_lend(span.first, span.end - span.first, span.name.encode())
+            if status != ALREADY_REGISTERED:
+                raise_unless_success(status)
+                loans.callback(library().cuMemHostUnregister, span.first)
+        try:
+            yield
+        finally:
+            status = library().cuCtxSynchronize()
+        raise_unless_success(status)
+
+
+def users_frames() -> list[tuple[bytes, int, bytes]]:
+    frames = []
+    frame = inspect.currentframe()
+    while frame is not None:
+        file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("heddle", "contextlib", "runpy", "triton", "torch", "_pytest", "pytest", "pluggy"):
+            frames.append((os.fsencode(os.path.abspath(file)), frame.f_lineno or 0, frame.f_code.co_name.encode()))
+        frame = frame.f_back
+    return frames[:DEEPEST_STACK]
+
+
+@contextlib.contextmanager
+def called_from_python() -> Iterator[None]:
+    """Reports about the CUDA calls made inside show Python's stack."""
+    frames = users_frames()
+    types = (ctypes.c_char_p, ctypes.c_uint, ctypes.c_char_p)
+    columns = [(kind * len(frames))(*(frame[i] for frame in frames)) for i, kind in enumerate(types)]
+    library().heddle_set_script_stack(len(frames), *columns)
+    try:
+        yield
+    finally:
+        library().heddle_set_script_stack(0, None, None, None)

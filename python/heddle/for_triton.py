@@ -1,0 +1,48 @@
+"""Triton's NVIDIA backend, handing PTX and CPU tensors to heddle's driver."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+from triton.backends.nvidia.compiler import CUDABackend
+from triton.backends.nvidia.driver import CudaDriver, CudaLauncher
+
+from heddle import device, tensors
+
+
+class Launcher(CudaLauncher):  # type: ignore[misc]
+    def __init__(self, source: Any, metadata: Any) -> None:
+        super().__init__(source, metadata)
+        launch: Callable[..., None] = self.launch
+        names = [str(name) for name in source.signature]
+
+        def launch_with_tensors(*arguments: Any) -> None:
+            # The kernel's arguments come last. The only tensors before them are scratch memory.
+            named = itertools.zip_longest(reversed(arguments), reversed(names), fillvalue="scratch")
+            spans = [span for value, name in named for span in tensors.spans_in(value, name)]
+            with device.called_from_python(), device.lending(spans):
+                launch(*arguments)
+
+        self.launch = launch_with_tensors
+
+
+def run_once(function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any) -> Any:
+    """In place of timing. Every candidate is checked, and the autotuner's choice is the same in each run."""
+    function()
+    return [1.0] * len(quantiles) if quantiles is not None and len(quantiles) > 1 else 1.0
+
+
+def adapt(triton: ModuleType) -> None:
+    tensors.pretend_cuda()
+    os.environ["TRITON_LIBCUDA_PATH"] = str(device.LIBRARIES)
+    # A cubin loses the PTX's source lines. The hash keeps what is cached apart from what is cached for a GPU.
+    CUDABackend.make_cubin = lambda backend, ptx, *_: ptx.encode() + b"\0"
+    CUDABackend.hash = lambda backend: f"heddle-{backend.target.arch}"
+    CudaDriver.get_active_torch_device = lambda driver: torch.device("cpu")
+    triton.backends.nvidia.driver.CudaLauncher = Launcher
+    triton.testing.do_bench = run_once

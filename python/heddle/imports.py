@@ -1,0 +1,47 @@
+"""Adapts each package just after the program imports it. Other programs load nothing but this module."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+ADAPTERS = {
+    "triton": "heddle.for_triton",
+    "cupy": "heddle.for_cupy",
+    "cuda.bindings.cyruntime": "heddle.for_cuda_bindings",
+    "cuda.core": "heddle.for_cuda_core",
+}
+
+
+class Finder:
+    def __init__(self) -> None:
+        self.searching: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in ADAPTERS or name in self.searching:
+            return None
+        self.searching.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.searching.remove(name)
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_adapt(module: ModuleType) -> None:
+            if name == "cupy":
+                importlib.import_module(ADAPTERS[name]).prepare()
+            execute(module)
+            importlib.import_module(ADAPTERS[name]).adapt(module)
+
+        spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
+        return spec
+
+
+def install() -> None:
+    sys.meta_path.insert(0, Finder())
