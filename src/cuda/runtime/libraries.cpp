@@ -65,13 +65,13 @@ std::string heddle::runtime::read_image(const char* path) {
   require(access(path, R_OK) == 0, static_cast<Status>(cudaErrorFileNotFound));
   std::string image = read_file(path);
   // Throws if the file is shorter than its header says; later only its address is passed on.
-  ptx::extract_units(std::as_bytes(std::span(image)));
+  ptx::extract_ptx(std::as_bytes(std::span(image)));
   return image;
 }
 
 std::vector<std::string> heddle::runtime::units_in(const void* image) {
   std::vector<std::string> units;
-  for (const std::string& text : ptx::extract_units(ptx::image_at(image))) {
+  for (const std::string& text : ptx::extract_ptx(ptx::image_at(image))) {
     for (const auto unit : std::views::split(text, kBetweenUnits)) units.emplace_back(unit.begin(), unit.end());
   }
   return units;

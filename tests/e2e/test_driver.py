@@ -1,0 +1,57 @@
+"""libcuda.so.1, NVRTC and the stand-in for cuBLAS."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, COULD_NOT, PROGRAMS, lines_of, marked_lines, nvcc
+
+SOURCE = PROGRAMS / "driver.cu"
+TOOLKIT_LIBRARIES = Path(shutil.which("nvcc")).resolve().parents[1] / "lib64"
+
+
+@pytest.fixture(scope="module")
+def program():
+    libraries = ["-lcuda", "-lnvrtc", "-lcublas", "-lcublasLt"]
+    return nvcc(SOURCE, "-arch=sm_90", f"-L{BUILD / 'lib/heddle'}", f"-Xlinker=-rpath={TOOLKIT_LIBRARIES}", *libraries)
+
+
+@pytest.mark.parametrize(
+    "scenario", ["modules", "linking", "contexts", "entry_points", "virtual_memory", "products", "product_with_bias"]
+)
+def test_correct_use(heddle, program, scenario):
+    result = heddle.check(program, scenario)
+    result.assert_clean()
+    assert result.warnings == []
+
+
+def test_nvrtc_kernels_get_line_info(heddle, program):
+    [error] = heddle.check(program, "race").errors
+    assert (error["cause"], lines_of(error, Path("kernels.cu"))) == ("missing-barrier", {6, 7})
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cause"),
+    [("product_on_other_stream", "unordered-streams"), ("product_out_of_bounds", "operand-out-of-bounds")],
+)
+def test_products_are_checked(heddle, program, scenario, cause):
+    [error] = heddle.check(program, scenario).errors
+    assert error["cause"] == cause
+    assert marked_lines(SOURCE) <= lines_of(error, SOURCE)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "name"), [("unsupported_routine", "cublasSscal_v2"), ("unsupported_call", "cuIpcGetMemHandle")]
+)
+def test_the_rest_is_unsupported(heddle, program, scenario, name):
+    result = heddle.check(program, scenario)
+    assert (result.status, result.stdout) == (COULD_NOT, "")
+    assert f"unsupported: {name}" in result.stderr
+
+
+def test_a_closed_library_is_never_clean(heddle):
+    create = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).cublasCreate_v2(ctypes.byref(ctypes.c_void_p()))"
+    result = heddle.check(sys.executable, "-c", create, TOOLKIT_LIBRARIES / "libcublas.so.13")
+    assert (result.status, result.report["verdict"]) == (COULD_NOT, "incomplete")
+    assert "closed libraries" in result.stderr

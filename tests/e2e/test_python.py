@@ -1,0 +1,58 @@
+"""Python programs. The tests with real packages need HEDDLE_PYTHON, which `./dev test-python` provides."""
+
+import os
+import re
+import sys
+
+import pytest
+from harness import FOUND_ERRORS, PROGRAMS, lines_of, marked_lines
+
+PYTHON = os.environ.get("HEDDLE_PYTHON")
+needs_packages = pytest.mark.skipif(PYTHON is None, reason="run ./dev test-python")
+
+
+def check_with_pytest(heddle, source):
+    caches = {name: str(heddle.scratch / name) for name in ("TRITON_CACHE_DIR", "CUPY_CACHE_DIR")}
+    result = heddle.check(PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", source, env=caches, timeout=900)
+    assert (result.status, result.report["verdict"]) == (FOUND_ERRORS, "findings"), result.stdout + result.stderr
+    failed = set(re.findall(r"^FAILED \S+::(\w+)", result.stdout, re.MULTILINE))
+    assert failed == set(re.findall(r"def (test_faulty\w+)", source.read_text())), result.stdout + result.stderr
+    assert result.stdout.count("\nheddle: ") == len(failed)
+    return result
+
+
+def test_the_programs_own_sitecustomize_still_runs(heddle, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('ok')")
+    start = "from heddle import device; assert device.attribute(10) == 32"
+    heddle.check(sys.executable, "-c", start, env={"PYTHONPATH": str(tmp_path)}).assert_clean()
+
+
+def test_the_plugin_fails_only_the_test_at_fault(heddle, tmp_path):
+    (tmp_path / "test_frees.py").write_text(
+        "import ctypes\n"
+        "def test_bad(): ctypes.CDLL('libcuda.so.1').cuMemFree_v2(ctypes.c_void_p(4096))\n"
+        "def test_good(): pass\n"
+    )
+    result = heddle.check(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)
+    assert "test_bad - Failed: heddle: free-of-unknown-pointer" in result.stdout
+    assert "1 failed, 1 passed" in result.stdout
+
+
+@needs_packages
+def test_triton(heddle):
+    source = PROGRAMS / "python/test_triton_kernels.py"
+    result = check_with_pytest(heddle, source)
+    assert {error["kind"] for error in result.errors} == {"memory-error", "data-race"}
+    [overrun] = [error for error in result.errors if error["kind"] == "memory-error"]
+    assert "`source`" in overrun["message"]
+    assert min(marked_lines(source, "# <-")) in lines_of(overrun, source)
+    assert f"{source.name}:{max(marked_lines(source, '# <-'))}" in result.stderr
+
+
+@needs_packages
+def test_cupy_and_cuda_core(heddle):
+    source = PROGRAMS / "python/test_raw_kernels.py"
+    result = check_with_pytest(heddle, source)
+    assert [error["kind"] for error in result.errors] == ["data-race", "data-race"]
+    for line in marked_lines(source, "# <-"):
+        assert f"{source.name}:{line}" in result.stderr
