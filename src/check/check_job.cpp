@@ -118,7 +118,11 @@ bool CheckJob::check() {
     const bool withholds = number > settings_.schedules;
     const WithheldSignals withheld(*launch_.memory, withholds ? concurrent_ : std::vector<Signal>{});
     leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, number);
-    Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, withholds ? 0 : number), leads);
+    Schedule schedule = schedule_for(launch_, settings_, withholds ? 0 : number);
+    if (is_first_launch_ && schedule.interleaving == Schedule::Interleaving::random && is_worth_hunting(launch_)) {
+      schedule = hunt_for_hang(launch_, settings_, schedule).value_or(schedule);
+    }
+    Trial trial = run_trial(launch_, settings_, schedule, leads);
     if (trial.timeline && drawings_.size() < kMostDrawings) drawings_[number].recorder = std::move(trial.timeline);
     for (Finding& finding : trial.findings)
       hostile_findings.emplace_back(std::move(finding)).execution.schedule = number;

@@ -103,7 +103,8 @@ Hang describe_hang(const Launch& launch, Grid& grid, std::string_view cause) {
     cause = "lockstep-starvation";
   } else if (!polls) {
     cause = "endless-loop";
-  } else if (lacks_room && schedule.interleaving == Schedule::Interleaving::none && cause != "waits-for-other-stream") {
+  } else if (lacks_room && (schedule.room == 1 || schedule.interleaving == Schedule::Interleaving::none) &&
+             cause != "waits-for-other-stream") {
     cause = "waits-for-unstarted-block";
   } else if (stall.changes_memory) {
     cause = "livelock";

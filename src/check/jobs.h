@@ -41,8 +41,12 @@ class RunJob : public Launcher::Job {
 /// Tries the hostile schedules and rolls each back, then commits the launch under the friendly one.
 class CheckJob : public RunJob {
  public:
-  CheckJob(Launch launch, const Settings& settings, Journal& journal, std::vector<Signal> concurrent, Advisor& advisor)
-      : RunJob(std::move(launch), settings, journal), concurrent_(std::move(concurrent)), advisor_(advisor) {}
+  CheckJob(Launch launch, const Settings& settings, Journal& journal, std::vector<Signal> concurrent, Advisor& advisor,
+           bool is_first_launch)
+      : RunJob(std::move(launch), settings, journal),
+        concurrent_(std::move(concurrent)),
+        advisor_(advisor),
+        is_first_launch_(is_first_launch) {}
 
   bool advance() override;
 
@@ -54,6 +58,7 @@ class CheckJob : public RunJob {
 
   std::vector<Signal> concurrent_;
   Advisor& advisor_;
+  bool is_first_launch_;  // of its kernel
 };
 
 }  // namespace heddle

@@ -2,6 +2,7 @@
 
 #include <regex>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "check/jobs.h"
@@ -18,6 +19,7 @@ struct Launcher::State {
   Journal& journal;
   std::unordered_map<std::string, Selection> kernels;
   Advisor advisor;
+  std::unordered_set<uint64_t> launched;  // by Kernel::serial
 
   bool selects(const Kernel& kernel) {
     if (!settings.kernel && !settings.max_launches) return true;
@@ -39,7 +41,9 @@ std::unique_ptr<Launcher::Job> Launcher::start(Launch launch, std::vector<Signal
   const Settings& settings = state_->settings;
   Journal& journal = state_->journal;
   if (settings.mode == Mode::check && state_->selects(*launch.kernel)) {
-    return std::make_unique<CheckJob>(std::move(launch), settings, journal, std::move(concurrent), state_->advisor);
+    const bool is_first = state_->launched.insert(launch.kernel->serial).second;
+    return std::make_unique<CheckJob>(std::move(launch), settings, journal, std::move(concurrent), state_->advisor,
+                                      is_first);
   }
   state_->advisor.distrust();
   journal.count(settings.mode == Mode::check ? Tally{.launches_skipped = 1} : Tally{.launches_run = 1});

@@ -247,6 +247,15 @@ void RaceDetector::check_trail(const Piece& piece, const LineHistory& line, cons
 void RaceDetector::supersede(const Piece& piece, LineHistory& line) const {
   for (Trail& trail : line.trails) {
     if ((trail.bytes & piece.record.bytes) == 0) continue;
+    if (trail.form.kind == AccessKind::write && !trail.form.is_strong() && !piece.access.form.is_strong() &&
+        !piece.known.empty()) {
+      // Of the stores that this one follows, the last with another value is all that an equal store could still show.
+      std::erase_if(trail.records, [&](Record& store) {
+        const LineBytes spent = store.bytes & piece.record.bytes & (store.intact ^ piece.changed);
+        if (spent != 0 && (store.lanes & ~known_lanes(piece, store)) == 0) store.bytes &= ~spent;
+        return store.bytes == 0;
+      });
+    }
     if (trail.form.kind == AccessKind::write) {
       if ((trail.bytes & piece.changed) == 0) continue;
       trail.overwritten |= trail.bytes & piece.changed;

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/grid.h"
+#include "engine/load_store.h"
+#include "screen/screen.h"
+
 namespace heddle {
 namespace {
 
@@ -9,6 +13,10 @@ using Interleaving = Schedule::Interleaving;
 
 // Enough for blocks to meet in a lock or a protocol. More would only add spinners.
 constexpr uint32_t kMingling = 4;
+
+constexpr uint64_t kMostWarpsHunted = 4;
+constexpr unsigned kMostWalks = 2000;
+constexpr uint64_t kMostHuntingWork = 20'000;  // back edges times threads, which is what a walk costs
 
 Schedule hostile(uint32_t number) {
   switch (number) {
@@ -48,6 +56,35 @@ Schedule schedule_for(const Launch& launch, const Settings& settings, uint32_t n
   if (settings.resident_warps)
     schedule.room = std::min(schedule.room, clusters_in(*settings.resident_warps / launch.warps_per_block()));
   return schedule;
+}
+
+bool is_worth_hunting(const Launch& launch) {
+  const auto replaces = [](const Instruction& it) {
+    return it.memory.is_strong() &&
+           (it.op == Op::store || (it.op == Op::atomic && it.detail_as<AtomicForm>().combine == nullptr));
+  };
+  const std::vector<Instruction>& code = launch.kernel->code;
+  return launch.grid.count() <= kMingling && launch.grid.count() * launch.warps_per_block() <= kMostWarpsHunted &&
+         std::ranges::any_of(code, &Instruction::waits) && std::ranges::any_of(code, replaces);
+}
+
+std::optional<Schedule> hunt_for_hang(const Launch& launch, const Settings& settings, Schedule schedule) {
+  schedule.interleaving = Interleaving::stepwise;
+  schedule.reads_stale = false;
+  const bool room_varies = !launch.cooperative && !settings.resident_blocks && !settings.resident_warps;
+  uint64_t work = 0;
+  for (unsigned walk = 0; walk < kMostWalks && work < kMostHuntingWork; ++walk) {
+    schedule.seed = (schedule.seed * 6364136223846793005) + 1442695040888963407;
+    if (room_varies) schedule.room = walk % 4 == 0 ? 1 + (walk / 4 % 2) : kMingling;
+    Grid grid(launch, schedule, rules_for(settings, false), 1);
+    Screen undo(launch);
+    undo.watch(grid.workers().front());
+    const Grid::End end = grid.run();
+    undo.roll_back();
+    if (end == Grid::End::stuck) return schedule;
+    work += (grid.workers().front().back_edges + 1) * launch.grid.count() * launch.block.count();
+  }
+  return std::nullopt;
 }
 
 WarpRules rules_for(const Settings& settings, bool checks) {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "decode/passes.h"
+#include "engine/fault.h"
 #include "engine/load_store.h"
 #include "engine/loop_slice.h"
 #include "isa/lanewise.h"
@@ -154,6 +155,13 @@ class Polls {
   std::unordered_set<size_t> polled_, swapped_;
 };
 
+/// libcu++ groups lanes in ways that are right for any subset; other code may not.
+bool depends_on_convergence(const Kernel& kernel, const Instruction& instruction) {
+  if (instruction.op != Op::special || static_cast<Special>(instruction.argument) != Special::activemask) return false;
+  return std::ranges::none_of(site_of(kernel, instruction.pc, Role::read).frames,
+                              [](const Frame& frame) { return frame.file.find("/cccl/") != std::string::npos; });
+}
+
 /// By block: whether it, or one that can follow it, has such an instruction.
 template <class Wanted>
 std::vector<bool> leads_to(const Kernel& kernel, Wanted wanted) {
@@ -206,7 +214,7 @@ void classify_synchronization(Draft& draft) {
         strong && (instruction.op == Op::store || is_atomic(instruction, AtomicForm::Kind::exchange) ||
                    is_atomic(instruction, AtomicForm::Kind::compare_and_swap));
     kernel.has_strong_accesses |= strong || instruction.waits;
-    kernel.schedule_matters |= observes;
+    kernel.schedule_matters |= observes || depends_on_convergence(kernel, instruction);
     kernel.block_order_matters |= (observes || replaces) && instruction.memory.space != Space::shared;
   }
   if (kernel.has_strong_accesses) Polls(draft).mark();

@@ -257,6 +257,7 @@ void Queue::wait(Clock clock) {
 void Queue::finish_launches() {
   run_waiting();
   if (host_functions_ == 0) give_up();
+  launcher_.finish();
 }
 
 bool Queue::query(const Clock& clock) {

@@ -28,7 +28,7 @@ size_t slots_for(uint64_t bytes) { return (bytes + kSlotBytes - 1) / kSlotBytes;
 void lay_out(Block& block, const Launch& launch) {
   const Kernel& kernel = *launch.kernel;
   if (block.warps.size() != launch.warps_per_block()) block.warps = std::vector<Warp>(launch.warps_per_block());
-  const uint32_t stride = (kernel.local_bytes + (kernel.calls ? launch.stack_bytes : 0) + 31) / 32 * 32;
+  const uint32_t stride = (kernel.local_bytes + (kernel.calls ? launch.stack_bytes : 0) + 3) / 4 * 4;
   const size_t shared_slots = slots_for(launch.shared_bytes());
   const size_t local_slots = slots_for(uint64_t{stride} * kWarpSize);
   const size_t slots = shared_slots + (block.warps.size() * (kernel.register_slots + local_slots)) + (2 * kSlackSlots);

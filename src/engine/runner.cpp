@@ -168,7 +168,26 @@ bool Runner::run_block_at_random(Block& block) {
   return progress;
 }
 
+bool Runner::run_one_lane() {
+  std::vector<Warp*> runnable;
+  for (const PooledCluster& cluster : resident_) {
+    for (Block& block : cluster->blocks) {
+      for (const unsigned index : EachLane{block.live_warps & lanes_below(worker_.first_unadmitted_warp(block))}) {
+        if (block.warps[index].lanes_in(Wait::none) != 0) runnable.push_back(&block.warps[index]);
+      }
+    }
+  }
+  if (runnable.empty()) return false;
+  Warp& warp = *runnable[random() % runnable.size()];
+  LaneMask lanes = warp.lanes_in(Wait::none);
+  for (uint64_t skipped = random() % std::popcount(lanes); skipped != 0; --skipped) lanes &= lanes - 1;
+  give_turn(warp, worker_.rules.lockstep_width == 0 ? ~lane_bit(first_lane(lanes)) : 0);
+  if (warp.block->live_warps == 0) end_block(*warp.block);
+  return true;
+}
+
 bool Runner::run_round() {
+  if (schedule_.interleaving == Interleaving::stepwise) return run_one_lane();
   const uint64_t changes = worker_.strong_changes;
   bool progress = false;
   ++rounds_;

@@ -28,6 +28,7 @@ class Runner final : NextBlocks {
   bool give_turn(Warp& warp, LaneMask held_back = 0);
   bool run_block(Block& block);
   bool run_block_at_random(Block& block);
+  bool run_one_lane();
   bool run_round();
 
   bool proves_stall(uint64_t rounds);

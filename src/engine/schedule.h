@@ -9,9 +9,10 @@ namespace heddle {
 /// Decides every choice that CUDA leaves open in one execution of a launch. With one worker, it decides them all.
 struct Schedule {
   enum class Interleaving : uint8_t {
-    none,     // a warp runs until it waits
-    in_turn,  // every lane group makes one strong access in each round
-    random,   // and warps have changing priorities, and groups come apart
+    none,      // a warp runs until it waits
+    in_turn,   // every lane group makes one strong access in each round
+    random,    // and warps have changing priorities, and groups come apart
+    stepwise,  // one random lane moves at a time
   };
 
   BlockOrder order = BlockOrder::ascending;

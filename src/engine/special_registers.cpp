@@ -1,6 +1,6 @@
 #include "engine/special_registers.h"
 
-#include "engine/block.h"
+#include "engine/worker.h"
 
 namespace heddle {
 namespace {
@@ -66,6 +66,11 @@ PerLane<uint32_t> thread_positions(const Warp& warp, unsigned axis) {
   return values;
 }
 
+LaneMask upper_half(LaneMask lanes) {
+  for (int dropped = std::popcount(lanes) / 2; dropped != 0; --dropped) lanes &= lanes - 1;
+  return lanes;
+}
+
 }  // namespace
 
 Flow run_special(Warp& warp, const Instruction& instruction, LaneMask lanes) {
@@ -76,6 +81,11 @@ Flow run_special(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     PerLane<uint32_t> values;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) values[lane] = lane_value(which, lane);
     warp.write(instruction.result(), values, lanes);
+  } else if (const WarpRules& rules = warp.block->worker->rules;
+             which == Special::activemask && rules.interleaves && rules.lockstep_width == 0) {
+    // Lanes may part anywhere, so a hostile schedule shows each half only itself.
+    const LaneMask upper = upper_half(warp.active);
+    for (const LaneMask half : {upper, warp.active & ~upper}) warp.broadcast(instruction.result(), half, half & lanes);
   } else {
     warp.broadcast(instruction.result(), uniform_value(warp, which), lanes);
   }

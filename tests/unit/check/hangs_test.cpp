@@ -73,6 +73,14 @@ TEST_F(Hangs, ALoopThatChangesNothing) {
   EXPECT_THAT(run("L: bar.sync 0; bra L;", 1, 64), ElementsAre("endless-loop"));
 }
 
+TEST_F(Hangs, ALivelockThatNeedsUnevenSteps) {
+  EXPECT_THAT(run(R"(setp.eq.u32 %p1, %t, 1; @%p1 bra SECOND;
+    FIRST: atom.global.exch.b32 %r0, [%out], 1; setp.eq.u32 %p0, %r0, 2; @%p0 bra FIRST; ret;
+    SECOND: st.volatile.global.u32 [%out], 2; ld.volatile.global.u32 %r0, [%out]; setp.eq.u32 %p0, %r0, 1; @%p0 bra SECOND;)",
+                  1, 2),
+              ElementsAre("livelock"));
+}
+
 TEST_F(Hangs, ALockInALockstepWarp) {
   const std::string lock =
       "L: atom.global.cas.b32 %r0, [%out], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra L; atom.global.exch.b32 %r0, "

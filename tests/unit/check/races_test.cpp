@@ -139,6 +139,13 @@ TEST_F(Races, AShuffleOrdersNoMemory) {
   EXPECT_THAT(warnings(), ElementsAre("ordered-by-shuffle"));
 }
 
+TEST_F(Races, TheActiveMaskNeedNotHoldEveryLane) {
+  EXPECT_THAT(run("st.global.u32 [%d15], %t; activemask.b32 %r1; bar.warp.sync %r1;\n" + read +
+                      "st.global.u32 [%d15+512], %r0;",
+                  1, 32),
+              ElementsAre("missing-syncwarp"));
+}
+
 TEST_F(Races, LockstepOrdersLanesThatRejoined) {
   device.settings.lockstep_width = 32;
   EXPECT_THAT(run("setp.ne.u32 %p0, %t, 0; @%p0 bra JOIN;" + write + "JOIN: setp.ne.u32 %p1, %t, 1; @%p1 bra END;" +

@@ -9,6 +9,7 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 TEST_F(ControlFlow, LanesRejoinAfterALoopWithSeveralBackEdges) {
+  device.settings.schedules = 0;
   EXPECT_THAT(run(R"(
     mov.u32 %r0, 0; mov.u32 %r1, 0; bra TOP;
     DONE: activemask.b32 %r2; setp.eq.u32 %p2, %r2, 15; @%p2 st.global.u32 [%d15], %r1; ret;

@@ -41,7 +41,7 @@ TEST_F(Memory, ASlipIsReportedAndTheKernelGoesOn) {
   EXPECT_THAT(run("st.shared.u32 [first+16], 1; st.shared.u32 [second], 1;", 1, 1, kTwoArrays),
               ElementsAre("out-of-bounds"));
   EXPECT_EQ(device.findings[0].facts["variable"], "first");
-  EXPECT_THAT(run(".local .u32 own; st.local.u32 [own+64], 1;", 1, 1), ElementsAre("out-of-bounds"));
+  EXPECT_THAT(run(".local .u32 own; st.local.u32 [own+4], 1;", 1, 1), ElementsAre("out-of-bounds"));
 }
 
 TEST_F(Memory, WildAndMisalignedAccessesEndTheLaunch) {
