@@ -20,7 +20,7 @@ constexpr uint64_t kMostFrameBytes = 512 << 10;  // as on a GPU
 constexpr size_t kMostInstructions = 4'000'000;
 
 Flow run_unsupported(Warp& /*warp*/, const Instruction& instruction, LaneMask /*lanes*/) {
-  throw instruction.detail_as<Error>();
+  throw Error(instruction.detail_as<std::string>());
 }
 
 bool mentions(const ptx::Operand& operand, uint32_t reg) {
@@ -191,8 +191,8 @@ void Statement::lower_meaning() {
 }
 
 void Statement::lower_unsupported(const std::string& what) {
-  const Error* error = keep(
-      Error(fmt::format("{} ({}); leave it out of the build to check the rest", what, position_of(instance_, ptx()))));
+  const std::string* error =
+      keep(fmt::format("{} ({}); leave it out of the build to check the rest", what, position_of(instance_, ptx())));
   emit(Op::exit, run_unsupported, {}, {}).detail = error;
 }
 

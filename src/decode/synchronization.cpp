@@ -73,7 +73,7 @@ class Polls {
       if (!(is_strong_read(instruction) || (instruction.waits && instruction.op != Op::branch)) ||
           !slice.includes(instruction.pc))
         continue;
-      if (instruction.input_count != 0 && varies(instruction.input(0), loop, code)) continue;
+      if (instruction.input_count != 0 && always_moves_on(instruction, loop, code)) continue;
       code.back().waits = true;
       if (!is_strong_read(instruction)) continue;
       instruction.memory.polls = instruction.waits = true;
@@ -82,23 +82,34 @@ class Polls {
     }
   }
 
-  /// Whether the value depends on something that one round of the loop hands to the next.
-  bool varies(const Operand& operand, const Loop& loop, std::span<const Instruction> code) const {
+  bool can_be_skipped(uint32_t pc, const Loop& loop) const {
+    const uint32_t block = kernel_.block_of[pc];
+    const auto jumps_over = [&](uint32_t to) { return to > block && to < loop.end; };
+    return kernel_.code[pc].guard ||
+           std::any_of(&kernel_.blocks[loop.first], &kernel_.blocks[block],
+                       [&](const BasicBlock& earlier) { return std::ranges::any_of(earlier.successors, jumps_over); });
+  }
+
+  /// Whether each round has another address. A look-back stays or moves on depending on what it read, so it polls.
+  bool always_moves_on(const Instruction& access, const Loop& loop, std::span<const Instruction> code) const {
     const std::vector<Operand>& carried = kernel_.blocks[loop.first].live_in;
+    bool moves = false;
+    bool may_stay = false;
     std::unordered_set<uint32_t> seen;
-    for (std::vector<Operand> work{operand}; !work.empty();) {
+    for (std::vector<Operand> work{access.input(0)}; !work.empty();) {
       const Operand next = work.back();
       work.pop_back();
       if (!next.is_register() || !seen.insert(next.offset).second) continue;
+      const bool is_carried = std::ranges::find(carried, next.offset, &Operand::offset) != carried.end();
       for (const uint32_t pc : writers_[next.offset]) {
         if (pc < code.front().pc || pc > code.back().pc) continue;
         const Instruction& writer = kernel_.code[pc];
-        if (writer.op == Op::atomic || std::ranges::find(carried, next.offset, &Operand::offset) != carried.end())
-          return true;
+        moves |= is_carried || writer.op == Op::atomic;
+        may_stay |= pc == access.pc || ((is_carried || writers_[next.offset].size() > 1) && can_be_skipped(pc, loop));
         work.insert(work.end(), writer.inputs().begin(), writer.inputs().end());
       }
     }
-    return false;
+    return moves && !(may_stay && access.op == Op::load);
   }
 
   /// Equal for values that are computed alike. Sums are kept as sums, since the compiler moves offsets about.

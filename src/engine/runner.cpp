@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/interpreter.h"
+#include "support/error.h"
 
 namespace heddle {
 namespace {
@@ -17,6 +18,7 @@ constexpr uint64_t kFirstInterleavedCheckpoint = 512;  // such rounds are short
 constexpr uint64_t kShortestProof = 8;
 constexpr uint64_t kRoundsPerProofRound = 32;
 constexpr uint64_t kWaitingBudget = 1 << 23;  // turns
+constexpr uint64_t kLastResort = 8;           // times that, in the schedule that is kept
 constexpr uint64_t kDebugSlowdown = 16;
 constexpr uint64_t kBusyBudget = 1 << 26;  // back edges
 // A cycle that only some interleavings keep up is soon left by chance, so small launches are watched from the start.
@@ -233,6 +235,7 @@ Grid::End Runner::run() {
   const Launch& launch = worker_.launch;
   const bool interleaves = schedule_.interleaving != Interleaving::none;
   const bool watches = interleaves && launch.grid.count() * launch.warps_per_block() <= kMostWarpsWatched;
+  const uint64_t waiting_budget = kWaitingBudget / (launch.kernel->module->debug ? kDebugSlowdown : 1);
   // Since a cluster last finished:
   uint64_t idle_rounds = 0, waiting_rounds = 0, waiting_turns = 0, checkpoint = 0, back_edges = 0;
   for (bool fresh = true; !grid_.must_stop(); fresh = retire_finished()) {
@@ -261,8 +264,12 @@ Grid::End Runner::run() {
     } else if (worker_.has_company && waiting_rounds % 16 == 0) {
       std::this_thread::yield();
     }
-    if (schedule_.has_budget && waiting_turns > kWaitingBudget / (launch.kernel->module->debug ? kDebugSlowdown : 1))
-      return Grid::End::undecided;
+    if (schedule_.has_budget && waiting_turns > waiting_budget) return Grid::End::undecided;
+    if (worker_.rules.tracks_definedness && !worker_.has_company && waiting_turns > kLastResort * waiting_budget) {
+      throw Error("gave up on " + launch.kernel->name +
+                  ": all its threads keep waiting, but their loop changes a counter or reads a clock, "
+                  "so heddle can prove neither a hang nor an end; `heddle run` waits without a limit");
+    }
     if (schedule_.has_budget && worker_.back_edges - back_edges > kBusyBudget) {
       // A long computation, or a wait that does not look like one. More room lets either end.
       back_edges = worker_.back_edges;

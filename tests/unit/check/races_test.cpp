@@ -74,6 +74,17 @@ TEST_F(Races, VolatileData) {
               IsEmpty());
 }
 
+TEST_F(Races, ALookBackPollsButAScanDoesNot) {
+  const auto reader = [](const std::string& step) {
+    return two("st.volatile.global.u32 [%out], 1; st.volatile.global.u32 [%out+4], 2;",
+               "mov.u64 %d0, %out; L: ld.volatile.global.u32 %r0, [%d0];" + step +
+                   "setp.lt.u64 %p1, %d0, %d15; setp.ne.and.u32 %p0, %r0, 2, %p1; @%p0 bra L;");
+  };
+  EXPECT_THAT(run(reader("setp.eq.u32 %p2, %r0, 0; @%p2 bra STAY; add.u64 %d0, %d0, 4; STAY:"), 1, 8), IsEmpty());
+  EXPECT_THAT(run(reader("mad.wide.u32 %d0, %r0, 4, %d0;"), 1, 8), IsEmpty());
+  EXPECT_THAT(run(reader("add.u64 %d0, %d0, 4;"), 1, 8), ElementsAre("missing-syncwarp"));
+}
+
 TEST_F(Races, TheLastToCountMayResetTheCounter) {
   const std::string count = "atom.global.add.u32 %r0, [%out], 1; setp.eq.u32 %p0, %r0, ";
   EXPECT_THAT(run(count + "127; @%p0 st.global.u32 [%out], 0;", 4, 32), IsEmpty());
