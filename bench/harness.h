@@ -2,11 +2,11 @@
 // seconds that each repeat's kernels took, and fails if a result is wrong.
 #pragma once
 
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <initializer_list>
 #include <string_view>
 #include <vector>
@@ -28,6 +28,12 @@ inline bool near(double value, double expected, double tolerance = 1e-3) {
   return std::abs(value - expected) <= tolerance * (1 + std::abs(expected));
 }
 
+inline double now() {
+  timespec time{};
+  clock_gettime(std::getenv("BENCH_CPU_TIME") != nullptr ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+  return static_cast<double>(time.tv_sec) + (1e-9 * static_cast<double>(time.tv_nsec));
+}
+
 /// Only `launch` is timed.
 template <class Prepare, class Launch>
 void measure(Prepare prepare, Launch launch) {
@@ -35,10 +41,10 @@ void measure(Prepare prepare, Launch launch) {
   for (int repeat = 0; repeat < repeats; ++repeat) {
     prepare();
     finish();
-    const auto start = std::chrono::steady_clock::now();
+    const double start = now();
     launch();
     finish();
-    std::printf(" %.9f", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    std::printf(" %.9f", now() - start);
   }
   std::printf("\n");
 }

@@ -163,6 +163,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--size", help="small, large or a number, in place of each table's own")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="threads, for every tool")
     parser.add_argument("--repeats", type=int, default=3, help="the best is shown")
+    parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine; use with --jobs 1")
     parser.add_argument("--timeout", type=int, default=300, help="seconds for one process")
     parser.add_argument(
         "--pocl",
@@ -178,6 +179,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--size takes small, large or a number")
     if not (options.build / "bench/everyday_cuda").exists():
         parser.error(f"the programs are missing: cmake --build {options.build} --target all bench")
+    if options.cpu_time:
+        os.environ["BENCH_CPU_TIME"] = "1"
     return options
 
 
