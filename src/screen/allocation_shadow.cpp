@@ -64,10 +64,8 @@ void AllocationShadow::note_group(uint64_t group) {
   groups_.push_back(group);
 }
 
-void AllocationShadow::note_page(uint64_t page, uint32_t planes) {
-  const std::atomic_ref noted(page_planes_[page]);
-  if ((noted.load(kRelaxed) & planes) == planes) return;
-  noted.fetch_or(planes, kRelaxed);
+void AllocationShadow::add_page(uint64_t page, unsigned plane) {
+  std::atomic_ref(page_planes_[page]).fetch_or(1U << plane, kRelaxed);
   note_group(page / kPagesPerGroup);
 }
 
@@ -75,7 +73,7 @@ uint64_t AllocationShadow::mark_word(unsigned plane, uint64_t index, uint64_t bi
   if (bits == 0) return 0;
   const std::atomic_ref word(words(plane)[index]);
   uint64_t before = word.load(kRelaxed);
-  if (before == 0) note_page(((index * kBitsPerWord) << shift_of_plane(plane)) >> kPageShift, 1U << plane);
+  note_page(((index * kBitsPerWord) << shift_of_plane(plane)) >> kPageShift, plane);
   while ((before & bits) != bits && !word.compare_exchange_weak(before, before | bits, kRelaxed)) {
   }
   return use_of_plane(plane) == kWrite ? before & bits : 0;
@@ -121,7 +119,7 @@ std::span<uint64_t> AllocationShadow::words_of(unsigned plane, uint64_t page) co
   return {planes_[plane].load(kRelaxed) + (page * count), count};
 }
 
-void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) {
+void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const {
   for (const unsigned one : EachLane{planes}) {
     for (const unsigned other : EachLane{planes & lanes_below(one)}) {
       const unsigned use = use_of_plane(one), other_use = use_of_plane(other);
@@ -132,7 +130,6 @@ void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& su
       for (unsigned line = 0; line < kLinesPerPage; ++line) {
         if ((bytes_in(words, shift_of_plane(one), line) & bytes_in(other_words, shift_of_plane(other), line)) != 0) {
           suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
-          if (mixed_sizes && !guess.needs_threads) doubt_guess();
         }
       }
     }
@@ -175,6 +172,14 @@ void AllocationShadow::find_signals(uint64_t page, unsigned plane, std::vector<S
   }
 }
 
+void AllocationShadow::compare_bytes_written(const AllocationUse& use, Suspects& suspects) {
+  uint64_t marked = 0;
+  for (const ByteRange& range : use.writes) marked += range.end - range.first;
+  if (marked == guess.bytes_written) return;
+  doubt_guess();
+  for (const ByteRange& range : use.writes) suspects.add(allocation, range.first, range.end - range.first);
+}
+
 AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& signals) {
   AllocationUse use{.allocation = &allocation};
   std::ranges::sort(groups_);
@@ -191,6 +196,7 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
     }
   }
   for (auto* ranges : {&use.reads, &use.writes, &use.strong_reads, &use.strong_writes}) normalize(*ranges);
+  if (!guess.needs_threads) compare_bytes_written(use, suspects);
   return use;
 }
 
@@ -218,6 +224,7 @@ void AllocationShadow::end_attempt() {
   groups_.clear();
   guess.attempt_flag = nullptr;
   guess.uses = 0;
+  guess.bytes_written = 0;
   guess.doubted = false;
 }
 

@@ -40,6 +40,11 @@ class AllocationShadow final : public Allocation::Attachment {
   uint64_t mark_word(unsigned plane, uint64_t index, uint64_t bits);
   /// Returns whether any granule is now written twice.
   bool mark(Use use, unsigned shift, uint64_t line, LineMask granules);
+  /// Comes before marks that are put straight into `words`.
+  void note_page(uint64_t page, unsigned plane) {
+    if ((std::atomic_ref(page_planes_[page]).load(std::memory_order_relaxed) & (1U << plane)) == 0)
+      add_page(page, plane);
+  }
   /// Comes before each write.
   void save(uint64_t page, UndoLog& log) {
     const SavedPage* saved = std::atomic_ref(saved_[page]).load(std::memory_order_acquire);
@@ -65,6 +70,8 @@ class AllocationShadow final : public Allocation::Attachment {
     bool needs_threads = false;
     std::atomic<UseSet> uses = 0;
     std::atomic<bool> doubted = false;
+    /// Counts the bytes of weak writes, so that the sweep notices two workers marking one byte at the same moment.
+    uint64_t bytes_written = 0;
   } guess;
 
  private:
@@ -72,11 +79,12 @@ class AllocationShadow final : public Allocation::Attachment {
   static constexpr SavedPage kBeingSaved{};
 
   uint64_t* create_plane(unsigned plane);
-  void note_page(uint64_t page, uint32_t planes);
+  void add_page(uint64_t page, unsigned plane);
   void note_group(uint64_t group);
   void save_page(uint64_t page, UndoLog& log);
   std::span<uint64_t> words_of(unsigned plane, uint64_t page) const;
-  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects);
+  void compare_bytes_written(const AllocationUse& use, Suspects& suspects);
+  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const;
   void find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const;
   void list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const;
 

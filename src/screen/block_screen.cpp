@@ -1,5 +1,7 @@
 #include "screen/block_screen.h"
 
+#include <utility>
+
 #include "screen/watcher.h"
 
 namespace heddle::screen {
@@ -17,7 +19,7 @@ void BlockScreen::start() {
 
 Visit BlockScreen::begin_visit(const Probe& probe, const Warp& warp, LaneMask lanes) {
   touched_[warp.index] |= lanes;
-  return {{floor_, now_[warp.index]}, static_cast<Use>(probe.use), probe.element_size, probe.narrow, probe.size};
+  return {now_of(warp.index), static_cast<Use>(probe.use), probe.element_size, probe.narrow, probe.size};
 }
 
 void BlockScreen::touch_lines(const Probe& probe, Visit visit, unsigned lane, uint64_t offset) {
@@ -96,27 +98,27 @@ void BlockScreen::sync_warp(uint32_t warp) {
   if (const LaneMask gone = touched_[warp] & exited_[warp] & ~orphaned_in_warp_[warp]; gone != 0) {
     std::array<LaneMask, kMaxWarpsPerBlock> lanes{};
     lanes[warp] = gone;
-    orphan(now_[warp], lanes);
+    orphan(now_of(warp).warp, lanes);
     orphaned_in_warp_[warp] |= gone;
   }
-  now_[warp] += kTick;
-  if (now_[warp] >= kLastTime) restart_time();
+  synced_[warp] = std::max(floor_, synced_[warp]) + kTick;
+  latest_ = std::max(latest_, synced_[warp]);
+  if (latest_ >= kLastTime) restart_time();
 }
 
 bool BlockScreen::sync_block() {
   const LaneVector<LaneMask> gone = load_lanes(touched_.data()) & load_lanes(exited_.data());
-  const bool any_gone = __builtin_reduce_or(gone) != 0;
+  const bool any_gone = has_exits_ && __builtin_reduce_or(gone) != 0;
   if (any_gone) orphan(floor_, __builtin_bit_cast(PerLane<LaneMask>, gone));
   advance_all();
   return any_gone;
 }
 
 void BlockScreen::advance_all() {
-  floor_ = (__builtin_reduce_max(load_lanes(now_.data())) & kTimeField) + kTick;
-  for (uint32_t warp = 0; warp < kMaxWarpsPerBlock; ++warp)
-    now_[warp] = floor_ | static_cast<Stamp>(warp << kStampWarpShift);
+  floor_ = latest_ += kTick;
   if (shared_is_reusable_) shared_.age();
-  touched_ = exited_ = orphaned_in_warp_ = {};
+  touched_ = {};
+  if (std::exchange(has_exits_, false)) exited_ = orphaned_in_warp_ = {};
   if (floor_ >= kLastTime) restart_time();
 }
 
@@ -125,13 +127,13 @@ void BlockScreen::restart_time() {
   const auto change = [&](Stamp stamp) {
     if (stamp == kUntouched || stamp == kOrphaned) return stamp;
     if (stamp < floor_) return kLongAgo;
-    const bool current = warp_of(stamp) < kMaxWarpsPerBlock && stamp >= now_[warp_of(stamp)];
+    const bool current = warp_of(stamp) < kMaxWarpsPerBlock && stamp >= now_of(warp_of(stamp)).warp;
     return (stamp & ~kTimeField) | (current ? 2 * kTick : kTick);
   };
   shared_.change_stamps(change);
   lines_.change_stamps(change);
   floor_ = kTick;
-  for (Stamp& now : now_) now = (now & ~kTimeField) | (2 * kTick);
+  synced_.fill(latest_ = 2 * kTick);
 }
 
 }  // namespace heddle::screen

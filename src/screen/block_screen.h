@@ -20,7 +20,17 @@ class BlockScreen {
   void touch_run(const Probe& probe, const Warp& warp, LaneMask lanes, int64_t origin);
   void touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets);
 
-  void exit(uint32_t warp, LaneMask lanes) { exited_[warp] |= lanes; }
+  /// Does the lanes of a weak run in shared memory that need no thought, and returns the others.
+  template <Use kUse>
+  [[gnu::always_inline]] LaneMask supersede_shared(uint32_t warp, uint32_t size, LaneMask lanes, int64_t origin) {
+    touched_[warp] |= lanes;
+    return shared_.supersede_run<kUse>(now_of(warp), size, lanes, origin);
+  }
+
+  void exit(uint32_t warp, LaneMask lanes) {
+    exited_[warp] |= lanes;
+    has_exits_ = true;
+  }
   /// All the live lanes of the warp have met.
   void sync_warp(uint32_t warp);
   /// All the live threads of the block have met. Returns whether any had touched memory and exited instead.
@@ -28,6 +38,9 @@ class BlockScreen {
   void suspect_orphaned_writes(const Region& shared, Suspects& suspects) const;
 
  private:
+  Now now_of(uint32_t warp) const {
+    return {floor_, std::max(floor_, synced_[warp]) | static_cast<Stamp>(warp << kStampWarpShift)};
+  }
   Visit begin_visit(const Probe& probe, const Warp& warp, LaneMask lanes);
   void touch_lines(const Probe& probe, Visit visit, unsigned lane, uint64_t offset);
   void orphan(Stamp since, const std::array<LaneMask, kMaxWarpsPerBlock>& lanes);
@@ -35,11 +48,13 @@ class BlockScreen {
   void restart_time();
 
   uint32_t shared_bytes_;
-  Stamp floor_ = 0;
-  std::array<Stamp, kMaxWarpsPerBlock> now_{};  // by warp
+  Stamp floor_ = 0, latest_ = 0;
+  std::array<Stamp, kMaxWarpsPerBlock> synced_{};  // by warp, the time of its latest __syncwarp
   // By warp, since the last block barrier:
   std::array<LaneMask, kMaxWarpsPerBlock> touched_{}, exited_{};
   std::array<LaneMask, kMaxWarpsPerBlock> orphaned_in_warp_{};
+
+  bool has_exits_ = false;
 
   Cells shared_;
   bool shared_is_reusable_ = false;  // all its stamps will fall below the next floor

@@ -7,9 +7,6 @@
 namespace heddle::screen {
 namespace {
 
-constexpr LaneVector<Stamp> kLaneNumbers = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
-                                            16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
-
 /// Vectors keep their size from block to block, so only what is in use is cleared.
 template <class T>
 void clear_range(std::vector<T>& values, uint64_t first, uint64_t end, uint64_t margin) {
@@ -92,32 +89,36 @@ bool Cells::touch(const Visit& visit, unsigned lane, uint64_t offset) {
   return races;
 }
 
-/// For one cell to a lane, where only weak accesses can clash.
-template <Use kUse>
-LaneMask Cells::touch_each_cell(const Visit& visit, LaneMask lanes, const uint64_t* offsets) {
-  static constexpr Stamp kNoPlane = kUntouched;
+/// For when only weak accesses can clash. Stops at the first lane that needs more, and returns those that are left.
+template <Use kUse, bool kOneCell>
+LaneMask Cells::touch_plain_lanes(const Visit& visit, LaneMask lanes, const uint64_t* offsets) {
   const Now now = visit.now;
-  const unsigned shift = shift_;
+  const unsigned shift = shift_, cells = kOneCell ? 1 : visit.size >> shift;
   const uint8_t form = form_of(visit);
   const uint8_t* forms = strong_forms_.data();
   Stamp* own = plane(kUse);
-  // A plane that is not fresh is replaced by one cell, to keep branches out of the loop.
-  const auto stamps_of = [&](Use use) {
-    return (fresh_ & use_bit(use)) != 0 ? std::pair<const Stamp*, uint64_t>{plane(use), ~0ULL}
-                                        : std::pair<const Stamp*, uint64_t>{&kNoPlane, 0};
-  };
-  const auto [reads, reads_mask] = stamps_of(kRead);
-  const auto [writes, writes_mask] = stamps_of(kWrite);
+  const Stamp* reads = is_writing(kUse) && (fresh_ & use_bit(kRead)) != 0 ? plane(kRead) : nullptr;
+  const Stamp* writes = (fresh_ & use_bit(kWrite)) != 0 ? plane(kWrite) : nullptr;
   for (; lanes != 0; lanes &= lanes - 1) {
-    const uint64_t cell = offsets[first_lane(lanes)] >> shift;
-    const Stamp mine = now.of(first_lane(lanes)), earlier = own[cell];
-    bool plain = now.supersedes(writes[cell & writes_mask], mine);
-    if constexpr (is_writing(kUse)) plain &= now.supersedes(reads[cell & reads_mask], mine);
-    if constexpr (!is_weak(kUse)) plain &= forms[cell] == form;
-    if (!plain) break;
-    own[cell] = kUse == kWrite ? mine : now.merge(earlier, mine);
+    const Stamp mine = now.of(first_lane(lanes));
+    const auto follows = [&](Stamp earlier) { return now.supersedes(earlier, mine) || now.follows(earlier, mine); };
+    for (uint64_t cell = offsets[first_lane(lanes)] >> shift, end = cell + cells; cell < end; ++cell) {
+      if ((writes != nullptr && !follows(writes[cell])) || (reads != nullptr && !follows(reads[cell]))) return lanes;
+      if (!is_weak(kUse) && forms[cell] != form) return lanes;
+      if (kUse == kWrite) {
+        own[cell] = mine;
+      } else if (!now.covers_block(own[cell])) {
+        own[cell] = own[cell] < now.floor ? mine : now.merge(own[cell], mine);
+      }
+    }
   }
-  return lanes;
+  return 0;
+}
+
+template <Use kUse>
+LaneMask Cells::touch_plain_lanes(const Visit& visit, LaneMask lanes, const uint64_t* offsets) {
+  return visit.size == 1U << shift_ ? touch_plain_lanes<kUse, true>(visit, lanes, offsets)
+                                    : touch_plain_lanes<kUse, false>(visit, lanes, offsets);
 }
 
 LaneMask Cells::touch_each(const Visit& visit, LaneMask lanes, const uint64_t* offsets) {
@@ -125,10 +126,10 @@ LaneMask Cells::touch_each(const Visit& visit, LaneMask lanes, const uint64_t* o
   prepare(visit, offsets[first_lane(lanes)]);
   LaneMask racing = 0;
   while (lanes != 0) {
-    if (visit.size == 1U << shift_ && (fresh_ & kClashes[visit.use] & ~kWeakUses) == 0) {
-      if (visit.use == kRead) lanes = touch_each_cell<kRead>(visit, lanes, offsets);
-      if (visit.use == kWrite) lanes = touch_each_cell<kWrite>(visit, lanes, offsets);
-      if (visit.use == kStrongWrite) lanes = touch_each_cell<kStrongWrite>(visit, lanes, offsets);
+    if ((fresh_ & kClashes[visit.use] & ~kWeakUses) == 0) {
+      if (visit.use == kRead) lanes = touch_plain_lanes<kRead>(visit, lanes, offsets);
+      if (visit.use == kWrite) lanes = touch_plain_lanes<kWrite>(visit, lanes, offsets);
+      if (visit.use == kStrongWrite) lanes = touch_plain_lanes<kStrongWrite>(visit, lanes, offsets);
       if (lanes == 0) break;
     }
     const unsigned lane = first_lane(lanes);
@@ -138,65 +139,36 @@ LaneMask Cells::touch_each(const Visit& visit, LaneMask lanes, const uint64_t* o
   return racing;
 }
 
-/// For one cell to a lane and weak accesses alone. Changes nothing and returns false unless it is the usual case.
-[[gnu::always_inline]] inline bool Cells::supersede_vector(const Visit& visit, int64_t cell, LaneMask lanes) {
-  const LaneVector<Stamp> mine = kLaneNumbers | visit.now.warp;
-  Stamp* own = plane(visit.use) + cell;
-  const LaneVector<Stamp> earlier = load_lanes(own);
-  auto usual = visit.now.supersedes(earlier, mine);
-  const Use other = visit.use == kRead ? kWrite : kRead;
-  if ((fresh_ & use_bit(other)) != 0) usual &= visit.now.supersedes(load_lanes(plane(other) + cell), mine);
-  if (lanes == kAllLanes) {
-    if (__builtin_reduce_and(usual) >= 0) return false;
-    std::memcpy(own, &mine, sizeof mine);
-    return true;
-  }
-  const auto active = (LaneVector<Stamp>(static_cast<Stamp>(lanes)) << (31 - kLaneNumbers)) < 0;
-  if (__builtin_reduce_or(active & ~usual) < 0) return false;
-  const LaneVector<Stamp> result = active ? mine : earlier;
-  std::memcpy(own, &result, sizeof result);
-  return true;
-}
-
-[[gnu::always_inline]] inline bool Cells::touch_vector(const Visit& visit, int64_t cell, LaneVector<Stamp> lane_of_cell,
-                                                       LaneMask lanes) {
-  const auto active = ((LaneVector<Stamp>(static_cast<Stamp>(lanes)) >> lane_of_cell) & 1) != 0;
-  const LaneVector<Stamp> mine = lane_of_cell | visit.now.warp;
-  LaneVector<int32_t> races = 0;
-  for (const unsigned use : EachLane{fresh_ & kClashes[visit.use]}) {
-    races |= ~visit.now.follows(load_lanes(plane(use) + cell), mine);
-  }
+[[gnu::always_inline]] inline bool Cells::touch_chunk(const Visit& visit, int64_t cell, Chunk lane_of_cell,
+                                                      LaneMask lanes) {
+  const Now now = visit.now;
+  const Chunk active = cells_of(lanes, lane_of_cell), mine = lane_of_cell | now.warp;
+  Chunk races = 0;
+  for (const unsigned use : EachLane{fresh_ & kClashes[visit.use]})
+    races |= ~now.follows(load_chunk(plane(use) + cell), mine);
   Stamp* stamps = plane(visit.use) + cell;
-  const LaneVector<Stamp> earlier = load_lanes(stamps);
-  const LaneVector<Stamp> later = visit.use == kWrite ? mine : visit.now.merge(earlier, mine);
-  const LaneVector<Stamp> result = active ? later : earlier;
-  std::memcpy(stamps, &result, sizeof result);
-  return __builtin_reduce_or(races & active) != 0;
+  const Chunk earlier = load_chunk(stamps), later = visit.use == kWrite ? mine : now.merge(earlier, mine);
+  store_chunk(stamps, active ? later : earlier);
+  return any_of(races & active);
 }
 
 LaneMask Cells::touch_run(const Visit& visit, LaneMask lanes, int64_t origin) {
   prepare(visit, origin);
-  if (visit.size == 1U << shift_ && (fresh_ & ~kWeakUses) == 0 && supersede_vector(visit, origin >> shift_, lanes))
-    return 0;
-  return touch_any_run(visit, lanes, origin);
-}
-
-[[gnu::noinline]] LaneMask Cells::touch_any_run(const Visit& visit, LaneMask lanes, int64_t origin) {
   const uint32_t cells_per_lane = visit.size >> shift_;
   LaneMask racing = 0;
-  if (!is_weak(visit.use) || !std::has_single_bit(cells_per_lane) || cells_per_lane > kWarpSize) {
+  if (!is_weak(visit.use) || !std::has_single_bit(cells_per_lane) || cells_per_lane > kChunkCells) {
     for (const unsigned lane : EachLane{lanes}) {
       racing |= touch(visit, lane, origin + (int64_t{lane} * visit.size)) ? lane_bit(lane) : 0;
     }
     return racing;
   }
-  const unsigned spread = std::countr_zero(cells_per_lane), lanes_per_vector = kWarpSize >> spread;
-  for (unsigned lane = 0; lane < kWarpSize; lane += lanes_per_vector) {
-    const LaneMask part = lanes & (lanes_below(lanes_per_vector) << lane);
-    const int64_t cell = (origin >> shift_) + (lane << spread);
-    if (part != 0 &&
-        touch_vector(visit, cell, (kLaneNumbers >> static_cast<Stamp>(spread)) + static_cast<Stamp>(lane), part))
+  const int spread = std::countr_zero(cells_per_lane);
+  while (lanes != 0) {
+    const auto lane = static_cast<Stamp>(first_lane(lanes) & -(kChunkCells >> spread));
+    const LaneMask part = lanes & (lanes_below(kChunkCells >> spread) << lane);
+    if (touch_chunk(visit, (origin >> shift_) + (lane << spread), (kCellNumbers >> spread) + lane, part))
       racing |= part;
+    lanes &= ~part;
   }
   return racing;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "screen/stamp.h"
@@ -18,6 +19,26 @@ struct Visit {
   uint32_t size = 4;    // for each lane
 };
 
+/// As many stamps as every vector unit holds in a register.
+constexpr unsigned kChunkCells = 8;
+using Chunk = Stamp __attribute__((ext_vector_type(kChunkCells)));
+constexpr Chunk kCellNumbers = {0, 1, 2, 3, 4, 5, 6, 7};
+
+inline Chunk load_chunk(const Stamp* stamps) {
+  Chunk chunk;
+  std::memcpy(&chunk, stamps, sizeof chunk);
+  return chunk;
+}
+inline void store_chunk(Stamp* stamps, Chunk chunk) { std::memcpy(stamps, &chunk, sizeof chunk); }
+/// All ones in the cells whose lane is among `lanes`.
+inline Chunk cells_of(LaneMask lanes, Chunk lane_of_cell) {
+  return ((Chunk(static_cast<Stamp>(lanes)) >> lane_of_cell) & 1) != 0;
+}
+inline bool any_of(Chunk flags) {
+  using Flags = bool __attribute__((ext_vector_type(kChunkCells)));
+  return __builtin_bit_cast(uint8_t, __builtin_convertvector(flags < 0, Flags)) != 0;
+}
+
 /// A granule is a word until some access needs less. Each `touch` returns whether it may race with an earlier one.
 class Cells {
  public:
@@ -33,6 +54,11 @@ class Cells {
   LaneMask touch_each(const Visit& visit, LaneMask lanes, const uint64_t* offsets);
   /// Lane n touches `origin + n * visit.size`. Returns at least the lanes that may race.
   LaneMask touch_run(const Visit& visit, LaneMask lanes, int64_t origin);
+
+  /// The usual case of `touch_run` for a weak use, where each earlier stamp is old or the lane's own. It may give up at
+  /// any lane, and returns those that are left.
+  template <Use kUse>
+  LaneMask supersede_run(Now now, uint32_t size, LaneMask lanes, int64_t origin);
 
   /// No stamp is at or above the floor any more.
   void age() { fresh_ = 0; }
@@ -68,11 +94,11 @@ class Cells {
   void refine(unsigned shift);
   void note_strong_form(const Visit& visit, uint64_t cell);
   bool touch_cell(const Visit& visit, Stamp mine, uint64_t cell);
+  template <Use kUse, bool kOneCell>
+  LaneMask touch_plain_lanes(const Visit& visit, LaneMask lanes, const uint64_t* offsets);
   template <Use kUse>
-  LaneMask touch_each_cell(const Visit& visit, LaneMask lanes, const uint64_t* offsets);
-  bool supersede_vector(const Visit& visit, int64_t cell, LaneMask lanes);
-  LaneMask touch_any_run(const Visit& visit, LaneMask lanes, int64_t origin);
-  bool touch_vector(const Visit& visit, int64_t cell, LaneVector<Stamp> lane_of_cell, LaneMask lanes);
+  LaneMask touch_plain_lanes(const Visit& visit, LaneMask lanes, const uint64_t* offsets);
+  bool touch_chunk(const Visit& visit, int64_t cell, Chunk lane_of_cell, LaneMask lanes);
 
   std::array<std::vector<Stamp>, kUses> planes_;
   std::vector<uint8_t> strong_forms_;
@@ -81,5 +107,32 @@ class Cells {
   UseSet uses_ = 0;   // the planes that are valid
   UseSet fresh_ = 0;  // those that may hold a stamp at or above the floor
 };
+
+template <Use kUse>
+[[gnu::always_inline]] inline LaneMask Cells::supersede_run(Now now, uint32_t size, LaneMask lanes, int64_t origin) {
+  constexpr Use kOther = kUse == kRead ? kWrite : kRead;
+  if (size != 1U << shift_ || (origin & (size - 1)) != 0 || (uses_ & use_bit(kUse)) == 0 || (fresh_ & ~kWeakUses) != 0)
+    return lanes;
+  const bool was_fresh = (fresh_ & use_bit(kOther)) != 0;
+  fresh_ |= use_bit(kUse);
+  Stamp* own = plane(kUse) + (origin >> shift_);
+  const Stamp* other = was_fresh ? plane(kOther) + (origin >> shift_) : own;
+#pragma unroll
+  for (unsigned lane = 0; lane < kWarpSize; lane += kChunkCells) {
+    const auto part = static_cast<uint8_t>(lanes >> lane);
+    if (part == 0) continue;
+    const Chunk mine = kCellNumbers + now.of(lane), earlier = load_chunk(own + lane);
+    const Chunk unusual = ~(now.supersedes(earlier, mine) & now.supersedes(load_chunk(other + lane), mine));
+    if (part == UINT8_MAX) {
+      if (any_of(unusual)) return lanes >> lane << lane;
+      store_chunk(own + lane, mine);
+    } else {
+      const Chunk active = cells_of(part, kCellNumbers);
+      if (any_of(unusual & active)) return lanes >> lane << lane;
+      store_chunk(own + lane, active ? mine : earlier);
+    }
+  }
+  return 0;
+}
 
 }  // namespace heddle::screen

@@ -25,6 +25,7 @@ struct Probe {
   const uint8_t* marks = nullptr;
   Watcher* watcher = nullptr;
   AllocationShadow* shadow = nullptr;  // null for shared memory
+  uint8_t* plane = nullptr;            // with `key`
   uint64_t key = 0;                    // in the MarkBuffer, of the first granules; 0 if threads are told apart
   uint32_t size = 0;                   // for each lane
   uint8_t shift = 0;                   // a granule has `1 << shift` bytes

@@ -54,7 +54,10 @@ bool LineTable::touch_run(const Visit& visit, AllocationShadow& shadow, uint64_t
     }
     split(line);
   }
-  return cells_.touch_run(visit, lanes, (int64_t{line.cells} << kLineShift) + origin) != 0;
+  origin += int64_t{line.cells} << kLineShift;
+  if (visit.use == kRead) lanes = cells_.supersede_run<kRead>(visit.now, visit.size, lanes, origin);
+  if (visit.use == kWrite) lanes = cells_.supersede_run<kWrite>(visit.now, visit.size, lanes, origin);
+  return lanes != 0 && cells_.touch_run(visit, lanes, origin) != 0;
 }
 
 bool LineTable::touch(const Visit& visit, AllocationShadow& shadow, unsigned lane, uint64_t offset) {

@@ -1,7 +1,5 @@
 #include "screen/mark_buffer.h"
 
-#include "screen/suspects.h"
-
 namespace heddle::screen {
 
 uint64_t MarkBuffer::key_of(AllocationShadow& shadow, unsigned plane) {
@@ -11,18 +9,9 @@ uint64_t MarkBuffer::key_of(AllocationShadow& shadow, unsigned plane) {
   return entry->second;
 }
 
-void MarkBuffer::suspect(uint64_t key, uint64_t bits) {
-  const auto [shadow, plane] = plane_of(key);
-  const unsigned shift = shift_of_plane(plane);
-  for_each_run(bits, [&](uint64_t first, uint64_t end) {
-    suspects_.add(shadow->allocation, ((index_of(key) * kBitsPerWord) + first) << shift, (end - first) << shift);
-  });
-  shadow->doubt_guess();
-}
-
 void MarkBuffer::evict(const Entry& entry) {
-  const auto [shadow, plane] = plane_of(entry.key);
-  if (const uint64_t twice = shadow->mark_word(plane, index_of(entry.key), entry.bits)) suspect(entry.key, twice);
+  const Plane& plane = plane_of(entry.key);
+  if (plane.shadow->mark_word(plane.number, index_of(entry.key), entry.bits) != 0) plane.shadow->doubt_guess();
 }
 
 void MarkBuffer::flush() {
@@ -30,6 +19,8 @@ void MarkBuffer::flush() {
     if (entry.key != 0) evict(entry);
   }
   entries_.clear();
+  for (const Plane& plane : planes_) plane.shadow->guess.bytes_written += plane.bytes_written;
+  planes_.clear();
 }
 
 }  // namespace heddle::screen

@@ -34,6 +34,9 @@ struct Now {
 
   Stamp of(unsigned lane) const { return warp | static_cast<Stamp>(lane); }
 
+  /// Whether a stamp already stands for any thread's access now.
+  bool covers_block(Stamp stamp) const { return stamp >= floor && (~stamp & kWarpField) == 0; }
+
   /// The usual case of `follows`, in which `mine` can simply take the place of `earlier`.
   template <class Stamps>
   auto supersedes(Stamps earlier, Stamps mine) const {

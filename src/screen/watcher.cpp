@@ -43,6 +43,8 @@ bool Watcher::is_as_planned(const BarrierPhase& phase, bool whole_block) const {
 }
 
 void Watcher::on_barrier(const BarrierPhase& phase) {
+  // By now most kernels have filled their shared memory, and accesses can stop asking what is defined.
+  phase.block.shared.definedness.settle();
   BlockScreen& screen = screen_of(phase.block);
   const bool whole_block = (phase.block.live_warps & ~phase.waiting) == 0;
   const bool made_orphans = whole_block && screen.sync_block();
@@ -78,7 +80,8 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region) {
                                    : std::countr_zero(unsigned{form.element_size});
   const unsigned plane = plane_number(probe.use, probe.shift);
   probe.key = marks.key_of(*shadow, plane);
-  if (!is_writing(use)) probe.marks = reinterpret_cast<const uint8_t*>(shadow->words(plane));
+  probe.plane = reinterpret_cast<uint8_t*>(shadow->words(plane));
+  if (!is_writing(use)) probe.marks = probe.plane;
   return probe;
 }
 

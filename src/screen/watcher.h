@@ -28,7 +28,7 @@ class alignas(64) Watcher final : public Observer {
   void finish();
 
   Suspects suspects;
-  MarkBuffer marks{suspects};
+  MarkBuffer marks;
   UndoLog undo_log;
 
  private:
