@@ -62,6 +62,18 @@ void make_undefined(Region& region) {
   region.definedness.reset(region.size, false);
 }
 
+/// No access reaches the gaps, and with them defined a block that has filled its variables has nothing left to track.
+void make_shared_undefined(Block& block) {
+  make_undefined(block.shared);
+  const Launch& launch = *block.launch;
+  uint32_t end = 0;  // so the reserved start is defined too: cooperative groups use it as they find it
+  for (const SharedVariable& variable : launch.kernel->shared_variables) {
+    if (variable.offset > end) block.shared.definedness.define(end, variable.offset - end);
+    end = std::max(end, variable.offset + launch.size_of(variable));
+  }
+  if (block.shared.size > end) block.shared.definedness.define(end, block.shared.size - end);
+}
+
 void start_warp(Warp& warp, const Kernel& kernel, LaneMask lanes, bool tracks_definedness) {
   warp.live = lanes;
   warp.active = 0;
@@ -84,8 +96,7 @@ void place_block(Block& block, Worker& worker) {
   block.exits_since_barrier = false;
   block.has_met = true;
   if (worker.rules.tracks_definedness && (kernel.uses_reserved_shared || !kernel.shared_variables.empty())) {
-    make_undefined(block.shared);
-    block.shared.definedness.define(0, kReservedSharedBytes);  // cooperative groups use it as they find it
+    make_shared_undefined(block);
   }
 }
 

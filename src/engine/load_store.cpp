@@ -32,49 +32,80 @@ uint64_t element_at(const std::byte* bytes, const MemoryForm& form) {
   return form.sign_extends ? static_cast<uint64_t>(static_cast<int64_t>(value << spare) >> spare) : value;
 }
 
-/// Whether every element fills its register's lanes exactly, as in most accesses.
-template <class Word>
-bool moves_words(const MemoryForm& form, std::span<const Operand> registers) {
-  constexpr Width kWidth = sizeof(Word) == 8 ? Width::b64 : Width::b32;
-  return form.element_size == sizeof(Word) && !form.is_strong() &&
-         std::ranges::all_of(registers, [](const Operand& operand) { return operand.width == kWidth; });
+/// Calls `move` with a null pointer to the elements' type, if each fits its register's lanes in the plainest way and
+/// may be moved by itself, as in most accesses.
+template <class Move>
+bool with_plain_elements(const MemoryForm& form, std::span<const Operand> registers, Move move) {
+  const Width width = form.element_size == 8 ? Width::b64 : Width::b32;
+  if (!std::ranges::all_of(registers, [&](const Operand& operand) { return operand.width == width; })) return false;
+  if (form.is_strong() || (form.sign_extends && form.element_size < 4)) return false;
+  switch (form.element_size) {
+    case 1: move(static_cast<uint8_t*>(nullptr)); return true;
+    case 2: move(static_cast<uint16_t*>(nullptr)); return true;
+    case 4: move(static_cast<uint32_t*>(nullptr)); return true;
+    case 8: move(static_cast<uint64_t*>(nullptr)); return true;
+    default: return false;
+  }
 }
 
-template <class Word>
-void load_words(const Access& access) {
+template <class Element>
+using WordFor = std::conditional_t<sizeof(Element) == 8, uint64_t, uint32_t>;
+
+bool is_one_vector(const Access& access) {
+  return access.lanes == kAllLanes && access.pattern == Access::Pattern::contiguous && access.form.elements == 1;
+}
+
+template <class Element>
+void load_elements(const Access& access) {
+  using Word = WordFor<Element>;
   const std::byte* memory = access.region.bytes;
+  const uint64_t* offsets = access.offsets.data();
   for (const Operand& result : access.instruction.results()) {
     Word* lanes = access.warp.reg<Word>(result);
+    const auto at = [=](unsigned lane) { return reinterpret_cast<const Element*>(memory + offsets[lane]); };
     if (access.pattern == Access::Pattern::broadcast) {
       PerLane<Word> same;
-      same.fill(*reinterpret_cast<const Word*>(memory + access.offsets[first_lane(access.lanes)]));
+      same.fill(*at(first_lane(access.lanes)));
       assign_lanes(lanes, same.data(), access.lanes);
+    } else if (is_one_vector(access)) {
+      const auto words = __builtin_convertvector(load_lanes(at(0)), LaneVector<Word>);
+      std::memcpy(lanes, &words, sizeof words);
     } else if (access.lanes != kAllLanes) {
-      for (const unsigned lane : EachLane{access.lanes})
-        std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
-    } else if (access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
-      std::memcpy(lanes, memory + access.offsets[0], sizeof(PerLane<Word>));
+      for (const unsigned lane : EachLane{access.lanes}) lanes[lane] = *at(lane);
     } else {
-      for (unsigned lane = 0; lane < kWarpSize; ++lane)
-        std::memcpy(&lanes[lane], memory + access.offsets[lane], sizeof(Word));
+      for (unsigned lane = 0; lane < kWarpSize; ++lane) lanes[lane] = *at(lane);
     }
-    memory += sizeof(Word);
+    memory += sizeof(Element);
   }
 }
 
-template <class Word>
-void store_words(const Access& access) {
+template <class Element>
+void store_elements(const Access& access) {
   std::byte* memory = access.region.bytes;
+  const uint64_t* offsets = access.offsets.data();
   for (const Operand& input : access.instruction.inputs().subspan(1)) {
-    const Word* lanes = access.warp.read<Word>(input);
-    if (access.lanes == kAllLanes && access.pattern == Access::Pattern::contiguous && access.form.elements == 1) {
-      std::memcpy(memory + access.offsets[0], lanes, sizeof(PerLane<Word>));
+    const auto* lanes = access.warp.read<WordFor<Element>>(input);
+    if (is_one_vector(access)) {
+      const auto elements = __builtin_convertvector(load_lanes(lanes), LaneVector<Element>);
+      std::memcpy(memory + offsets[0], &elements, sizeof elements);
     } else {
-      for (const unsigned lane : EachLane{access.lanes})
-        std::memcpy(memory + access.offsets[lane], &lanes[lane], sizeof(Word));
+      access.in_order([=](unsigned lane) { *reinterpret_cast<Element*>(memory + offsets[lane]) = lanes[lane]; });
     }
-    memory += sizeof(Word);
+    memory += sizeof(Element);
   }
+}
+
+/// A quicker way to find that a scattered access meets nothing undefined than to ask for each lane.
+bool is_all_defined(const Access& access) {
+  const Definedness& definedness = access.region.definedness;
+  if (definedness.all_defined()) return true;
+  uint64_t undefined = 0;
+  for (const unsigned lane : EachLane{access.lanes}) {
+    uint64_t word = 0;
+    std::memcpy(&word, definedness.bitmap() + (access.offsets[lane] / 8), sizeof word);
+    undefined |= word >> (access.offsets[lane] % 8);
+  }
+  return (undefined & lanes_below(access.form.size())) == 0;
 }
 
 /// The bytes from the first lane's to the last's, if the lanes are in order.
@@ -86,7 +117,8 @@ std::optional<std::pair<uint64_t, uint64_t>> span_of(const Access& access) {
 
 void load_definedness(const Access& access) {
   const Definedness& definedness = access.region.definedness;
-  if (const auto span = span_of(access); span && !definedness.first_undefined(span->first, span->second)) return;
+  const auto span = span_of(access);
+  if (span ? !definedness.first_undefined(span->first, span->second) : is_all_defined(access)) return;
   for (const unsigned lane : EachLane{access.lanes}) {
     const uint32_t undefined = definedness.undefined(access.offsets[lane], access.form.size());
     if (undefined == 0) continue;
@@ -124,7 +156,7 @@ void store_definedness(const Access& access) {
     const auto span = span_of(access);
     if (span && span->second <= uint64_t{access.form.size()} * std::popcount(access.lanes)) {
       definedness.define(span->first, span->second);
-    } else {
+    } else if (!is_all_defined(access)) {
       for (const unsigned lane : EachLane{access.lanes}) definedness.define(access.offsets[lane], access.form.size());
     }
   }
@@ -188,6 +220,35 @@ bool update_lane(const Access& access, unsigned lane) {
     case 8: return update_lane<uint64_t>(access, lane);
     default: return update_lane<unsigned __int128>(access, lane);
   }
+}
+
+/// The everyday atomic: one 32-bit word, and no exchange.
+bool combines_words(const Instruction& instruction) {
+  const MemoryForm& form = instruction.memory;
+  return instruction.detail_as<AtomicForm>().combine != nullptr && form.element_size == 4 && form.elements == 1 &&
+         instruction.input(1).width == Width::b32 &&
+         (instruction.result_count == 0 || instruction.result().width == Width::b32);
+}
+
+void combine_words(Access& access) {
+  const Instruction& instruction = access.instruction;
+  const AtomicForm atomic = instruction.detail_as<AtomicForm>();
+  Worker& worker = *access.warp.block->worker;
+  const bool contended = worker.has_company && access.region.space == Space::global;
+  const uint32_t* operands = access.warp.read<uint32_t>(instruction.input(1));
+  uint32_t* results = instruction.result_count != 0 ? access.warp.reg<uint32_t>(instruction.result()) : nullptr;
+  uint64_t changes = 0;
+  access.in_order([&](unsigned lane) {
+    const auto [old, after] =
+        update_word<uint32_t>(access.region.bytes + access.offsets[lane], contended, [&](uint32_t now) {
+          return atomic.kind == AtomicForm::Kind::add ? now + operands[lane]
+                                                      : static_cast<uint32_t>(atomic.combine(now, operands[lane]));
+        });
+    changes += after != old ? 1 : 0;
+    if (results != nullptr) results[lane] = old;
+  });
+  worker.strong_changes += changes;
+  access.written = access.lanes;
 }
 
 /// What an atomic leaves in memory is undefined if an operand was or, unless it is an exchange, the old value was.
@@ -261,11 +322,8 @@ Flow run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), form);
   Accesses accesses(warp, instruction, form, addresses, lanes);
   while (const Access* access = accesses.next()) {
-    if (moves_words<uint32_t>(form, instruction.results())) {
-      load_words<uint32_t>(*access);
-    } else if (moves_words<uint64_t>(form, instruction.results())) {
-      load_words<uint64_t>(*access);
-    } else {
+    if (!with_plain_elements(form, instruction.results(),
+                             [&]<class Element>(Element*) { load_elements<Element>(*access); })) {
       for (const unsigned lane : EachLane{access->lanes}) {
         alignas(kLargestAccess) Bytes bytes;
         move_whole(bytes.data(), access->region.bytes + access->offsets[lane], form.size());
@@ -287,11 +345,7 @@ Flow run_store(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for (Accesses accesses(warp, instruction, form, addresses, lanes); const Access* access = accesses.next();) {
     // First, since another worker may read the bytes as soon as they are there.
     store_definedness(*access);
-    if (!access->descending && moves_words<uint32_t>(form, elements)) {
-      store_words<uint32_t>(*access);
-    } else if (!access->descending && moves_words<uint64_t>(form, elements)) {
-      store_words<uint64_t>(*access);
-    } else {
+    if (!with_plain_elements(form, elements, [&]<class Element>(Element*) { store_elements<Element>(*access); })) {
       store_lanes(*access);
     }
   }
@@ -302,8 +356,13 @@ Flow run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), instruction.memory);
   Accesses accesses(warp, instruction, instruction.memory, addresses, lanes);
   while (Access* access = accesses.next()) {
+    const bool is_defined = !warp.tainted && is_all_defined(*access);
+    if (is_defined && combines_words(instruction)) {
+      combine_words(*access);
+      continue;
+    }
     access->in_order([&](unsigned lane) {
-      if (warp.tainted || !access->region.definedness.all_defined()) update_definedness(*access, lane);
+      if (!is_defined) update_definedness(*access, lane);
       access->written |= update_lane(*access, lane) ? lane_bit(lane) : 0;
     });
   }
