@@ -121,10 +121,18 @@ void Statement::call_external(std::string_view name, std::span<const Argument> r
   if (external == nullptr) throw Unsupported(fmt::format("the device function `{}`", demangle(std::string(name))));
   if (arguments.size() != external->arguments) throw Error("the call has the wrong number of arguments");
   std::vector<Operand> inputs;
-  for (const Argument& argument : arguments) inputs.push_back(fit(fetch(argument), Type::u64));
-  const Operand value = temporary(Type::u64);
-  emit(Op::other, external->run, {&value, 1}, inputs);
-  if (!results.empty()) give(results[0], value);
+  for (const Argument& argument : arguments) {
+    const uint32_t piece = argument.size > sizeof(uint64_t) ? sizeof(uint32_t) : argument.size;
+    for (Argument part{argument.home, piece}; part.home.offset < argument.home.offset + argument.size;
+         part.home.offset += piece) {
+      inputs.push_back(fit(fetch(part), Type::u64));
+    }
+  }
+  std::vector<Operand> values{temporary(Type::u64)};
+  if (external->stores) values.push_back(temporary(Type::u64));
+  emit(Op::other, external->run, values, inputs);
+  if (external->stores) emit_store({.element_size = sizeof(uint64_t)}, {inputs[0], 0}, {values.data(), 1});
+  if (!results.empty()) give(results[0], values.back());
 }
 
 void Statement::call_routine(Operand target, std::span<const ptx::Symbol> callees, std::span<const Argument> results,

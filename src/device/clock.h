@@ -39,4 +39,22 @@ class Clock {
   boost::container::small_vector<uint32_t, 4> times_;
 };
 
+/// A point in a stream or a graph.
+struct Position {
+  Clock clock;
+  uint32_t chain = 0;  // where the next task is laid, if it can be
+};
+
+/// Lays a task at the end of a chain that `position` covers, and moves `position` past it. `placed` covers every task.
+inline Epoch place(Position& position, Clock& placed) {
+  const auto can_extend = [&](uint32_t chain) { return position.clock[chain] == placed[chain]; };
+  if (!can_extend(position.chain)) {
+    for (position.chain = 0; !can_extend(position.chain);) ++position.chain;
+  }
+  const Epoch epoch{position.chain, placed[position.chain] + 1};
+  placed.join(epoch);
+  position.clock.join(epoch);
+  return epoch;
+}
+
 }  // namespace heddle::device

@@ -4,8 +4,19 @@
 
 #include "device/machine.h"
 #include "engine/fault.h"
+#include "support/demangle.h"
 
 namespace heddle::device {
+
+namespace {
+
+/// Without parameters and template arguments, which in a library's kernel fill many lines.
+std::string brief_name(const Kernel& kernel) {
+  const std::string_view name = qualified_name(kernel.name);
+  return std::string(name.substr(0, name.find('<')));
+}
+
+}  // namespace
 
 Site host_site(Role role, const HostStack& stack) { return {.role = role, .frames = stack.frames()}; }
 
@@ -24,7 +35,7 @@ Site site_of(const Mark& mark) {
 
 void describe_task(Finding& finding, const std::string& prefix, const Mark& mark) {
   const TaskRecord& task = *mark.visit->task;
-  finding.facts[prefix + "_task"] = task.kernel ? task.kernel->name : task.operation;
+  finding.facts[prefix + "_task"] = task.kernel ? brief_name(*task.kernel) : task.operation;
   finding.facts[prefix + "_access"] = mark.writes ? "write" : "read";
   finding.facts[prefix + "_stream"] = task.stream;
   if (!task.kernel) return;
@@ -41,17 +52,22 @@ void describe_allocation(Finding& finding, const Allocation& allocation, uint64_
   if (!allocation.allocated_at.returns.empty()) {
     finding.sites.push_back(host_site(Role::allocation, allocation.allocated_at));
   }
-  if (allocation.freed) finding.sites.push_back(host_site(Role::free, allocation.freed_at));
+  if (!allocation.freed_at.returns.empty()) finding.sites.push_back(host_site(Role::free, allocation.freed_at));
+}
+
+void describe_address(Finding& finding, uint64_t address) {
+  finding.facts["address"] = fmt::format("{:#x}", address);
+  if (const auto nearest = machine().memory.space.nearest(address)) {
+    describe_allocation(finding, *nearest, address - nearest->address);
+  }
 }
 
 void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes) {
   Finding finding{.kind = Kind::memory_error,
                   .cause = cause,
                   .sites = {std::move(site)},
-                  .facts = {{"address", fmt::format("{:#x}", address)}, {"bytes", std::to_string(bytes)}}};
-  if (const auto nearest = machine().memory.space.nearest(address)) {
-    describe_allocation(finding, *nearest, address - nearest->address);
-  }
+                  .facts = {{"bytes", std::to_string(bytes)}}};
+  describe_address(finding, address);
   machine().journal.record(std::move(finding));
 }
 

@@ -17,6 +17,9 @@ void describe_task(Finding& finding, const std::string& prefix, const Mark& mark
 /// Adds the facts `variable`, `offset` and `size`, and the sites where the memory was allocated and freed.
 void describe_allocation(Finding& finding, const Allocation& allocation, uint64_t offset);
 
+/// Adds the fact `address`, and describes the allocation that is there or nearby.
+void describe_address(Finding& finding, uint64_t address);
+
 /// A host call or access that went wrong at `address`.
 void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes = 0);
 

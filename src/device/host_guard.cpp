@@ -12,6 +12,7 @@ namespace {
 // Host code cannot be proved to spin, so these stand for "forever".
 constexpr uint64_t kEndlessReads = 5000, kEndlessSlowReads = 20;
 constexpr std::chrono::seconds kEndlessTime{2};
+constexpr uint64_t kRepeatedCalls = 3;
 
 /// The parts of a registered buffer, as offsets, that lie before and after the pages that it has to itself.
 std::array<ByteRange, 2> edges_of(const Buffer& buffer) {
@@ -112,8 +113,11 @@ void HostGuard::protect(Buffer& buffer, const AllocationUse& use) {
   }
 }
 
+void HostGuard::note_progress() {
+  for (auto& [address, poll] : polls_) poll = {0, poll.calls + 1, std::chrono::steady_clock::now()};
+}
+
 void HostGuard::relax() {
-  polls_.clear();
   for (auto entry = guarded_.begin(); entry != guarded_.end();) {
     Guarded& guarded = (entry++)->second;
     if (guarded.buffer->history.retire(machine().queue.host())) {
@@ -141,6 +145,7 @@ void HostGuard::forget(const Buffer& buffer) {
   if (const auto entry = guarded_.extract(buffer.address)) {
     apply(entry.mapped(), {0, entry.mapped().pages.size()}, Level::open);
     registered_.erase(buffer.address);
+    polls_.erase(polls_.lower_bound(buffer.address), polls_.lower_bound(buffer.address + buffer.size));
   }
 }
 
@@ -225,14 +230,15 @@ std::optional<Signal> HostGuard::poll(Buffer& buffer, const Mark& signaller, uin
   const auto signal = std::ranges::find_if(signals, [&](const Signal& s) { return address - s.address < s.size; });
   if (signal == signals.end()) return std::nullopt;
   const auto now = std::chrono::steady_clock::now();
-  Poll& poll = polls_.try_emplace(address, Poll{0, now}).first->second;
-  if (++poll.reads < (now - poll.since < kEndlessTime ? kEndlessReads : kEndlessSlowReads)) return *signal;
-
-  report(Kind::hang, "host-spins-without-cuda-call", buffer, signaller, address - buffer.address,
-         faulting_site(Role::wait, pc));
-  Clock flag_seen;
-  flag_seen.join(signaller.epoch());
-  machine().queue.retire(flag_seen);
+  Poll& poll = polls_.try_emplace(address, Poll{.since = now}).first->second;
+  if (poll.calls < kRepeatedCalls) {
+    if (++poll.reads < (now - poll.since < kEndlessTime ? kEndlessReads : kEndlessSlowReads)) return *signal;
+    report(Kind::hang, "host-spins-without-cuda-call", buffer, signaller, address - buffer.address,
+           faulting_site(Role::wait, pc));
+  }
+  // The flag may announce any work so far.
+  polls_.erase(address);
+  machine().queue.retire(machine().queue.finished());
   return std::nullopt;
 }
 

@@ -42,7 +42,8 @@ class HostGuard {
   void forget(const Buffer& buffer);
   /// Looks for writes to the edges of registered memory. To be called before the host's clock moves.
   void check_registered();
-  void note_query() { polls_.clear(); }
+  /// The host has made a call during which the device has to make progress.
+  void note_progress();
 
   /// A rough test that needs no lock: a thread that only prints should not wait for a launch to end.
   bool may_guard(uint64_t address) const {
@@ -66,7 +67,7 @@ class HostGuard {
     std::vector<std::byte> edges;  // a copy of its bytes on the other pages
   };
   struct Poll {
-    uint64_t reads = 0;
+    uint64_t reads = 0, calls = 0;
     std::chrono::steady_clock::time_point since;
   };
 
@@ -84,7 +85,7 @@ class HostGuard {
   std::set<uint64_t> registered_;        // the keys of those that are registered
   std::atomic<uint64_t> lowest_registered_ = ~uint64_t{0}, end_of_registered_ = 0;
   bool registered_are_open_ = false;
-  std::map<uint64_t, Poll> polls_;  // by address, since the last query
+  std::map<uint64_t, Poll> polls_;  // by address
   std::set<uint64_t> host_written_;
   std::set<std::pair<uint64_t, std::vector<void*>>> reported_;  // the host's instruction, and the task's stack
 };

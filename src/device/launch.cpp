@@ -27,8 +27,10 @@ std::optional<Objection> object_to_cluster(const Function& function, const Launc
   return valid ? std::nullopt : std::optional(kBadCluster);
 }
 
-std::optional<Objection> object_to(Function& function, unsigned device, const LaunchShape& shape) {
+/// Also gives the shape the kernel's own cluster, if it names none.
+std::optional<Objection> object_to(Function& function, unsigned device, LaunchShape& shape) {
   const ptx::Function& source = *function.kernel(device)->function;
+  if (!shape.cluster) shape.cluster = source.required_cluster ? source.required_cluster : function.cluster;
   if (!fits(shape.grid, kMaxGrid) || !fits(shape.block, kMaxBlock) || shape.block.count() > kMaxThreadsPerBlock) {
     return Objection{Status::invalid_configuration, "launch-shape-invalid"};
   }
@@ -95,8 +97,6 @@ uint32_t blocks_per_multiprocessor(Function& function, unsigned device, uint64_t
 
 KernelWork prepare_launch(Function& function, unsigned device, LaunchShape shape, void* const* arguments) {
   const Kernel& kernel = *function.kernel(device);
-  if (!shape.cluster) shape.cluster = kernel.function->required_cluster;
-  if (!shape.cluster) shape.cluster = function.cluster;
   if (const auto objection = object_to(function, device, shape)) {
     report(*objection, kernel, shape);
     throw Refusal{objection->status};
@@ -107,6 +107,11 @@ KernelWork prepare_launch(Function& function, unsigned device, LaunchShape shape
     std::memcpy(work.parameters.data() + parameter.offset, *arguments++, parameter.size);
   }
   return work;
+}
+
+Status status_of_launch(Function& function, unsigned device, LaunchShape& shape) {
+  const auto objection = object_to(function, device, shape);
+  return objection ? objection->status : Status::success;
 }
 
 Launch make_launch(KernelWork work, unsigned device) {

@@ -1,6 +1,7 @@
 // Which launches the device accepts, and how many of their blocks it holds at once.
 #pragma once
 
+#include "device/status.h"
 #include "device/work.h"
 #include "engine/launch.h"
 
@@ -17,6 +18,9 @@ uint32_t blocks_per_multiprocessor(Function& function, unsigned device, uint64_t
 
 /// Refuses what CUDA refuses. `arguments` has a pointer to the value of each parameter.
 KernelWork prepare_launch(Function& function, unsigned device, LaunchShape shape, void* const* arguments);
+
+/// The same test, for a launch from the device.
+Status status_of_launch(Function& function, unsigned device, LaunchShape& shape);
 
 Launch make_launch(KernelWork work, unsigned device);
 

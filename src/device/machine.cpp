@@ -76,6 +76,8 @@ void warn_if_in_use(const Buffer& buffer) {
                   .cause = buffer.pool ? "free-not-after-use" : "free-relies-on-waiting",
                   .severity = buffer.pool ? Severity::error : Severity::warning,
                   .sites = {site_of(*pending), host_site(Role::free)}};
+  // A library that frees its own scratch memory this way is not the user's concern.
+  finding.in_library = !finding.sites[0].frames.empty() && is_library(finding.sites[0].frames.back());
   describe_task(finding, "first", *pending);
   describe_allocation(finding, buffer, 0);
   machine().journal.record(std::move(finding));
@@ -92,7 +94,7 @@ Device::Device(unsigned ordinal)
       graph_pool(make_pool(ordinal)) {}
 
 Machine::Machine()
-    : settings(process_settings()), journal(*new JournalWithStacks), memory(checking()), queue(settings, journal) {
+    : settings(process_settings()), journal(*new JournalWithStacks), memory(checking()), launcher(settings, journal) {
   for (unsigned ordinal = 0; ordinal < settings.devices; ++ordinal) {
     pools.add(devices.emplace_back(ordinal).default_pool);
   }
@@ -146,7 +148,8 @@ void reset_device(Device& device) {
   m.modules.reset(device.ordinal);
   const HostStack stack = HostStack::here();
   for (Buffer* buffer : m.memory.live()) {
-    if (buffer->device == device.ordinal && !buffer->internal) m.memory.release(*buffer, stack);
+    const bool is_the_programs = !buffer->internal || buffer->kind == Allocation::Kind::heap;
+    if (buffer->device == device.ordinal && is_the_programs) m.memory.release(*buffer, stack);
   }
   for (Device& other : m.devices) {
     if (&other != &device) set_peer_access(device, other, false);

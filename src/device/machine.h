@@ -26,7 +26,7 @@ struct Device {
   unsigned ordinal;
   Status failure = Status::success;  // sticky, until a reset
   uint64_t reachable_from;           // the devices, as bits, whose kernels may touch its memory
-  uint64_t used_bytes = 0;
+  uint64_t used_bytes = 0, heap_bytes = 0;
   unsigned flags = 0;
   int cache_preference = 0;
   std::array<uint64_t, 7> limits{1024, 8 << 20, 8 << 20, 2, 2048, 64, 0};
@@ -54,6 +54,8 @@ struct Machine {
   std::vector<Device> devices;
   Memory memory;
   Modules modules;
+  Launcher launcher;
+  uint64_t launches = 0;
   Queue queue;
   TaskRaces races;
   HostGuard guard;

@@ -16,9 +16,7 @@ void charge(const Buffer& buffer, int64_t bytes) {
   }
 }
 
-bool is_the_programs_to_free(const Buffer& buffer) {
-  return !buffer.internal && !buffer.registered && buffer.kind != Kind::heap;
-}
+bool is_the_programs_to_free(const Buffer& buffer) { return !buffer.internal && !buffer.registered; }
 
 }  // namespace
 
@@ -44,9 +42,23 @@ Buffer& Memory::allocate(const Request& request) {
     buffer->address = request.address != 0 ? request.address : reserve(request.size);
     buffer->devices = request.pool ? request.pool->devices | request.peers : device.reachable_from;
   }
-  // The host's writes are not seen, so memory that it can touch has to count as defined.
-  if (checking_) buffer->definedness.reset(request.size, request.internal || buffer->host_can_touch());
+  if (checking_) {
+    const bool defined = request.internal && request.kind != Kind::heap;
+    buffer->definedness.reset(request.size, defined);
+    if (!defined && buffer->host_can_touch()) untouched_.push_back(buffer);
+  }
   return add(std::move(buffer));
+}
+
+void Memory::define_what_the_host_touched() {
+  // Each costs a system call for every launch.
+  constexpr ptrdiff_t kMostWatched = 8;
+  ptrdiff_t excess = std::ssize(untouched_) - kMostWatched;
+  std::erase_if(untouched_, [&](const auto& buffer) {
+    if (excess-- <= 0 && !buffer->freed && !ranges_.has_host_pages(buffer->address, buffer->size)) return false;
+    if (!buffer->freed) buffer->definedness.reset(buffer->size, true);
+    return true;
+  });
 }
 
 Buffer& Memory::adopt(void* bytes, uint64_t size, unsigned device, unsigned flags) {
@@ -84,32 +96,31 @@ void Memory::release(Buffer& buffer, HostStack freed_at) {
 }
 
 void Memory::sweep() {
+  if (!untouched_.empty() && untouched_.back()->freed) untouched_.pop_back();
   for (const auto& buffer : released_) {
     if (in_host_range(buffer->address)) ranges_.discard_host_pages(buffer->address, buffer->size);
     buffer->storage.release();
     buffer->bytes = nullptr;
     buffer->history = {};
-    buffer->shadow.reset();
-    if (checking_) buffer->definedness.reset(0, true);
   }
   released_.clear();
 }
 
 Buffer& Memory::find_to_free(uint64_t address, bool as_pinned) const {
   Buffer* buffer = find(address);
-  const char* cause = "free-of-unknown-pointer";
-  if (buffer == nullptr) {
-    const auto nearest = space.nearest(address);
-    if (nearest && nearest->freed && nearest->address == address) cause = "double-free";
-  } else if (buffer->address != address) {
-    cause = "free-of-interior-pointer";
-  } else if (!is_the_programs_to_free(*buffer) || as_pinned != (buffer->kind == Kind::host)) {
-    cause = "mismatched-free";
-  } else {
+  if (buffer != nullptr && buffer->address == address && is_the_programs_to_free(*buffer) &&
+      as_pinned == (buffer->kind == Kind::host)) {
     return *buffer;
   }
-  report_memory_error(cause, host_site(Role::free), address);
+  report_memory_error(cause_of_bad_free(address), host_site(Role::free), address);
   throw Refusal{Status::invalid_value};
+}
+
+const char* Memory::cause_of_bad_free(uint64_t address) const {
+  const auto nearest = space.nearest(address);
+  if (!nearest || !nearest->contains(address, 1)) return "free-of-unknown-pointer";
+  if (nearest->address != address) return "free-of-interior-pointer";
+  return nearest->freed ? "double-free" : "mismatched-free";
 }
 
 std::vector<Buffer*> Memory::live() const {

@@ -59,6 +59,9 @@ class Memory {
   uint64_t reserve(uint64_t size) { return ranges_.next_device_address(size); }
   /// Lets kernels reach the program's own memory.
   Buffer& adopt(void* bytes, uint64_t size, unsigned device, unsigned flags);
+  /// To be called before a launch. The host's writes are not seen, so pinned or managed memory counts as wholly
+  /// defined once anything has touched it.
+  void define_what_the_host_touched();
   void release(Buffer& buffer, HostStack freed_at);
   /// Returns the bytes of released buffers to the system. Not to be called while a launch is suspended.
   void sweep();
@@ -66,6 +69,7 @@ class Memory {
   Buffer* find(uint64_t address) const { return static_cast<Buffer*>(space.find(address)); }
   /// The buffer that a free of this address would end. Reports any other address, and refuses it.
   Buffer& find_to_free(uint64_t address, bool as_pinned) const;
+  const char* cause_of_bad_free(uint64_t address) const;
   std::vector<Buffer*> live() const;
   void report_leaks() const;
 
@@ -77,7 +81,7 @@ class Memory {
   bool checking_;
   Ranges ranges_;
   std::map<uint64_t, std::shared_ptr<Buffer>> buffers_;  // by address
-  std::vector<std::shared_ptr<Buffer>> released_;
+  std::vector<std::shared_ptr<Buffer>> released_, untouched_;
 };
 
 }  // namespace heddle::device

@@ -22,6 +22,9 @@ Error no_ptx(const std::string& what) {
                   what));
 }
 
+/// NVIDIA's library for launching from the device, which talks to the driver. heddle supplies its functions instead.
+bool is_device_runtime(std::string_view text) { return text.find("cnpGetParameterBufferV2") != std::string_view::npos; }
+
 const ptx::Module& owner_of(const ptx::Program& program, const ptx::Variable& variable) {
   return **std::ranges::find_if(program.modules(), [&](const auto& module) {
     return as_address(&variable) - as_address(module->variables.data()) < std::span(module->variables).size_bytes();
@@ -58,7 +61,7 @@ void Module::load() {
   std::vector<std::shared_ptr<const ptx::Module>> modules;
   for (const void* image : std::exchange(images_, {})) {
     for (std::string& text : ptx::extract_ptx(ptx::image_at(image))) {
-      modules.push_back(ptx::parse_module(std::move(text), origin_));
+      if (!is_device_runtime(text)) modules.push_back(ptx::parse_module(std::move(text), origin_));
     }
   }
   if (!modules.empty()) program_ = std::make_shared<const ptx::Program>(std::move(modules));
@@ -76,6 +79,15 @@ const std::shared_ptr<const ptx::Program>& Module::program() {
 
 Function& Module::function(const std::string& name) {
   return functions_.try_emplace(name, Function{.module = this, .name = name}).first->second;
+}
+
+Function* Module::kernel_at(uint64_t address) {
+  for (const auto& module : program()->modules()) {
+    for (const ptx::Function& candidate : module->functions) {
+      if (candidate.is_kernel && function_address(candidate) == address) return &function(std::string(candidate.name));
+    }
+  }
+  return nullptr;
 }
 
 Buffer& Module::variable(std::string_view name, unsigned device) {

@@ -43,6 +43,8 @@ class Module {
   const std::shared_ptr<const ptx::Program>& program();
   /// The name is looked up when the function is first used.
   Function& function(const std::string& name);
+  /// The kernel that a pointer in device code refers to, or null.
+  Function* kernel_at(uint64_t address);
   /// Allocates and initialises the variable on first use. Refuses if there is none of that name.
   Buffer& variable(std::string_view name, unsigned device);
   Buffer& variable(const ptx::Variable& definition, unsigned device);

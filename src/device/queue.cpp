@@ -1,15 +1,14 @@
 #include "device/queue.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <chrono>
-#include <cstdio>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <thread>
 
-#include "device/launch.h"
+#include "device/family.h"
 #include "device/machine.h"
 #include "device/transfer.h"
 
@@ -30,19 +29,6 @@ struct Overloaded : Cases... {
   using Cases::operator()...;
 };
 
-Status status_of(Failure failure) {
-  switch (failure) {
-    case Failure::none: return Status::success;
-    case Failure::illegal_address: return Status::illegal_address;
-    case Failure::misaligned_address: return Status::misaligned_address;
-    case Failure::assertion: return Status::assertion;
-    case Failure::illegal_instruction: return Status::illegal_instruction;
-    case Failure::trap:
-    case Failure::hang: break;
-  }
-  return Status::launch_failure;
-}
-
 unsigned count_program_threads() {
   unsigned count = 0;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
@@ -55,51 +41,30 @@ unsigned count_program_threads() {
 
 Footprint whole_of(Buffer& buffer) { return {{.allocation = &buffer, .writes = {{0, buffer.size}}}}; }
 
-/// Where a cooperative grid keeps its barrier.
-Buffer& allocate_grid_workspace(unsigned device) {
-  constexpr std::array<uint32_t, 2> kSizeAndBarrier{8, 0};
-  Buffer& buffer = machine().memory.allocate(
-      {.size = sizeof kSizeAndBarrier, .device = device, .internal = true, .name = "the grid's barrier"});
-  std::memcpy(buffer.bytes, kSizeAndBarrier.data(), sizeof kSizeAndBarrier);
-  return buffer;
-}
-
 }  // namespace
 
 struct Queue::Task {
   Work work;
   Clock after;
   TaskRecord record;
-  std::unique_ptr<Launcher::Job> job;
-  Buffer* grid_workspace = nullptr;
+  std::unique_ptr<RunningLaunch> job;
   std::shared_ptr<bool> returned;  // of a host function that has been called
 
   bool finish(Role role, const char* operation, Footprint footprint) {
     record.role = role;
     record.operation = operation;
-    if (machine().checking()) machine().races.add(record, after, std::move(footprint));
+    machine().races.add(record, after, std::move(footprint));
     return true;
   }
 };
 
-Queue::Queue(const Settings& settings, Journal& journal) : launcher_(settings, journal) {}
+Queue::Queue() = default;
 Queue::~Queue() = default;
-
-Epoch Queue::place(Position& position) {
-  const auto can_extend = [&](uint32_t chain) { return position.clock[chain] == submitted_[chain]; };
-  if (!can_extend(position.chain)) {
-    for (position.chain = 0; !can_extend(position.chain);) ++position.chain;
-  }
-  const Epoch epoch{position.chain, submitted_[position.chain] + 1};
-  submitted_.join(epoch);
-  position.clock.join(epoch);
-  return epoch;
-}
 
 void Queue::submit(Work work, Position& position, Submitter submitter) {
   position.clock.join(host_);
   Task task{.work = std::move(work), .after = position.clock};
-  const Epoch epoch = place(position);
+  const Epoch epoch = place(position, submitted_);
   task.record = {.epoch = epoch,
                  .device = submitter.device,
                  .stream = std::move(submitter.stream),
@@ -149,37 +114,10 @@ bool Queue::advance(Task& task) {
 }
 
 bool Queue::advance(Task& task, KernelWork& work) {
-  if (!task.job) {
-    Launch launch = make_launch(std::move(work), task.record.device);
-    launch.ordinal = launches_++;
-    if (launch.cooperative) {
-      task.grid_workspace = &allocate_grid_workspace(launch.device);
-      launch.grid_workspace = task.grid_workspace->address;
-    }
-    std::vector<Signal> concurrent;
-    if (machine().checking()) {
-      launch.launched_from = task.record.stack;
-      task.record.kernel = launch.kernel;
-      task.record.grid = launch.grid;
-      task.record.block = launch.block;
-      if (launch.kernel->schedule_matters) concurrent = machine().races.signals_not_covered_by(task.after);
-    }
-    task.job = launcher_.start(std::move(launch), std::move(concurrent));
-  }
+  if (!task.job) task.job = std::make_unique<RunningLaunch>(std::move(work), task.record, task.after);
   if (!task.job->advance()) return false;
-  finish_launch(task);
+  finish_family(*task.job, task.record, task.after);
   return true;
-}
-
-void Queue::finish_launch(Task& task) {
-  LaunchResult& result = task.job->result();
-  std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
-  if (result.failure == Failure::hang) end_process(kFoundErrors);
-  if (result.failure != Failure::none) machine().devices[task.record.device].failure = status_of(result.failure);
-  task.record.signals = std::move(result.signals);
-  task.finish(Role::launch, "a kernel", std::move(result.footprint));
-  task.job.reset();
-  if (task.grid_workspace != nullptr) machine().memory.release(*task.grid_workspace, {});
 }
 
 /// As in CUDA, the function runs on a thread of its own.
@@ -230,7 +168,7 @@ void Queue::give_up() {
     task.job->give_up();
     if (first == nullptr) first = &task;
   }
-  if (first != nullptr) finish_launch(*first);
+  if (first != nullptr) first->job->conclude(first->record);
 }
 
 void Queue::finish(Clock clock) {
@@ -250,6 +188,7 @@ void Queue::finish(Clock clock) {
 }
 
 void Queue::wait(Clock clock) {
+  machine().guard.note_progress();
   finish(clock);
   retire(clock);
 }
@@ -261,8 +200,8 @@ void Queue::finish_launches() {
 }
 
 bool Queue::query(const Clock& clock) {
+  machine().guard.note_progress();
   if (host_.covers(clock)) return true;
-  machine().guard.note_query();
   run_waiting();
   const bool first_time = machine().checking() && !queried_.covers(clock);
   queried_.join(clock);

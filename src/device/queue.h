@@ -8,18 +8,11 @@
 #include <condition_variable>
 #include <list>
 
-#include "check/launch_job.h"
 #include "device/clock.h"
 #include "device/status.h"
 #include "device/work.h"
 
 namespace heddle::device {
-
-/// A point in a stream or a graph.
-struct Position {
-  Clock clock;
-  uint32_t chain = 0;  // where the next task is laid, if it can be
-};
 
 /// Where a task comes from.
 struct Submitter {
@@ -30,7 +23,7 @@ struct Submitter {
 
 class Queue {
  public:
-  Queue(const Settings& settings, Journal& journal);
+  Queue();
   ~Queue();
 
   /// Orders the work after `position` and the host, and moves `position` past it.
@@ -47,24 +40,20 @@ class Queue {
   void retire(const Clock& clock);
 
   bool idle() const { return waiting_.empty(); }
-  bool has_finished(const Clock& clock) const { return finished_.covers(clock); }
+  const Clock& finished() const { return finished_; }
   const Clock& host() const { return host_; }
   const Clock& submitted() const { return submitted_; }
 
  private:
   struct Task;
 
-  Epoch place(Position& position);
   bool advance(Task& task);
   bool advance(Task& task, KernelWork& work);
   bool advance(Task& task, const HostWork& work);
-  void finish_launch(Task& task);
   void run_waiting();
   void keep_running_in_background();
   void give_up();
 
-  Launcher launcher_;
-  uint64_t launches_ = 0;
   Clock submitted_, finished_, host_, queried_;
   std::list<Task> waiting_;
   std::condition_variable_any progress_;

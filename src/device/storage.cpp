@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <vector>
 
 #include "device/hardware.h"
 #include "device/status.h"
@@ -95,6 +96,12 @@ uint64_t Ranges::next_host_address(uint64_t size) {
   const uint64_t address = kHostRange + take(host_used_, size, huge ? kHugePageBytes : kPageBytes);
   if (huge) madvise(host_bytes(address), size, MADV_HUGEPAGE);
   return address;
+}
+
+bool Ranges::has_host_pages(uint64_t address, uint64_t size) const {
+  std::vector<unsigned char> present(round_up(size, kPageBytes) / kPageBytes);
+  return mincore(host_bytes(address), size, present.data()) != 0 ||
+         std::ranges::any_of(present, [](unsigned char page) { return (page & 1) != 0; });
 }
 
 void Ranges::discard_host_pages(uint64_t address, uint64_t size) const {

@@ -47,6 +47,8 @@ class Ranges {
   uint64_t next_host_address(uint64_t size);
   /// heddle's view of an address in the host range.
   std::byte* host_bytes(uint64_t address) const { return own_view_ + (address - kHostRange); }
+  /// Whether any of these bytes has been read or written, through either view.
+  bool has_host_pages(uint64_t address, uint64_t size) const;
   void discard_host_pages(uint64_t address, uint64_t size) const;
 
  private:

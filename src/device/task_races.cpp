@@ -66,8 +66,8 @@ const char* cause_of(const Mark& earlier, const Mark& later) {
 }  // namespace
 
 void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) {
-  if (footprint.empty()) return;
   Machine& m = machine();
+  if (footprint.empty() || !m.checking()) return;
   record.synchronises_at = synchronisation_points(record, footprint);
   const auto task = std::make_shared<const TaskRecord>(std::move(record));
   if (!task->signals.empty()) signalling_.push_back(task);
@@ -90,7 +90,8 @@ void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) 
 
 void TaskRaces::report(const Buffer& buffer, const Mark& earlier, const Mark& later, uint64_t offset) {
   const TaskRecord &first = *earlier.visit->task, &second = *later.visit->task;
-  if (!reported_.emplace(first.stack.returns, second.stack.returns).second) return;
+  if (!reported_.emplace(first.stack.returns, second.stack.returns, first.kernel.get(), second.kernel.get()).second)
+    return;
   if (!(earlier.strong && later.strong) && may_synchronise(first, second)) {
     machine().journal.incomplete(
         fmt::format("{} and {} may run at once, and seem to guard {} with fences and atomics; heddle does not check "

@@ -16,12 +16,12 @@ class TaskRaces {
   void add(TaskRecord record, const Clock& after, Footprint footprint);
   /// What recent launches outside `after` have overwritten with strong writes.
   std::vector<Signal> signals_not_covered_by(const Clock& after) const;
-
- private:
+  /// Once for each pair of host stacks and kernels.
   void report(const Buffer& buffer, const Mark& earlier, const Mark& later, uint64_t offset);
 
+ private:
   std::deque<std::shared_ptr<const TaskRecord>> signalling_;
-  std::set<std::pair<std::vector<void*>, std::vector<void*>>> reported_;  // pairs of host stacks
+  std::set<std::tuple<std::vector<void*>, std::vector<void*>, const Kernel*, const Kernel*>> reported_;
 };
 
 }  // namespace heddle::device

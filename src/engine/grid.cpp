@@ -3,10 +3,14 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
+#include <pthread.h>
 
 #include <numeric>
 #include <random>
+#include <utility>
 
+#include "engine/device_services.h"
 #include "engine/runner.h"
 
 namespace heddle {
@@ -23,12 +27,22 @@ unsigned workers_for(const Launch& launch, const Schedule& schedule, unsigned jo
   return std::min<uint64_t>({jobs, launch.clusters(), schedule.room});
 }
 
+/// The device tells the program's threads from heddle's by their names.
+struct Naming : tbb::task_scheduler_observer {
+  explicit Naming(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(); }
+  void on_scheduler_entry(bool is_worker) override {
+    thread_local bool named = false;
+    if (is_worker && !std::exchange(named, true)) pthread_setname_np(pthread_self(), "heddle");
+  }
+};
+
 struct Threads {
   explicit Threads(unsigned count)
       : count(count), limit(tbb::global_control::max_allowed_parallelism, count), arena(static_cast<int>(count)) {}
   unsigned count;
   tbb::global_control limit;
   tbb::task_arena arena;
+  Naming naming{arena};
 };
 
 tbb::task_arena& arena_for(unsigned workers) {
@@ -47,6 +61,7 @@ Grid::Grid(const Launch& launch, const Schedule& schedule, WarpRules rules, unsi
   parameters_.bytes = const_cast<std::byte*>(launch.parameters.data());  // writes to it are refused
   parameters_.size = launch.parameters.size();
   parameters_.space = Space::param;
+  if (running_services != nullptr) running_services->begin_attempt();
   rules.interleaves = schedule.interleaving != Schedule::Interleaving::none;
   rules.lanes_descending = schedule.descending;
   for (unsigned count = workers_for(launch, schedule, jobs); count != 0; --count) {

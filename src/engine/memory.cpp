@@ -1,5 +1,6 @@
 #include "engine/memory.h"
 
+#include <atomic>
 #include <mutex>
 
 namespace heddle {
@@ -53,7 +54,8 @@ Allocation* AddressSpace::find(uint64_t address) const {
   const auto above = live_.upper_bound(address);
   if (above == live_.begin()) return nullptr;
   Allocation* below = std::prev(above)->second.get();
-  return below->contains(address, 1) ? below : nullptr;
+  // A kernel's `free` only sets the flag, so that a rollback can undo it.
+  return below->contains(address, 1) && !std::atomic_ref(below->freed).load() ? below : nullptr;
 }
 
 std::shared_ptr<const Allocation> AddressSpace::nearest(uint64_t address) const {

@@ -25,6 +25,8 @@ ERRORS = {
     "ignored_query": "host-access-too-early",
     "host_function_in_wrong_stream": "host-access-too-early",
     "host_spins": "host-spins-without-cuda-call",
+    "host_spins_after_one_query": "host-spins-without-cuda-call",
+    "managed_never_set": "undefined-value-reaches-host",
     "use_before_allocation": "use-not-after-allocation",
     "free_before_use": "free-not-after-use",
     "double_free": "double-free",

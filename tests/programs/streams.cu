@@ -186,6 +186,14 @@ void host_spins() {
   }
 }
 
+void host_spins_after_one_query() {
+  raise_flag<<<1, 1, 0, first>>>(pinned);
+  cudaStreamQuery(first);
+  while (*(volatile int*)pinned == 0) {  // host_spins_after_one_query
+    if (fixed) cudaStreamQuery(second);
+  }
+}
+
 void kernel_awaits_earlier() {
   raise_flag<<<1, 1, 0, first>>>(a);
   await_flag<<<1, 1, 0, fixed ? first : second>>>(a);
@@ -279,6 +287,15 @@ void undefined_result() {
 }
 void undefined_in_managed() { compute_from_scratch(managed); }
 
+void managed_never_set() {
+  int* counter;
+  cudaMallocManaged(&counter, sizeof(int));
+  if (fixed) *counter = 0;
+  count<<<1, N>>>(counter);  // managed_never_set
+  cudaDeviceSynchronize();
+  cudaFree(counter);
+}
+
 void leak() {
   int* scratch;
   cudaMalloc(&scratch, BYTES);  // leak
@@ -312,7 +329,8 @@ int main(int argc, char** argv) {
   SCENARIO(kernel_awaits_own_stream) SCENARIO(use_before_allocation) SCENARIO(free_before_use) SCENARIO(double_free)
   SCENARIO(free_inside) SCENARIO(free_pinned_as_device) SCENARIO(copy_past_end) SCENARIO(copy_from_freed)
   SCENARIO(copy_backwards) SCENARIO(host_reads_device) SCENARIO(undefined_result) SCENARIO(undefined_in_managed)
-  SCENARIO(leak) SCENARIO(free_while_running) SCENARIO(block_too_large)
+  SCENARIO(leak) SCENARIO(free_while_running) SCENARIO(block_too_large) SCENARIO(managed_never_set)
+  SCENARIO(host_spins_after_one_query)
   fixed = argc > 2;
 
   cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking);

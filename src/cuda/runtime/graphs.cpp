@@ -312,7 +312,7 @@ cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle* handle,
   return api([&] {
     Graph& owner = graph_of(graph);
     const Request request{
-        .size = sizeof initial, .device = current_device().ordinal, .internal = true, .name = "a graph's condition"};
+        .size = sizeof(uint64_t), .device = current_device().ordinal, .internal = true, .name = "a graph's condition"};
     required(handle) = machine().memory.allocate(request).address;
     if ((flags & cudaGraphCondAssignDefault) != 0) owner.condition_resets.emplace_back(*handle, initial);
   });

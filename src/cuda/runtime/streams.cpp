@@ -168,6 +168,6 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start_handle, 
     const Event &start = machine().events[start_handle], &end = machine().events[end_handle];
     require(start.timed && start.recorded && end.timed && end.recorded, Status::invalid_handle);
     required(milliseconds) = std::chrono::duration<float, std::milli>(*end.recorded - *start.recorded).count();
-    return machine().queue.has_finished(start.clock) && machine().queue.has_finished(end.clock);
+    return machine().queue.finished().covers(start.clock) && machine().queue.finished().covers(end.clock);
   });
 }

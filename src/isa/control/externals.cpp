@@ -2,8 +2,10 @@
 
 #include <map>
 
+#include "engine/device_services.h"
 #include "engine/fault.h"
 #include "isa/control/device_printf.h"
+#include "support/error.h"
 
 namespace heddle {
 namespace {
@@ -16,12 +18,40 @@ Flow run_assert_fail(Warp& warp, const Instruction& instruction, LaneMask lanes)
   throw Fault{Failure::assertion, std::move(finding)};
 }
 
+template <Service kService>
+Flow run_service(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  constexpr uint64_t kOutOfMemory = 2;
+  if (running_services == nullptr) throw Unsupported("exploring a kernel that allocates memory or launches kernels");
+  for (const unsigned lane : EachLane{lanes}) {
+    const uint64_t value = running_services->call(kService, warp, instruction, lane);
+    warp.set_value(instruction.result(), lane, value);
+    if (instruction.result_count > 1) warp.set_value(instruction.result(1), lane, value == 0 ? kOutOfMemory : 0);
+  }
+  return Flow::next;
+}
+
 }  // namespace
 
 const External* find_external(std::string_view name) {
   static const auto& externals = *new std::map<std::string_view, External>{
       {"vprintf", {run_printf, 2}},
       {"__assertfail", {run_assert_fail, 5}},
+      {"malloc", {run_service<Service::allocate>, 1}},
+      {"free", {run_service<Service::free>, 1}},
+      {"cudaGraphSetConditional", {run_service<Service::set_condition>, 2, true}},
+      {"__cudaCDP2Malloc", {run_service<Service::allocate>, 2, true}},
+      {"__cudaCDP2Free", {run_service<Service::free>, 1}},
+      {"__cudaCDP2GetParameterBufferV2", {run_service<Service::parameter_buffer>, 4}},
+      {"__cudaCDP2LaunchDeviceV2", {run_service<Service::launch>, 2}},
+      {"__cudaCDP2StreamCreateWithFlags", {run_service<Service::create_handle>, 2, true}},
+      {"__cudaCDP2StreamDestroy", {run_service<Service::destroy_handle>, 1}},
+      {"__cudaCDP2StreamWaitEvent", {run_service<Service::wait_for_event>, 3}},
+      {"__cudaCDP2EventCreateWithFlags", {run_service<Service::create_handle>, 2, true}},
+      {"__cudaCDP2EventDestroy", {run_service<Service::destroy_handle>, 1}},
+      {"__cudaCDP2EventRecord", {run_service<Service::record_event>, 2}},
+      {"__cudaCDP2GetLastError", {run_service<Service::take_last_error>, 0}},
+      {"__cudaCDP2PeekAtLastError", {run_service<Service::peek_last_error>, 0}},
+      {"__cudaCDP2GetErrorString", {run_service<Service::describe_error>, 1}},
   };
   const auto found = externals.find(name);
   return found == externals.end() ? nullptr : &found->second;

@@ -8,8 +8,9 @@
 namespace heddle {
 
 struct External {
-  Handler run = nullptr;  // its inputs are the arguments, and it has one result; all are 64 bits wide
-  unsigned arguments = 0;
+  Handler run = nullptr;   // its inputs are the arguments, and it has one result; all are 64 bits wide
+  unsigned arguments = 0;  // a structure counts once, and is an input for each of its words
+  bool stores = false;     // the result goes where the first argument points, and a second result is returned
 };
 
 /// Null if heddle has no such function.

@@ -1,0 +1,80 @@
+#include "device/running_launch.h"
+
+#include <cstdio>
+#include <cstring>
+
+#include "device/launch.h"
+#include "device/machine.h"
+
+namespace heddle::device {
+namespace {
+
+Status status_of(Failure failure) {
+  switch (failure) {
+    case Failure::none: return Status::success;
+    case Failure::illegal_address: return Status::illegal_address;
+    case Failure::misaligned_address: return Status::misaligned_address;
+    case Failure::assertion: return Status::assertion;
+    case Failure::illegal_instruction: return Status::illegal_instruction;
+    case Failure::trap:
+    case Failure::hang: break;
+  }
+  return Status::launch_failure;
+}
+
+/// Where a cooperative grid keeps its barrier.
+Buffer& allocate_grid_workspace(unsigned device) {
+  constexpr std::array<uint32_t, 2> kSizeAndBarrier{8, 0};
+  Buffer& buffer = machine().memory.allocate(
+      {.size = sizeof kSizeAndBarrier, .device = device, .internal = true, .name = "the grid's barrier"});
+  std::memcpy(buffer.bytes, kSizeAndBarrier.data(), sizeof kSizeAndBarrier);
+  return buffer;
+}
+
+}  // namespace
+
+RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& after)
+    : requests_(*work.function->module, record.device) {
+  Machine& m = machine();
+  Launch launch = make_launch(std::move(work), record.device);
+  launch.ordinal = m.launches++;
+  if (launch.cooperative) {
+    grid_workspace_ = &allocate_grid_workspace(launch.device);
+    launch.grid_workspace = grid_workspace_->address;
+  }
+  std::vector<Signal> concurrent;
+  if (m.checking()) {
+    m.memory.define_what_the_host_touched();
+    launch.launched_from = record.stack;
+    record.kernel = launch.kernel;
+    record.grid = launch.grid;
+    record.block = launch.block;
+    if (launch.kernel->schedule_matters) concurrent = m.races.signals_not_covered_by(after);
+  }
+  job_ = m.launcher.start(std::move(launch), std::move(concurrent));
+}
+
+bool RunningLaunch::advance() {
+  running_services = machine().settings.mode != Mode::explore ? &requests_ : nullptr;
+  const bool ended = job_->advance();
+  running_services = nullptr;
+  return ended;
+}
+
+Footprint RunningLaunch::conclude(TaskRecord& record) {
+  LaunchResult& result = job_->result();
+  if (!result.printed.empty()) std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
+  if (result.failure == Failure::hang) end_process(kFoundErrors);
+  if (result.failure != Failure::none) machine().devices[record.device].failure = status_of(result.failure);
+  record.signals = std::move(result.signals);
+  return std::move(result.footprint);
+}
+
+std::vector<NestedOperation> RunningLaunch::release() {
+  job_.reset();
+  requests_.commit();
+  if (grid_workspace_ != nullptr) machine().memory.release(*grid_workspace_, {});
+  return std::move(requests_.operations);
+}
+
+}  // namespace heddle::device
