@@ -196,7 +196,7 @@ void Queue::wait(Clock clock) {
 void Queue::finish_launches() {
   run_waiting();
   if (host_functions_ == 0) give_up();
-  launcher_.finish();
+  machine().launcher.finish();
 }
 
 bool Queue::query(const Clock& clock) {
