@@ -9,7 +9,7 @@
 namespace heddle {
 
 constexpr const char* kWitnessFolder = ".heddle";
-constexpr size_t kMaxWitnessBytes = size_t{16} << 20;
+constexpr size_t kMaxWitnessBytes = size_t{4} << 20;
 
 struct Witness {
   Words command;       // a target, as one would type it

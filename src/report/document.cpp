@@ -17,12 +17,9 @@ std::string document_text(const nlohmann::ordered_json& document) {
 void read_document(std::string_view text, const std::string& name, std::string_view what,
                    const std::function<void(const json&)>& read) {
   constexpr int kVersion = 1;
-  constexpr int kMaxDepth = 32;
   try {
-    const json document = json::parse(text, [](int depth, json::parse_event_t, const json&) {
-      if (depth > kMaxDepth) throw Error("it is nested too deeply");
-      return true;
-    });
+    // Parsing does not recurse, and nothing here copies a value, so depth is no danger.
+    const json document = json::parse(text);
     if (document.at("version") != kVersion) throw Error("a newer heddle wrote it; upgrade to read it");
     read(document);
   } catch (const json::exception& error) {

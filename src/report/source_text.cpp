@@ -142,8 +142,14 @@ Excerpt excerpt(std::string_view line, uint32_t column) {
   }
   if (text.size() > kMaxExcerpt) text.replace(kMaxExcerpt, std::u32string::npos, U"...");
   const std::u32string_view view = text;
-  return {printable(view), cells(view.substr(0, start)),
-          std::max<size_t>(1, cells(view.substr(start, statement_end(view, start) - start)))};
+  size_t end = statement_end(view, start);
+  // Without a column, it may be any of the line's statements.
+  while (column == 0 && view.substr(end).starts_with(U"; ")) {
+    const size_t next = std::min(view.find_first_not_of(U' ', end + 1), view.size());
+    if (statement_end(view, next) == next) break;
+    end = statement_end(view, next);
+  }
+  return {printable(view), cells(view.substr(0, start)), std::max<size_t>(1, cells(view.substr(start, end - start)))};
 }
 
 std::string quoted_command(const std::vector<std::string>& words) {

@@ -41,6 +41,7 @@ TEST(Excerpt, UnderlinesTheStatementAtAColumn) {
   EXPECT_EQ(underlined("\tif (t) a[t] = f(1);  // set", 9), "a[t] = f(1)");
   EXPECT_EQ(underlined("  x = 1;   /* next */   y = 2;", 10), "y = 2");
   EXPECT_EQ(underlined("  while (f(x)) {}", 10), "f(x)");
+  EXPECT_EQ(underlined("  int* p; make(&p);  // new", 0), "int* p; make(&p)");
   EXPECT_EQ(underlined("  value = 1;", 5), "value = 1");
   EXPECT_EQ(underlined(std::string(5000, ' ') + "x = 1;", 5001), "x = 1");
   EXPECT_EQ(excerpt("/*漢*/ x = 1;", 9).first, 7);
