@@ -21,6 +21,7 @@ bool has_effect(const Instruction& instruction) {
 LoopSlice::LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots)
     : kernel_(kernel),
       loop_(kernel.loops[loop]),
+      roots_(roots),
       first_pc_(kernel.blocks[loop_.first].first),
       included_(kernel.blocks[loop_.end - 1].end - first_pc_),
       block_matters_(loop_.end - loop_.first),
@@ -32,7 +33,10 @@ LoopSlice::LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots)
       const bool leaves =
           pc + 1 == block.end && (instruction.op == Op::exit || instruction.op == Op::ret ||
                                   !std::ranges::all_of(block.successors, [&](uint32_t to) { return contains(to); }));
-      included_[pc - first_pc_] = leaves || (roots == Roots::exits_and_effects && has_effect(instruction));
+      included_[pc - first_pc_] =
+          leaves || (roots != Roots::exits && has_effect(instruction)) ||
+          (roots == Roots::all_that_shows &&
+           (instruction.op == Op::load || instruction.op == Op::fence || instruction.op == Op::collective));
     }
   }
   for (bool grew = true; grew;) {
@@ -44,8 +48,11 @@ LoopSlice::LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots)
 LoopSlice::Registers LoopSlice::relevant_after(uint32_t block) const {
   Registers relevant;
   for (const uint32_t successor : kernel_.blocks[block].successors) {
-    if (contains(successor))
+    if (contains(successor)) {
       relevant.insert(relevant_in_[successor - loop_.first].begin(), relevant_in_[successor - loop_.first].end());
+    } else if (roots_ == Roots::all_that_shows) {
+      for (const Operand& live : kernel_.blocks[successor].live_in) relevant.insert(live.offset);
+    }
   }
   return relevant;
 }

@@ -11,7 +11,11 @@ namespace heddle {
 
 class LoopSlice {
  public:
-  enum class Roots : uint8_t { exits, exits_and_effects };
+  enum class Roots : uint8_t {
+    exits,
+    exits_and_effects,
+    all_that_shows,  // also its loads, its meetings, and what is used after it
+  };
   using Registers = boost::container::flat_set<uint32_t>;  // by Operand::offset
 
   LoopSlice(const Kernel& kernel, uint32_t loop, Roots roots);
@@ -30,6 +34,7 @@ class LoopSlice {
 
   const Kernel& kernel_;
   Loop loop_;
+  Roots roots_;
   uint32_t first_pc_;
   std::vector<bool> included_;
   std::vector<bool> block_matters_;

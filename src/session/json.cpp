@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "session/exploration.h"
 #include "session/names.h"
 #include "session/wire.h"
 #include "support/error.h"
@@ -48,6 +49,8 @@ HEDDLE_JSON(Finding, kind, cause, severity, in_library, kernel, grid, block, sit
 HEDDLE_JSON(Process, binary, arguments, folder)
 HEDDLE_JSON(Step, act, block, warp, lanes, live, site, memory, first, end)
 HEDDLE_JSON(Timeline, execution, kernel, grid, block, sites, memories, steps, omitted)
+HEDDLE_JSON(StoryStep, action, kernel, site, threads, subject, offset, size, whole, read, written, stale, early)
+HEDDLE_JSON(Fork, taken, others, story, hangs, fails, stops, host_can_race, states, executions, unexplored, omissions)
 // clang-format on
 
 namespace {
@@ -65,6 +68,7 @@ std::string encode(const Settings& settings) { return pack(settings); }
 std::string encode(const Finding& finding) { return pack(finding); }
 std::string encode(const Process& process) { return pack(process); }
 std::string encode(const Timeline& timeline) { return pack(timeline); }
+std::string encode(const Fork& fork) { return pack(fork); }
 
 template <class T>
 T decode(std::string_view bytes) {
@@ -74,5 +78,6 @@ template Settings decode(std::string_view);
 template Finding decode(std::string_view);
 template Process decode(std::string_view);
 template Timeline decode(std::string_view);
+template Fork decode(std::string_view);
 
 }  // namespace heddle

@@ -113,8 +113,11 @@ void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, c
 }
 
 void proxy_fence(Decoding& decoding) {
-  // No two addresses name the same memory here.
-  if (decoding.take("alias")) return;
+  // Only `explore` lets two mappings of the same memory disagree.
+  if (decoding.take("alias")) {
+    decoding.emit(Op::other, [](Warp&, const Instruction&, LaneMask) { return Flow::next; }, {}, {});
+    return;
+  }
   const std::optional<Order> order = take_order(decoding);
   take_scope(decoding);
   if (decoding.take("tensormap::generic")) {

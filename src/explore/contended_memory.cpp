@@ -1,0 +1,186 @@
+#include "explore/contended_memory.h"
+
+#include "explore/ordering.h"
+#include "explore/speculation.h"
+
+namespace heddle::explore {
+namespace {
+
+// A loop that writes for ever would make the history endless. So many rounds of it stay readable.
+constexpr int kMostRepeats = 2;
+
+size_t history_index(State& state, Spot spot, uint32_t location, uint64_t initial) {
+  auto place = std::ranges::lower_bound(state.histories, spot, {}, [](const Shared<History>& it) { return it->spot; });
+  if (place == state.histories.end() || (*place)->spot != spot) {
+    place = state.histories.emplace(place);
+    History& history = place->edit();
+    history.spot = spot;
+    history.location = location;
+    history.writes.push_back({.value = initial, .mark = state.new_mark(true), .common = true});
+  }
+  return place - state.histories.begin();
+}
+
+}  // namespace
+
+ContendedAccess::ContendedAccess(Turn& turn, Actor& actor, Spot spot, const Location& location, uint64_t initial)
+    : turn_(turn),
+      actor_(actor),
+      spot_(spot),
+      location_(location),
+      index_(history_index(turn.state, spot, turn.facts.index_of(location), initial)) {
+  if (actor.proxy != 0 && !location.is_proxied) turn.learn({Lesson::Kind::proxied, location.spot});
+  if (!location.is_racy) look_for_race();
+  if (!turn.facts.interleaved()) return;
+  if (!reaches_everyone(turn.problem, actor, spot)) turn.learn({Lesson::Kind::not_interleaved});
+  check_fenced(turn, actor.thread, spot);
+}
+
+void ContendedAccess::look_for_race() {
+  if (std::ranges::all_of(history().writes,
+                          [&](const Write& it) { return it.common || morally_strong(it.reach, actor_.reach); }))
+    return;
+  IndexSet ordered = history().known_in(actor_.thread.view, actor_.proxy);
+  ordered.add(history().before_any(ordered));
+  for (unsigned write = 0; write < history().writes.size(); ++write) {
+    if (!ordered.has(write) && !morally_strong(history().writes[write].reach, actor_.reach))
+      turn_.suspect({Lesson::Kind::racy, location_.spot});
+  }
+}
+
+uint64_t ContendedAccess::location_bit() const { return uint64_t{1} << std::min(history().location, 63U); }
+
+void ContendedAccess::teach(Lesson::Kind kind, const IndexSet& known) {
+  if (known.has(actor_.step)) return;
+  turn_.learn({kind, location_.spot, actor_.step});
+  turn_.misled_by = turn_.misled_by.value_or(actor_.step);
+}
+
+unsigned ContendedAccess::choose_write(bool must_write) {
+  const IndexSet hidden = history().before_any(history().known_in(actor_.thread.view, actor_.proxy));
+  boost::container::small_vector<unsigned, 8> options;
+  // Newest first, so that of two stories that are equally short, the one with less surprise is told.
+  for (unsigned write = history().writes.size(); write-- != 0;) {
+    if (!hidden.has(write) && !(must_write && history().is_taken(write, actor_.reach))) options.push_back(write);
+  }
+  const std::vector<Guess> guesses = open_guesses(turn_, actor_, location_, history());
+  if (options.empty() && guesses.empty()) return kNoWrite;
+  const size_t choice = turn_.chooser.choose(options.size() + guesses.size());
+  return choice < options.size() ? options[choice]
+                                 : make_promise(turn_.state, edit(), guesses[choice - options.size()]);
+}
+
+uint64_t ContendedAccess::read(bool must_write) {
+  if (!must_write) teach(Lesson::Kind::load, location_.loads);
+  if (actor_.form.kind == AccessKind::atomic) teach(Lesson::Kind::update, location_.updates);
+  source_ = choose_write(must_write);
+  if (source_ == kNoWrite ||
+      (history().writes.size() > 1 && !edit().read(source_, history().known_in(actor_.thread.view, actor_.proxy)))) {
+    turn_.impossible = true;
+    return 0;
+  }
+  const Write& write = history().writes[source_];
+  const bool overwritten = history().overwritten().has(source_);
+  turn_.could_be_last &= !overwritten;
+  if (!history().is_last(source_)) turn_.read_stale |= location_bit();
+  if (morally_strong(write.reach, actor_.reach) && write.proxy == actor_.proxy) observe(actor_, spot_, write);
+  if (write.promise != 0) actor_.thread.view.add(write.was_read);
+  actor_.loaded |= write.depends_on | write.promise;
+  told_ = {.read = write.value, .stale = overwritten, .early = write.promise != 0};
+  return write.value;
+}
+
+/// An atomic that leaves the value as it was and passes on nothing new is as good as a read.
+bool ContendedAccess::changes_nothing(const Write& write) const {
+  // Beside writes that are not morally strong that is not quite so, but a loop needs it to stay finite.
+  if (source_ == kNoWrite || (location_.is_racy && write.origin == 0)) return false;
+  const Write& source = history().writes[source_];
+  const bool alike = source.reach == write.reach || (source.reach.strong && !location_.is_racy);
+  if (source.value != write.value || !alike || source.promise != 0 || write.depends_on != source.depends_on)
+    return false;
+  const auto is_news = [&](Mark mark) { return std::ranges::count(history().writes, mark, &Write::mark) == 0; };
+  return std::ranges::all_of(write.releases, [&](const Release& release) {
+    const auto same = std::ranges::find(source.releases, release.reach, &Release::reach);
+    return (same == source.releases.end() ? View() : same->view).includes(release.view.only(is_news));
+  });
+}
+
+void ContendedAccess::forget_repeats() {
+  const std::vector<Write>& writes = history().writes;
+  const uint64_t origin = writes.back().origin;
+  if (origin == 0 || std::ranges::count(writes, origin, &Write::origin) <= kMostRepeats) return;
+  const unsigned oldest = std::ranges::find(writes, origin, &Write::origin) - writes.begin();
+  IndexSet dropped = writes[oldest].before;
+  dropped.add(oldest);
+  edit().erase(dropped);
+  turn_.omit(Omission::old_writes);
+  if (turn_.facts.could_interleave()) turn_.learn({Lesson::Kind::endless});
+}
+
+void ContendedAccess::write(uint64_t value) {
+  if (turn_.impossible) return;
+  if (source_ == kNoWrite) teach(Lesson::Kind::store, location_.stores);
+  wrote_ = true;
+  told_.written = value;
+  if (acquires(actor_.form.order) && !actor_.form.reduction) acquire(turn_, actor_, spot_);
+  Write write{.value = value,
+              .reach = actor_.reach,
+              .proxy = actor_.proxy,
+              .source = source_,
+              .releases = releases_of(actor_, spot_),
+              .origin = actor_.origin};
+  // An exchange writes what it would have written anyway.
+  write.depends_on = actor_.inputs | actor_.thread.control | (actor_.overwrites ? 0 : actor_.loaded);
+  if (source_ != kNoWrite && morally_strong(history().writes[source_].reach, actor_.reach)) {
+    const Write& source = history().writes[source_];
+    for (const Release& release : source.releases) add_release(write.releases, release);
+    write.inherits = source.inherits | source.promise;
+  }
+  if (write.depends_on == 0 && !location_.speculative.empty() &&
+      std::ranges::count(location_.guesses, guess_of(write)) == 0) {
+    turn_.suspect({Lesson::Kind::guess, location_.spot, 0, guess_of(write)});
+  }
+  const bool same_value = source_ != kNoWrite && history().writes[source_].value == value;
+  turn_.has_effect |= !same_value;
+  if (changes_nothing(write)) {
+    turn_.impossible |= history().is_taken(source_, actor_.reach);
+    return;
+  }
+  turn_.wrote |= location_bit();
+  if (turn_.facts.interleaved()) {
+    write.mark = history().writes.front().mark;
+    write.common = true;
+    write.source = kNoWrite;
+    edit().writes = {std::move(write)};
+    return;
+  }
+  const IndexSet known = history().known_in(actor_.thread.view, actor_.proxy);
+  unsigned index = keep_promise(turn_, actor_, edit(), write);
+  if (index == kNoWrite) {
+    write.mark = turn_.state.new_mark(true);
+    index = history().writes.size();
+    edit().writes.push_back(std::move(write));
+  }
+  turn_.impossible |= !edit().place(index, known);
+  actor_.thread.view.add(history().writes[index].mark);
+  if (!turn_.impossible && turn_.state.promises == 0) forget_repeats();
+}
+
+void ContendedAccess::finish() {
+  if (!wrote_ && !turn_.impossible && acquires(actor_.form.order)) acquire(turn_, actor_, spot_);
+}
+
+std::vector<unsigned> possible_last_writes(const History& history) {
+  std::vector<unsigned> lasts;
+  const IndexSet overwritten = history.overwritten();
+  for (unsigned write = history.writes.size(); write-- != 0;) {
+    const auto has_same_value = [&](unsigned other) {
+      return history.writes[other].value == history.writes[write].value;
+    };
+    if (overwritten.has(write) || std::ranges::any_of(lasts, has_same_value)) continue;
+    if (history.is_last(write) || History(history).make_last(write)) lasts.push_back(write);
+  }
+  return lasts;
+}
+
+}  // namespace heddle::explore

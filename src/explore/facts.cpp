@@ -1,0 +1,89 @@
+#include "explore/facts.h"
+
+#include "explore/speculation.h"
+
+namespace heddle::explore {
+
+Facts::Facts(const Problem& problem) : problem_(problem), may_interleave_(problem.reductions.interleaving) {}
+
+const Location* Facts::find(Spot spot, uint64_t size) const {
+  spot = in_any_block(spot);
+  const auto first =
+      std::ranges::upper_bound(locations_, spot, {}, [](const Location& it) { return it.spot + it.size; });
+  return first != locations_.end() && first->spot < spot + size ? &*first : nullptr;
+}
+
+/// Sizes are powers of two and spots are aligned, so of two that overlap, one holds the other.
+bool Facts::split_or_add(Spot spot, uint32_t size) {
+  const Location* old = find(spot, size);
+  if (old != nullptr && old->size == size) return false;
+  if (old != nullptr && old->size < size) {
+    const bool low = split_or_add(spot, size / 2);
+    return split_or_add(spot + (size / 2), size / 2) || low;
+  }
+  const Spot first = old != nullptr ? old->spot : spot;
+  const Spot end = first + (old != nullptr ? old->size : size);
+  if (old != nullptr) locations_.erase(locations_.begin() + index_of(*old));
+  for (Spot piece = first; piece < end; piece += size) {
+    locations_.insert(std::ranges::lower_bound(locations_, piece, {}, &Location::spot), {piece, size});
+  }
+  return true;
+}
+
+bool Facts::learn(const Lesson& lesson) {
+  if (lesson.kind == Lesson::Kind::not_interleaved) return std::exchange(may_interleave_, false);
+  if (lesson.kind == Lesson::Kind::endless) return !std::exchange(endless_, true);
+  if (lesson.kind == Lesson::Kind::contended) return split_or_add(lesson.spot, lesson.number);
+  const Location* found = find(lesson.spot, 1);
+  if (found == nullptr) return false;
+  Location& location = locations_[index_of(*found)];
+  if (lesson.kind == Lesson::Kind::racy) return !std::exchange(location.is_racy, true);
+  if (lesson.kind == Lesson::Kind::proxied) return !std::exchange(location.is_proxied, true);
+  if (lesson.kind == Lesson::Kind::guess) {
+    if (std::ranges::count(location.guesses, lesson.guess) != 0) return false;
+    location.guesses.push_back(lesson.guess);
+    return true;
+  }
+  IndexSet& steps = lesson.kind == Lesson::Kind::load    ? location.loads
+                    : lesson.kind == Lesson::Kind::store ? location.stores
+                                                         : location.updates;
+  if (steps.has(lesson.number)) return false;
+  steps.add(lesson.number);
+  return true;
+}
+
+bool Facts::learn(std::span<const Lesson> lessons) {
+  const size_t known = lessons_.size();
+  for (const Lesson& lesson : lessons) {
+    if (learn(lesson)) lessons_.push_back(lesson);
+  }
+  if (lessons_.size() == known) return false;
+  derive();
+  return true;
+}
+
+void Facts::derive() {
+  bool all_read = true;
+  for (Location& location : locations_) {
+    location.speculative = {};
+    location.readers = location.loads;
+    location.readers.add(location.updates);
+    location.writers = location.stores;
+    location.writers.add(location.updates);
+    may_interleave_ &= !location.is_proxied;
+    location.is_racy |= location.is_proxied;
+    all_read &= !location.readers.empty();
+    location.readers.each([&](unsigned step) {
+      const Part& part = problem_.parts[problem_.part_of_step(step)];
+      waits_ |= part.outlooks->at(step - part.first_step).in_cycle;
+    });
+  }
+  // Writes that nobody reads cost nothing in a history, but every order of them in an interleaving. So does a
+  // write that many threads wait for.
+  interleaved_ =
+      may_interleave_ && (endless_ || (all_read && !(waits_ && locations_.size() == 1))) && !locations_.empty();
+  if (!interleaved_) find_speculative_loads(problem_, locations_);
+  speculates_ = std::ranges::any_of(locations_, [](const Location& location) { return !location.speculative.empty(); });
+}
+
+}  // namespace heddle::explore

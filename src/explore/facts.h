@@ -1,0 +1,86 @@
+// What the search has found out about the program, and relies on.
+//
+// It starts by assuming that no access races with another. Each time an execution shows an assumption to be wrong,
+// that becomes a lesson and the search starts again. The first access that breaks an assumption lies on a path that
+// obeys them all, so a search that ends without a lesson has missed nothing.
+#pragma once
+
+#include <boost/container/flat_map.hpp>
+#include <span>
+#include <vector>
+
+#include "explore/problem.h"
+
+namespace heddle::explore {
+
+/// A value that a load may be promised, and the reach of the write that would keep the promise.
+struct Guess {
+  uint64_t value = 0;
+  Reach reach;
+  Reach release;  // the widest that the write passes on, if any
+  bool operator==(const Guess&) const = default;
+};
+
+/// Up to 8 bytes that some threads access with nothing to order them.
+struct Location {
+  Spot spot = 0;  // as in_any_block gives it
+  uint32_t size = 0;
+  IndexSet loads;           // steps that may read it without writing
+  IndexSet stores;          // that write it without reading
+  IndexSet updates;         // that may do both
+  bool is_racy = false;     // accesses that are not morally strong meet here with nothing to order them
+  bool is_proxied = false;  // not every access is generic, through one mapping
+  std::vector<Guess> guesses;
+
+  // Derived:
+  IndexSet readers, writers;
+  IndexSet speculative;  // readers that may be promised a value
+};
+
+struct Lesson {
+  enum class Kind : uint8_t { contended, load, store, update, racy, proxied, guess, not_interleaved, endless };
+  Kind kind = Kind::contended;
+  Spot spot = 0;
+  uint32_t number = 0;  // a size or a step
+  Guess guess;
+  bool operator==(const Lesson&) const = default;
+};
+
+class Facts {
+ public:
+  explicit Facts(const Problem& problem);
+
+  /// Returns whether any was news.
+  bool learn(std::span<const Lesson> lessons);
+  /// All that was news, in order. Learning them again gives equal facts.
+  const std::vector<Lesson>& lessons() const { return lessons_; }
+
+  const std::vector<Location>& locations() const { return locations_; }
+  /// The first location that overlaps these bytes, or null.
+  const Location* find(Spot spot, uint64_t size) const;
+  uint32_t index_of(const Location& location) const { return &location - locations_.data(); }
+
+  /// Every thread has an SC fence between its accesses to different contended locations, so executions are plain
+  /// interleavings. Then only the newest write is kept, and a write is a choice point while a fence is not.
+  bool interleaved() const { return interleaved_; }
+  bool could_interleave() const { return may_interleave_; }
+  bool speculates() const { return speculates_; }
+  /// A contended read lies in a loop, so it can matter which blocks are running.
+  bool waits() const { return waits_; }
+
+ private:
+  bool learn(const Lesson& lesson);
+  bool split_or_add(Spot spot, uint32_t size);
+  void derive();
+
+  const Problem& problem_;
+  std::vector<Lesson> lessons_;
+  std::vector<Location> locations_;  // ascending and disjoint
+  bool may_interleave_;
+  bool endless_ = false;  // a history has grown without bound
+  bool interleaved_ = false;
+  bool waits_ = false;
+  bool speculates_ = false;
+};
+
+}  // namespace heddle::explore

@@ -1,0 +1,256 @@
+#include "explore/listener.h"
+
+#include <cstring>
+
+#include "engine/load_store.h"
+#include "explore/hash.h"
+#include "explore/narrator.h"
+#include "explore/ordering.h"
+#include "explore/quiet_memory.h"
+
+namespace heddle::explore {
+namespace {
+
+// A thread pauses after some work, and a history is dear.
+constexpr uint32_t kWorkOfContendedWrite = 128;
+
+uint64_t value_of(const std::byte* bytes, unsigned size) {
+  uint64_t value = 0;
+  std::memcpy(&value, bytes, std::min<size_t>(size, sizeof value));
+  return value;
+}
+
+AtomicForm::Kind atomic_kind(const Access& access) { return access.instruction.detail_as<AtomicForm>().kind; }
+
+bool commutes_with_its_kind(AtomicForm::Kind kind) {
+  using Kind = AtomicForm::Kind;
+  return kind <= Kind::bit_xor || (kind >= Kind::min_signed && kind <= Kind::max_unsigned);
+}
+
+}  // namespace
+
+Actor Listener::actor(const Warp& warp, unsigned lane, const Instruction& instruction, const MemoryForm& form) {
+  const Player& player = stage_.player(warp, lane);
+  return {*player.thread,
+          player.seat,
+          stage_.part().first_step + instruction.pc,
+          form,
+          turn_->problem.reach_of(form, player.seat),
+          0,
+          player.inputs};
+}
+
+Actor Listener::actor(const Access& access, unsigned lane) {
+  const Actor own = actor(access.warp, thread_of(access.transfer, lane), access.instruction, access.form);
+  const bool is_copy = access.transfer != nullptr && access.transfer->channel != Channel::mbarrier;
+  if (is_copy && access.form.kind == AccessKind::atomic) throw Unsupported("exploring an asynchronous reduction");
+  Actor who{is_copy ? async_.agent(own.thread, *access.transfer) : own.thread,
+            own.seat,
+            own.step,
+            own.form,
+            own.reach,
+            0,
+            own.inputs};
+  const uint64_t address =
+      access.region.space == Space::global ? static_cast<const Allocation&>(access.region).address : 0;
+  who.proxy = turn_->problem.proxy_of(access.instruction, access.form, who.seat, address);
+  return who;
+}
+
+Listener::Pieces Listener::pieces_of(const Access& access, unsigned lane) const {
+  Pieces pieces;
+  for (unsigned done = 0; done < access.form.size();) {
+    const uint64_t offset = access.offsets[lane] + done;
+    const Spot spot = stage_.spot_of(access.region, offset);
+    unsigned size = 1U << std::countr_zero(done | access.form.element_size);
+    const Location* location = turn_->facts.find(spot, size);
+    for (; location != nullptr && location->size < size; location = turn_->facts.find(spot, size)) size /= 2;
+    pieces.push_back({offset, spot, size, location});
+    done += size;
+  }
+  return pieces;
+}
+
+ContendedAccess Listener::open(const Access& access, Actor& actor, const Piece& piece) {
+  const unsigned size = piece.location->size;
+  const uint64_t within = piece.spot % size;
+  std::array<std::byte, sizeof(uint64_t)> initial{};
+  Stage::read_initial(access.region, piece.offset - within, std::span(initial).first(size));
+  if (piece.size < size && access.form.kind != AccessKind::read) {
+    turn_->learn({Lesson::Kind::contended, in_any_block(piece.spot), piece.size});
+  }
+  return {*turn_, actor, piece.spot - within, *piece.location, std::bit_cast<uint64_t>(initial)};
+}
+
+void Listener::close(const Access& access, unsigned lane, const Piece& piece, ContendedAccess& contended) {
+  contended.finish();
+  if (contended.told().written)
+    stage_.player(access.warp, thread_of(access.transfer, lane)).work += kWorkOfContendedWrite;
+  if (turn_->narrator != nullptr)
+    turn_->narrator->access(access, thread_of(access.transfer, lane), piece.offset - (piece.spot - contended.spot()),
+                            contended);
+}
+
+void Listener::read_lane(const Access& access, unsigned lane) {
+  const bool is_atomic = access.form.kind == AccessKind::atomic;
+  Actor& reader = atomic_.emplace(actor(access, lane));
+  const Pieces pieces = pieces_of(access, lane);
+  unfinished_.clear();
+  for (const Piece& piece : pieces) {
+    const std::span<std::byte> bytes(access.region.bytes + piece.offset, piece.size);
+    if (piece.location == nullptr) {
+      Stage::read_initial(access.region, piece.offset, bytes);
+      peek_quiet(turn_->state, piece.spot, bytes);
+      if (!is_atomic || !turn_->state.taints.empty()) read_quiet(*turn_, reader, piece.spot, piece.size);
+      continue;
+    }
+    // These cannot be put off until a later write has been made.
+    if (access.transfer != nullptr || access.instruction.op == Op::collective) turn_->omit(Omission::racing_copies);
+    ContendedAccess contended = open(access, reader, piece);
+    const uint64_t value = contended.read(is_atomic && atomic_kind(access) != AtomicForm::Kind::compare_and_swap);
+    std::memcpy(bytes.data(), reinterpret_cast<const std::byte*>(&value) + (piece.spot - contended.spot()), piece.size);
+    if (is_atomic) {
+      const bool is_one_scalar = piece.size == access.form.element_size && access.form.size() <= sizeof(uint64_t);
+      if (!is_one_scalar) turn_->omit(Omission::mixed_sizes);
+      unfinished_.push_back(contended);
+    } else {
+      close(access, lane, piece, contended);
+    }
+  }
+  stage_.player(access.warp, thread_of(access.transfer, lane)).loaded |= reader.loaded;
+}
+
+void Listener::write_lane(const Access& access, unsigned lane, const std::byte* bytes) {
+  Actor writer = actor(access, lane);
+  for (const Piece& piece : pieces_of(access, lane)) {
+    const uint64_t value = value_of(bytes, piece.size);
+    if (piece.location == nullptr) {
+      write_quiet(*turn_, writer, piece.spot, {bytes, piece.size}, hash_of(value, piece.size));
+    } else {
+      if (access.transfer == nullptr && stage_.part().outlooks->at(access.instruction.pc).in_cycle) {
+        writer.origin =
+            hash_of(stage_.capture(access.warp, lane, access.instruction.pc, Wait::none).hash, writer.thread.id);
+      }
+      ContendedAccess contended = open(access, writer, piece);
+      contended.write(value);
+      close(access, lane, piece, contended);
+    }
+    bytes += piece.size;
+  }
+}
+
+/// Atomics commute if their old values go unused, they exclude each other, and their order tells nobody anything.
+uint64_t Listener::commuting_class(const Access& access, unsigned lane, const Actor& actor, Spot spot) const {
+  const AtomicForm::Kind kind = atomic_kind(access);
+  if (access.instruction.result_count != 0 || kind == AtomicForm::Kind::compare_and_swap ||
+      releases_contended(actor, spot))
+    return 0;
+  uint64_t hash =
+      hash_of(kind, reinterpret_cast<uint64_t>(access.instruction.detail_as<AtomicForm>().combine), access.form.size());
+  if (!reaches_everyone(turn_->problem, actor, spot)) {
+    hash = hash_of(hash, actor.reach.scope, actor.reach.device, actor.reach.scope < Scope::gpu ? actor.seat.block : 0);
+  }
+  if (commutes_with_its_kind(kind)) return hash;
+  for (const Operand& input : access.instruction.inputs().subspan(1))
+    hash = hash_of(hash, access.warp.value(input, lane));
+  return hash;
+}
+
+void Listener::finish_atomic(const Access& access, unsigned lane) {
+  Actor& updater = *atomic_;
+  updater.overwrites = atomic_kind(access) == AtomicForm::Kind::exchange;
+  const bool wrote = has_lane(access.written, lane);
+  auto contended = unfinished_.begin();
+  for (const Piece& piece : pieces_of(access, lane)) {
+    const std::span<const std::byte> bytes(access.region.bytes + piece.offset, piece.size);
+    if (piece.location != nullptr) {
+      // Its result has already replaced a register, so the lane as it was saved stands for it.
+      if (updater.thread.outlook().in_cycle) updater.origin = hash_of(updater.thread.lane->hash, updater.thread.id);
+      if (wrote) contended->write(value_of(bytes.data(), piece.size));
+      close(access, lane, piece, *contended++);
+    } else if (wrote) {
+      write_quiet(*turn_, updater, piece.spot, bytes, commuting_class(access, lane, updater, piece.spot));
+    } else {
+      read_quiet(*turn_, updater, piece.spot, piece.size);
+    }
+  }
+}
+
+void Listener::before_access(const Access& access) {
+  if (access.transfer != nullptr && access.transfer->channel == Channel::mbarrier) {
+    Actor own = actor(access, first_lane(access.lanes));
+    return async_.access_mbarrier(*turn_, own, access);
+  }
+  for (const unsigned lane : EachLane{access.lanes}) {
+    if (access.form.kind != AccessKind::write) {
+      read_lane(access, lane);
+    } else {
+      std::array<std::byte, kWarpSize> bytes{};
+      access.stored_bytes(lane, bytes);
+      write_lane(access, lane, bytes.data());
+    }
+  }
+}
+
+void Listener::after_access(const Access& access) {
+  if (access.form.kind == AccessKind::atomic && access.transfer == nullptr)
+    finish_atomic(access, first_lane(access.lanes));
+}
+
+void Listener::on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  for (const unsigned lane : EachLane{lanes}) {
+    Actor fencer = actor(warp, lane, instruction, instruction.memory);
+    fence(*turn_, fencer);
+    if (turn_->narrator != nullptr && !turn_->facts.locations().empty())
+      turn_->narrator->instruction(StoryStep::Action::fence, warp, lane, instruction.pc);
+  }
+}
+
+void Listener::add_threads(const Warp& warp, LaneMask lanes) {
+  for (const unsigned lane : EachLane{lanes}) meeting_.push_back(stage_.player(warp, lane).thread);
+}
+
+void Listener::meet(Thread news) {
+  gather(news, meeting_);
+  for (Thread* thread : meeting_) inform(*thread, news);
+  meeting_.clear();
+}
+
+void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (std::has_single_bit(lanes)) return;
+  turn_->has_effect = true;
+  if (instruction.detail_as<Collective>().kind != Collective::Kind::sync) return;
+  add_threads(warp, lanes);
+  meet({});
+}
+
+void Listener::on_barrier_arrive(Warp& warp, unsigned number) {
+  turn_->has_effect = true;
+  auto& arrivals = turn_->state.blocks[stage_.number_of(*warp.block)].arrivals;
+  add_threads(warp, warp.live);
+  gather(arrivals[number], meeting_);
+  for (Thread* thread : meeting_) sealed_view(*thread);
+  meeting_.clear();
+}
+
+void Listener::on_barrier(const BarrierPhase& phase) {
+  turn_->has_effect = true;
+  Thread news;
+  if (const auto block = turn_->state.blocks.find(stage_.number_of(phase.block)); block != turn_->state.blocks.end()) {
+    news = std::move(block->second.arrivals[phase.number]);
+    block->second.arrivals.erase(phase.number);
+  }
+  for (const unsigned warp : EachLane{phase.waiting})
+    add_threads(phase.block.warps[warp], phase.block.warps[warp].live);
+  meet(std::move(news));
+}
+
+void Listener::on_exit(Warp& warp, const Instruction& /*instruction*/, LaneMask lanes) {
+  add_threads(warp, lanes);
+  if (stage_.part().has_dependents)
+    gather(turn_->state.endings[stage_.player(warp, first_lane(lanes)).seat.part], meeting_);
+  for (Thread* thread : meeting_) thread->lane.reset();
+  meeting_.clear();
+}
+
+}  // namespace heddle::explore

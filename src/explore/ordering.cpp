@@ -1,0 +1,146 @@
+#include "explore/ordering.h"
+
+#include "explore/speculation.h"
+
+namespace heddle::explore {
+namespace {
+
+bool is_passed_on(const Pattern& pattern, Spot spot) {
+  return pattern.kind == Pattern::Kind::release_fence ||
+         (pattern.kind == Pattern::Kind::release && pattern.spot == spot);
+}
+
+bool has_contended(const View& view) { return std::ranges::any_of(view.marks(), is_contended); }
+
+/// SC order carries no quiet marks. A location that only it orders counts as contended, and is then searched exactly.
+View known_after_sc_fence(const State& state, const Thread& thread, const Reach& reach) {
+  View view = thread.view;
+  for (const Pattern& pattern : thread.patterns) {
+    if (pattern.kind == Pattern::Kind::observed && morally_strong(pattern.release.reach, reach))
+      view.add(pattern.release.view);
+  }
+  for (const Release& earlier : state.sc_fences) {
+    if (morally_strong(earlier.reach, reach)) view.add(earlier.view);
+  }
+  return view.only(is_contended);
+}
+
+Spot either(Spot a, Spot b) { return a == 0 || a == b ? b : b == 0 ? a : kManySpots; }
+
+}  // namespace
+
+void add_pattern(Thread& thread, Pattern pattern) {
+  if (pattern.release.view.empty()) return;
+  for (Pattern& other : thread.patterns) {
+    if (other.kind == pattern.kind && other.spot == pattern.spot && other.release.reach == pattern.release.reach) {
+      other.release.view.add(pattern.release.view);
+      return;
+    }
+  }
+  thread.patterns.push_back(std::move(pattern));
+}
+
+const View& sealed_view(Thread& thread) {
+  if (thread.open != 0) thread.view.add(std::exchange(thread.open, 0));
+  return thread.view;
+}
+
+std::vector<Release> releases_of(Actor& actor, Spot spot) {
+  std::vector<Release> all;
+  if (!actor.reach.strong) return all;
+  if (releases(actor.form.order))
+    add_pattern(actor.thread, {Pattern::Kind::release, spot, {actor.reach, sealed_view(actor.thread)}});
+  for (const Pattern& pattern : actor.thread.patterns) {
+    if (is_passed_on(pattern, spot)) add_release(all, pattern.release);
+  }
+  return all;
+}
+
+bool releases_contended(const Actor& actor, Spot spot) {
+  if (releases(actor.form.order) && has_contended(actor.thread.view)) return true;
+  return std::ranges::any_of(actor.thread.patterns, [&](const Pattern& pattern) {
+    return is_passed_on(pattern, spot) && has_contended(pattern.release.view);
+  });
+}
+
+void observe(Actor& actor, Spot spot, const Write& write) {
+  if (!write.common) actor.thread.view.add(write.mark);
+  if (actor.form.reduction) return;
+  for (const Release& release : write.releases) add_pattern(actor.thread, {Pattern::Kind::observed, spot, release});
+  const Pattern promised{Pattern::Kind::promised, spot, {}, write.promise | write.inherits};
+  if (promised.promise != 0 && std::ranges::count(actor.thread.patterns, promised) == 0)
+    actor.thread.patterns.push_back(promised);
+}
+
+void acquire(Turn& turn, Actor& actor, Spot spot) {
+  for (const Pattern& pattern : actor.thread.patterns) {
+    if (spot != kManySpots && pattern.spot != spot) continue;
+    if (pattern.kind == Pattern::Kind::promised) note_acquire(turn, pattern.promise, actor.reach);
+    if (pattern.kind == Pattern::Kind::observed && morally_strong(pattern.release.reach, actor.reach)) {
+      actor.thread.view.add(pattern.release.view);
+    }
+  }
+}
+
+void fence(Turn& turn, Actor& actor) {
+  Thread& thread = actor.thread;
+  const Order order = actor.form.order;
+  if (acquires(order)) acquire(turn, actor, kManySpots);
+  if (order == Order::sc && turn.facts.interleaved()) {
+    if (reaches_everyone(turn.problem, actor, 0)) thread.unfenced = 0;
+  } else if (order == Order::sc) {
+    const View known = known_after_sc_fence(turn.state, thread, actor.reach);
+    thread.view.add(known);
+    add_release(turn.state.sc_fences, {actor.reach, known});
+  }
+  if (!releases(order)) return;
+  std::erase_if(thread.patterns, [&](const Pattern& pattern) {
+    return pattern.kind <= Pattern::Kind::release && pattern.release.reach.scope <= actor.reach.scope;
+  });
+  add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, sealed_view(thread)}});
+}
+
+void fence_proxies(Thread& thread) {
+  const View known = sealed_view(thread);
+  std::vector<Mark> twins;
+  for (const Mark mark : known.marks()) twins.push_back(fenced(mark));
+  thread.view.add(View(std::move(twins)));
+}
+
+bool adds_to_sc_order(const State& state, const Thread& thread, const Reach& reach) {
+  const auto same = std::ranges::find(state.sc_fences, reach, &Release::reach);
+  return !(same == state.sc_fences.end() ? View() : same->view).includes(known_after_sc_fence(state, thread, reach));
+}
+
+void gather(Thread& into, std::span<Thread* const> threads) {
+  std::vector<Mark> marks(into.view.marks().begin(), into.view.marks().end());
+  View largest;
+  for (Thread* thread : threads) {
+    if (thread->open != 0) marks.push_back(thread->open);
+    if (!largest.includes(thread->view)) {
+      marks.insert(marks.end(), thread->view.marks().begin(), thread->view.marks().end());
+      largest = thread->view;
+    }
+    into.unfenced = either(into.unfenced, thread->unfenced);
+  }
+  into.view = View(std::move(marks));
+}
+
+void inform(Thread& thread, const Thread& news) {
+  if (thread.open != 0 && news.view.has(thread.open)) thread.open = 0;
+  thread.view.add(news.view);
+  thread.unfenced = either(thread.unfenced, news.unfenced);
+}
+
+void check_fenced(Turn& turn, Thread& thread, Spot spot) {
+  if (thread.unfenced != 0 && thread.unfenced != spot) turn.learn({Lesson::Kind::not_interleaved});
+  thread.unfenced = spot;
+}
+
+bool reaches_everyone(const Problem& problem, const Actor& actor, Spot spot) {
+  if (!actor.reach.strong) return false;
+  if (problem.blocks == 1 || (is_shared(spot) && problem.parts[actor.seat.part].cluster_blocks == 1)) return true;
+  return actor.reach.scope >= (problem.has_many_devices ? Scope::sys : Scope::gpu);
+}
+
+}  // namespace heddle::explore

@@ -1,0 +1,67 @@
+// What a thread at some pc may still do, from the kernel's control flow alone.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "engine/kernel.h"
+#include "explore/index_set.h"
+
+namespace heddle::explore {
+
+/// What an instruction means to the search, besides its accesses.
+enum class Effect : uint8_t {
+  none,
+  sc_fence,
+  print,
+  active_mask,
+  clock,
+  alias_fence,
+  async,
+  mbarrier_test,
+  unsupported
+};
+Effect effect_of(const Kernel& kernel, const Instruction& instruction);
+/// The kinds of proxy.
+enum class Route : uint8_t { generic, read_only, surface, async };
+Route route_of(const Kernel& kernel, const Instruction& instruction);
+
+/// False if the kernel looks at a clock only to choose how long to sleep in a waiting loop.
+bool clocks_matter(const Kernel& kernel);
+
+struct Outlook {
+  uint32_t pc = 0;
+  IndexSet steps;  // that it can reach, this one included
+  std::vector<Operand> live;
+  size_t relevant = 0;  // the first so many of `live` can affect the outcome; the rest only tune a wait
+
+  bool in_cycle = false;
+  bool fences_sc = false, prints = false;
+  bool acquires = false;                             // by a fence or an access
+  bool arrives_async = false;                        // it may, at an mbarrier or the cluster barrier
+  bool meets_block = false;                          // at a barrier or a collective
+  bool tells_threads = false, tells_blocks = false;  // it can find out which thread or block it is
+};
+
+/// Works them out when first asked. Safe to use from any thread.
+class Outlooks {
+ public:
+  Outlooks(const Kernel& kernel, uint32_t first_step);
+  const Outlook& at(uint32_t pc) const;
+  /// The steps that can run after `pc` does.
+  IndexSet after(uint32_t pc) const;
+  std::vector<uint32_t> successors(uint32_t pc) const;
+
+ private:
+  Outlook work_out(uint32_t pc) const;
+
+  const Kernel& kernel_;
+  uint32_t first_step_;
+  mutable std::mutex mutex_;
+  mutable std::deque<Outlook> known_;
+  mutable std::vector<std::atomic<const Outlook*>> by_pc_;
+};
+
+}  // namespace heddle::explore

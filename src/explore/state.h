@@ -1,0 +1,148 @@
+// One point in an execution. Copying is cheap: the large parts are shared until they change.
+#pragma once
+
+#include <array>
+#include <boost/container/flat_map.hpp>
+#include <memory>
+#include <string>
+
+#include "engine/block.h"
+#include "engine/fault.h"
+#include "explore/facts.h"
+
+namespace heddle::explore {
+
+/// Shares its value with copies of itself until `edit` is called.
+template <class T>
+class Shared {
+ public:
+  Shared() : value_(std::make_shared<T>()) {}
+  const T& operator*() const { return *value_; }
+  const T* operator->() const { return value_.get(); }
+  T& edit() {
+    if (value_.use_count() > 1) value_ = std::make_shared<T>(*value_);
+    return *value_;
+  }
+
+ private:
+  std::shared_ptr<T> value_;
+};
+
+/// Why a thread is not running.
+enum class Halt : uint8_t {
+  unstarted,
+  parked,  // by the engine, for other threads
+  paused,  // in a long loop
+  // Before an instruction that involves a choice:
+  read,
+  write,
+  sc_fence,
+  print,
+  active_mask,
+  mbarrier_test,
+};
+constexpr bool is_choice(Halt halt) { return halt >= Halt::read; }
+
+/// A thread as the engine has it.
+struct Lane {
+  const Outlook* outlook = nullptr;
+  Wait wait = Wait::none;
+  Halt halt = Halt::unstarted;
+  Spot spot = 0;                    // that it is about to access, and how many bytes
+  uint32_t size = 0;                // for an mbarrier, the parity that it asks about
+  uint8_t cluster_flags = 0;        // Warp::cluster_arrived and cluster_owing
+  std::vector<uint64_t> registers;  // as Outlook::live
+  std::vector<std::byte> local;     // without trailing zeros
+  std::vector<uint64_t> call_stack;
+  uint64_t clock = 0;
+  bool in_block = false;  // it matters which threads share its block
+  uint64_t hash = 0;      // of all that can affect the outcome
+};
+
+/// Half of a release or acquire pattern (ISA 8.8), which the thread may yet complete.
+struct Pattern {
+  enum class Kind : uint8_t {
+    release_fence,  // any later strong write passes it on
+    release,        // a later strong write to `spot` does
+    observed,       // an acquire fence takes it, or an acquire of `spot`
+    promised,       // like `observed`, but the write has not been made
+    in_flight,      // asynchronous copies, which a wait makes known; `spot` tells their group
+  };
+  Kind kind = Kind::release_fence;
+  Spot spot = 0;
+  Release release;
+  Promises promise = 0;
+  bool operator==(const Pattern&) const = default;
+};
+
+/// Which promises some things depend on: registers by offset, or quiet words by spot.
+using Taints = boost::container::flat_map<uint64_t, Promises>;
+
+constexpr Spot kManySpots = ~Spot{0};
+
+struct Thread {
+  uint32_t id = 0;
+  Mark open = 0;  // of its latest quiet accesses; not yet in `view`, and 0 between moves
+  std::shared_ptr<const Lane> lane;
+  View view;
+  std::vector<Pattern> patterns;
+  Spot unfenced = 0;  // the contended spot accessed since the last SC fence, if Facts::interleaved
+  Promises control = 0;
+  Taints taints;
+
+  bool knows(Mark mark) const { return mark == open || view.has(mark); }
+  const Outlook& outlook() const { return *lane->outlook; }
+};
+
+/// An access to a quiet word that some thread does not know of yet.
+struct Record {
+  Mark mark = 0;
+  uint8_t bytes = 0;  // of the word, as bits
+  uint8_t size = 0;   // of the whole scalar
+  Proxy proxy = 0;
+  uint64_t commutes = 0;  // unless 0, accesses with the same number may come in any order
+  auto operator<=>(const Record&) const = default;
+};
+
+/// Four bytes of quiet memory.
+struct Word {
+  Spot spot = 0;
+  std::array<std::byte, 4> value{};
+  uint8_t written = 0;  // bytes, as bits
+  uint32_t alike = 0;   // so many of the last records commute with each other
+  boost::container::small_vector<Record, 1> records;
+};
+constexpr Spot kPageBytes = 256;
+using Page = std::vector<Word>;  // ascending
+
+struct BlockState {
+  std::vector<std::pair<unsigned, Barrier>> barriers;     // those in use
+  boost::container::flat_map<unsigned, Thread> arrivals;  // what arrivals at barriers of any kind have published
+};
+
+struct State {
+  std::vector<Thread> threads;  // those that have not ended, ascending
+  boost::container::flat_map<uint32_t, BlockState> blocks;
+  boost::container::flat_map<Spot, Shared<Page>> pages;
+  std::vector<Shared<History>> histories;  // by ascending spot
+  std::vector<Release> sc_fences;
+  std::vector<Thread> endings;  // by part: what its ended threads knew, if others wait for it
+  std::string printed;
+  Mark last_mark = 0;
+
+  Promises promises = 0;
+  Taints taints;
+  std::vector<Lesson> suspicions;  // lessons that count only if the promises are kept
+  bool withholds_blocks = false;   // some will never start, so it can only show a hang
+  std::shared_ptr<const Fault> fault;
+  uint32_t failed_part = 0;
+
+  Mark new_mark(bool contended) { return last_mark = (last_mark | 3) + (contended ? 2 : 1); }
+  /// The threads with ids from `first`, up to but not including `end`.
+  std::span<Thread> threads_in(uint32_t first, uint32_t end) {
+    return {std::ranges::lower_bound(threads, first, {}, &Thread::id),
+            std::ranges::lower_bound(threads, end, {}, &Thread::id)};
+  }
+};
+
+}  // namespace heddle::explore

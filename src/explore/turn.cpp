@@ -1,0 +1,38 @@
+#include "explore/turn.h"
+
+#include "support/error.h"
+
+namespace heddle::explore {
+
+uint32_t Chooser::choose(size_t count) {
+  if (count == 1) return 0;
+  if (position_ == script_.size()) {
+    script_.push_back(random_ != nullptr ? (*random_)() % count : 0);
+    limits_.push_back(0);
+  }
+  if (script_[position_] >= count) throw misfit();
+  limits_[position_] = count;
+  return script_[position_++];
+}
+
+bool Chooser::advance() {
+  size_t depth = std::exchange(position_, 0);
+  while (depth != 0 && ++script_[depth - 1] == limits_[depth - 1]) --depth;
+  script_.resize(depth);
+  limits_.resize(depth);
+  return depth != 0;
+}
+
+void Turn::suspect(const Lesson& lesson) {
+  if (state.promises == 0) return learn(lesson);
+  if (std::ranges::count(state.suspicions, lesson) == 0) state.suspicions.push_back(lesson);
+}
+
+void Turn::learn(const Lesson& lesson) {
+  // A loop teaches the same few lessons over and over.
+  constexpr size_t kRecent = 64;
+  const std::span<const Lesson> all = discoveries.lessons;
+  if (std::ranges::count(all.last(std::min(kRecent, all.size())), lesson) == 0) discoveries.lessons.push_back(lesson);
+}
+
+}  // namespace heddle::explore

@@ -1,0 +1,80 @@
+// One move being made: the state that it changes, the choices that it takes, and what it has to tell.
+#pragma once
+
+#include <random>
+#include <span>
+
+#include "explore/facts.h"
+#include "explore/state.h"
+#include "session/exploration.h"
+
+namespace heddle::explore {
+
+/// Makes a move's choices. A move is made again for each combination, as an odometer counts.
+class Chooser {
+ public:
+  Chooser() = default;
+  explicit Chooser(std::span<const uint32_t> script) : script_(script.begin(), script.end()), limits_(script.size()) {}
+  explicit Chooser(std::mt19937& random) : random_(&random) {}
+
+  /// One of `count` options. Throws Error if a script has no such option.
+  uint32_t choose(size_t count);
+  /// Goes on to the next combination, if there is one.
+  bool advance();
+  std::span<const uint32_t> taken() const { return {script_.data(), position_}; }
+
+ private:
+  std::vector<uint32_t> script_, limits_;
+  size_t position_ = 0;
+  std::mt19937* random_ = nullptr;
+};
+
+constexpr uint32_t bit_of(Omission omission) { return 1U << static_cast<unsigned>(omission); }
+
+/// What moves find besides states.
+struct Discoveries {
+  std::vector<Lesson> lessons;
+  uint32_t omissions = 0;
+  std::map<uint64_t, Finding> findings;  // by Worker::report's key
+};
+
+/// The bit that stands for all locations from the 64th on. A write there excuses no stale read.
+constexpr uint64_t kFurtherLocations = uint64_t{1} << 63;
+
+struct Turn {
+  const Problem& problem;
+  const Facts& facts;
+  Chooser& chooser;
+  Discoveries& discoveries;
+  State state;
+  class Narrator* narrator = nullptr;
+
+  bool impossible = false;    // these choices break an axiom
+  bool has_effect = false;    // other threads could notice it
+  bool could_be_last = true;  // nothing is known to follow the writes that it read
+  // Contended locations, as bits.
+  uint64_t read_stale = 0, wrote = 0;
+
+  std::optional<uint32_t> misled_by;  // the step at which an assumption first broke in a way that loses orderings
+
+  void learn(const Lesson& lesson);
+  /// Learns it once every promise has been kept, since until then the execution may be no real one.
+  void suspect(const Lesson& lesson);
+  void omit(Omission omission) { discoveries.omissions |= bit_of(omission); }
+};
+
+/// One thread's instruction.
+struct Actor {
+  Thread& thread;
+  Seat seat;
+  uint32_t step = 0;
+  const MemoryForm& form;
+  Reach reach;
+  Proxy proxy = 0;
+  Promises inputs = 0;      // what its operands depend on
+  Promises loaded = 0;      // and what the values that it reads do
+  bool overwrites = false;  // what it writes does not depend on what it reads
+  uint64_t origin = 0;      // as Write::origin; 0 outside loops
+};
+
+}  // namespace heddle::explore
