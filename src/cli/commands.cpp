@@ -52,6 +52,7 @@ std::vector<Command> all_commands() {
   return {
       check_command(),
       run_command(),
+      explore_command(),
       replay_command(),
       merge_command(),
       build_command(),

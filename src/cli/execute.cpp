@@ -1,6 +1,7 @@
 #include "cli/execute.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <bit>
@@ -42,7 +43,8 @@ std::map<std::string, std::string> device_environment(const std::string& session
 }
 
 /// The terminal is shared with the program, so progress is a whole line, ever more seldom.
-std::function<void()> progress_of(const Counters& counters, Mode mode) {
+std::function<void()> progress_of(const Counters& counters, Mode mode, const Streams& streams) {
+  if (streams.each_second) return [&] { streams.each_second(counters.schedules); };
   if (isatty(STDERR_FILENO) == 0 || mode != Mode::check) return {};
   return [&counters, seconds = 0U]() mutable {
     if (++seconds < 4 || !std::has_single_bit(seconds)) return;
@@ -79,6 +81,7 @@ std::map<uint32_t, Life> read_journal(std::string_view journal, const Counters& 
         life.explained = true;
         break;
       case Entry::Type::attachment:
+        life.explained |= body.substr(0, entry.number) == kForkTopic && decode<Fork>(body.substr(entry.number)).stops;
         report.attachments.emplace_back(life.index, std::string(body.substr(0, entry.number)),
                                         std::string(body.substr(entry.number)));
         break;
@@ -105,6 +108,10 @@ void judge_ending(const Ending& ending, const std::map<uint32_t, Life>& lives, R
   report.signal = ending.interruption != 0 ? ending.interruption : ending.signal;
   if (ending.interruption != 0) {
     report.add_gap("interrupted; the rest of the program went unchecked");
+  } else if (ending.signal != 0 && ending.signal != SIGKILL && report.settings.mode == Mode::explore &&
+             !report.processes.empty()) {
+    report.crashed = true;
+    report.signal = 0;
   } else if (ending.signal != 0) {
     report.add_gap(fmt::format("the program was ended by SIG{} ({}); the rest of it went unchecked",
                                sigabbrev_np(ending.signal) ? sigabbrev_np(ending.signal) : "NAL",
@@ -125,7 +132,7 @@ void judge_ending(const Ending& ending, const std::map<uint32_t, Life>& lives, R
 
 }  // namespace
 
-Report execute(const Target& target, Settings settings, const std::string& output) {
+Report execute(const Target& target, Settings settings, const Streams& streams) {
   settings.cache_folder = cache_folder();
   const TemporaryFolder session;
   write_file(session.path() + kSettingsFile, encode(settings));
@@ -138,13 +145,16 @@ Report execute(const Target& target, Settings settings, const std::string& outpu
                                         .binary = target.binary,
                                         .folder = target.folder,
                                         .environment = device_environment(session.path()),
-                                        .output = output,
-                                        .each_second = progress_of(counters, settings.mode)});
+                                        .output = streams.output,
+                                        .input = streams.input,
+                                        .errors = streams.errors,
+                                        .each_second = progress_of(counters, settings.mode, streams)});
 
   Report report{.command = target.typed, .settings = std::move(settings)};
   const auto lives = read_journal(read_file(session.path() + kJournalFile), counters, report);
   judge_counters(counters, report);
   judge_ending(ending, lives, report);
+  munmap(const_cast<Counters*>(&counters), sizeof counters);  // `explore` makes thousands of runs
   return report;
 }
 

@@ -5,8 +5,14 @@
 
 namespace heddle {
 
+/// Files for the program's standard streams. It keeps heddle's own where a name is empty.
+struct Streams {
+  std::string input, output, errors;
+  std::function<void(uint64_t)> each_second;  // with the schedules or states counted so far
+};
+
 /// Runs the target on heddle's device, and gathers what all of its processes wrote down. Throws Error if it cannot
-/// start. `output` is a file for its standard output, if it is not to keep heddle's.
-Report execute(const Target& target, Settings settings, const std::string& output = "");
+/// start.
+Report execute(const Target& target, Settings settings, const Streams& streams = {});
 
 }  // namespace heddle

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cli/execute.h"
+#include "cli/explore.h"
 #include "cli/options.h"
 #include "cli/subprocess.h"
 #include "cli/witness.h"
@@ -71,6 +72,9 @@ int replay(const Request& request, const Words& operands) {
     report = execute(target, settings);
     refine(report, /*pedantic=*/true);
     keep_witnessed(report, witness);
+    if (settings.mode != Mode::explore) return;
+    if (auto outcome = read_run(report, "").outcome)
+      report.notes = {fmt::format("what happened:\n{}", fmt::join(outcome->story, "\n"))};
   });
 }
 

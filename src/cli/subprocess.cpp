@@ -40,10 +40,13 @@ void become(const Subprocess& subprocess) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (const auto& [name, value] : subprocess.environment) setenv(name.c_str(), value.c_str(), 1);
   if (subprocess.output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (!subprocess.output.empty()) {
-    const int file = open(subprocess.output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (dup2(file, STDOUT_FILENO) < 0) return;
-  }
+  const auto redirect = [](const std::string& path, int stream) {
+    const int flags = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC;
+    return path.empty() || dup2(open(path.c_str(), flags | O_CLOEXEC, 0600), stream) >= 0;
+  };
+  if (!redirect(subprocess.input, STDIN_FILENO) || !redirect(subprocess.output, STDOUT_FILENO) ||
+      !redirect(subprocess.errors, STDERR_FILENO))
+    return;
   if (!subprocess.folder.empty() && chdir(subprocess.folder.c_str()) != 0) return;
   std::vector<std::string> words = subprocess.command;
   const std::string binary = subprocess.binary.empty() ? find_program(words.front()) : subprocess.binary;

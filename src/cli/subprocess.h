@@ -14,6 +14,7 @@ struct Subprocess {
   std::string folder;                              // to start in, if not the working one
   std::map<std::string, std::string> environment;  // on top of heddle's own
   std::string output;                              // a file for its standard output
+  std::string input, errors;                       // files for its other two streams
   bool output_to_stderr = false;
   std::function<void()> each_second;
 };

@@ -8,8 +8,10 @@
 #include <fstream>
 #include <thread>
 
+#include "device/exploring.h"
 #include "device/family.h"
 #include "device/machine.h"
+#include "device/queue_task.h"
 #include "device/transfer.h"
 
 namespace heddle::device {
@@ -43,32 +45,21 @@ Footprint whole_of(Buffer& buffer) { return {{.allocation = &buffer, .writes = {
 
 }  // namespace
 
-struct Queue::Task {
-  Work work;
-  Clock after;
-  TaskRecord record;
-  std::unique_ptr<RunningLaunch> job;
-  std::shared_ptr<bool> returned;  // of a host function that has been called
-
-  bool finish(Role role, const char* operation, Footprint footprint) {
-    record.role = role;
-    record.operation = operation;
-    machine().races.add(record, after, std::move(footprint));
-    return true;
-  }
-};
-
-Queue::Queue() = default;
+Queue::Queue() {
+  if (process_settings().mode == Mode::explore)
+    exploring_ = std::make_unique<Exploring>(process_settings(), process_journal());
+}
 Queue::~Queue() = default;
 
 void Queue::submit(Work work, Position& position, Submitter submitter) {
   position.clock.join(host_);
-  Task task{.work = std::move(work), .after = position.clock};
+  Task task{.work = std::move(work), .after = position.clock, .held = exploring_ != nullptr};
   const Epoch epoch = place(position, submitted_);
   task.record = {.epoch = epoch,
                  .device = submitter.device,
                  .stream = std::move(submitter.stream),
                  .stack = std::move(submitter.stack)};
+  if (exploring_) exploring_->last_submitted = std::chrono::steady_clock::now();
   if (advance(task)) return run_waiting();
 
   const bool called_host = task.returned != nullptr;
@@ -79,7 +70,7 @@ void Queue::submit(Work work, Position& position, Submitter submitter) {
 
 /// Returns whether the task is finished.
 bool Queue::advance(Task& task) {
-  if (!finished_.covers(task.after)) return false;
+  if (task.held || !finished_.covers(task.after)) return false;
   Machine& m = machine();
   const HostStack& stack = task.record.stack;
   const Overloaded step{
@@ -153,6 +144,7 @@ void Queue::keep_running_in_background() {
     for (bool needed = true; needed;) {
       std::this_thread::sleep_for(kRetryInterval);
       with_machine([&] {
+        if (exploring_ && exploring_->has_waited_too_long()) explore_waiting();
         run_waiting();
         needed = in_background_ = !idle();
       });
@@ -176,6 +168,7 @@ void Queue::finish(Clock clock) {
   for (auto waited = 0ms; !finished_.covers(clock);) {
     // Counted first: a thread that has just ended may have left the awaited value behind.
     const bool alone = waited >= kWakingPatience || count_program_threads() <= blocked_threads_;
+    if (exploring_) explore_waiting();
     run_waiting();
     if (finished_.covers(clock)) break;
     if (host_functions_ == 0) {
@@ -194,6 +187,7 @@ void Queue::wait(Clock clock) {
 }
 
 void Queue::finish_launches() {
+  if (exploring_) explore_waiting();
   run_waiting();
   if (host_functions_ == 0) give_up();
   machine().launcher.finish();
@@ -202,6 +196,7 @@ void Queue::finish_launches() {
 bool Queue::query(const Clock& clock) {
   machine().guard.note_progress();
   if (host_.covers(clock)) return true;
+  if (exploring_ && !explore_query(clock)) return false;
   run_waiting();
   const bool first_time = machine().checking() && !queried_.covers(clock);
   queried_.join(clock);

@@ -54,6 +54,14 @@ class Queue {
   void keep_running_in_background();
   void give_up();
 
+  // In exploring.cpp:
+  void explore_waiting();
+  bool explore_query(const Clock& clock);
+  bool precedes_the_rest(const Task& task) const;
+  std::vector<Task*> next_batch();
+  void search(const std::vector<Task*>& batch);
+
+  std::unique_ptr<struct Exploring> exploring_;
   Clock submitted_, finished_, host_, queried_;
   std::list<Task> waiting_;
   std::condition_variable_any progress_;

@@ -33,6 +33,12 @@ Buffer& allocate_grid_workspace(unsigned device) {
 
 }  // namespace
 
+void pass_on(const LaunchResult& result, unsigned device) {
+  if (!result.printed.empty()) std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
+  if (result.failure == Failure::hang) end_process(kFoundErrors);
+  if (result.failure != Failure::none) machine().devices[device].failure = status_of(result.failure);
+}
+
 RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& after)
     : requests_(*work.function->module, record.device) {
   Machine& m = machine();
@@ -41,6 +47,10 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
   if (launch.cooperative) {
     grid_workspace_ = &allocate_grid_workspace(launch.device);
     launch.grid_workspace = grid_workspace_->address;
+  }
+  if (m.settings.mode == Mode::explore) {
+    unstarted_ = std::move(launch);
+    return;
   }
   std::vector<Signal> concurrent;
   if (m.checking()) {
@@ -55,7 +65,7 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
 }
 
 bool RunningLaunch::advance() {
-  running_services = machine().settings.mode != Mode::explore ? &requests_ : nullptr;
+  running_services = &requests_;
   const bool ended = job_->advance();
   running_services = nullptr;
   return ended;
@@ -63,9 +73,7 @@ bool RunningLaunch::advance() {
 
 Footprint RunningLaunch::conclude(TaskRecord& record) {
   LaunchResult& result = job_->result();
-  if (!result.printed.empty()) std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
-  if (result.failure == Failure::hang) end_process(kFoundErrors);
-  if (result.failure != Failure::none) machine().devices[record.device].failure = status_of(result.failure);
+  pass_on(result, record.device);
   record.signals = std::move(result.signals);
   return std::move(result.footprint);
 }

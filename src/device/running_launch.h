@@ -5,11 +5,17 @@
 
 namespace heddle::device {
 
+/// Prints a launch's output and passes on its fault. Ends the process after a hang.
+void pass_on(const LaunchResult& result, unsigned device);
+
 /// A launch from its start to its end, with what it borrows from the device meanwhile.
 class RunningLaunch {
  public:
   /// Adds the kernel to `record`. `after` covers all that is ordered before the launch.
   RunningLaunch(KernelWork work, TaskRecord& record, const Clock& after);
+
+  /// Under `explore` it is not started, but handed to the search.
+  Launch take() { return std::move(unstarted_); }
 
   /// See Launcher::Job.
   bool advance();
@@ -23,6 +29,7 @@ class RunningLaunch {
 
  private:
   KernelRequests requests_;
+  Launch unstarted_;
   Buffer* grid_workspace_ = nullptr;
   std::unique_ptr<Launcher::Job> job_;
 };

@@ -141,7 +141,7 @@ void copy(Stream& stream, CopyWork work, Direction claimed, bool asynchronous) {
   const bool between_devices = !to.on_host() && !from.on_host();
   const bool only_staged = from_pageable && !to.on_host();
   if (only_staged && !asynchronous) synchronize(stream);
-  if (from_pageable && !machine().queue.idle()) stage(work);
+  if (from_pageable && (!machine().queue.idle() || machine().settings.mode == Mode::explore)) stage(work);
   enqueue(stream, std::move(work));
   // The host's accesses to pageable memory are not seen, so a copy to it has to count as waiting. On a GPU it does.
   if (to.buffer == nullptr || (!asynchronous && !between_devices && !only_staged)) synchronize(stream);

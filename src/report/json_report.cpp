@@ -55,6 +55,35 @@ ordered_json item_json(const Item& item) {
   return result;
 }
 
+void put_exploration(ordered_json& document, const Report& report) {
+  const Exploration& exploration = report.exploration;
+  document["complete"] = report.is_complete();
+  document["searched"].update({{"states", exploration.states},
+                               {"executions", exploration.executions},
+                               {"runs", exploration.runs},
+                               {"seconds", exploration.seconds}});
+  ordered_json& outcomes = document["outcomes"] = ordered_json::array();
+  for (const Outcome& outcome : exploration.outcomes) {
+    outcomes.push_back({{"stdout", outcome.output},
+                        {"status", outcome.status},
+                        {"hang", outcome.hangs},
+                        {"failed", outcome.fails},
+                        {"story", outcome.story},
+                        {"witness", outcome.witness}});
+  }
+}
+
+Exploration exploration_in(const json& document) {
+  const json& searched = document.at("searched");
+  Exploration exploration{
+      {}, searched.at("states"), searched.at("executions"), searched.at("runs"), searched.at("seconds")};
+  for (const json& outcome : document.at("outcomes")) {
+    exploration.add(Outcome{outcome.at("stdout"), outcome.at("status"), outcome.at("hang"), outcome.at("failed"),
+                            outcome.at("story"), outcome.at("witness")});
+  }
+  return exploration;
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -72,6 +101,7 @@ std::string render_json(const Report& report) {
                              {"launches_skipped", report.tally.launches_skipped},
                              {"launches_run", report.tally.launches_run},
                              {"schedules", report.tally.schedules}}}};
+  if (report.settings.mode == Mode::explore) put_exploration(document, report);
   for (const List& list : kLists) {
     ordered_json& items = document[list.key] = ordered_json::array();
     for (const Item& item : report.items) {
@@ -91,6 +121,7 @@ Report read_report(const std::string& path) {
     document.at("signal").get_to(report.signal);
     document.at("incomplete").get_to(report.gaps);
     document.at("notes").get_to(report.notes);
+    if (document.contains("outcomes")) report.exploration = exploration_in(document);
     const json& searched = document.at("searched");
     report.processes.resize(searched.at("processes").get<uint16_t>());
     report.tally = {searched.at("launches_checked"), searched.at("launches_skipped"), searched.at("launches_run"),

@@ -27,6 +27,7 @@ void add(Report& whole, Report part, bool repeats) {
     whole.tally.launches_run += part.tally.launches_run;
   }
   whole.tally.schedules += part.tally.schedules;
+  whole.exploration.add(std::move(part.exploration));
   if (whole.status == 0) whole.status = part.status;
   if (whole.signal == 0) whole.signal = part.signal;
   for (std::string& gap : part.gaps) whole.add_gap(std::move(gap));
@@ -73,6 +74,7 @@ Report merge_reports(std::vector<Report> reports) {
     if (auto gap = missing_shards(search.second, search.first)) whole.add_gap(*gap);
   }
   drop_repeats(whole.items);
+  if (whole.settings.mode == Mode::explore) whole.status = whole.exploration.status();
   return whole;
 }
 

@@ -22,6 +22,11 @@ std::string found(const Report& report) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
+std::string shard_of(const Settings& settings) {
+  if (settings.shards == 1) return {};
+  return fmt::format(", shard {}/{}", settings.shard == 0 ? settings.shards : settings.shard, settings.shards);
+}
+
 std::string searched(const Report& report) {
   const Tally& tally = report.tally;
   const Settings& settings = report.settings;
@@ -30,10 +35,7 @@ std::string searched(const Report& report) {
   }
   std::string text = fmt::format("checked {} under {} (seed {}", counted(tally.launches_checked, "launch"),
                                  counted(tally.schedules, "schedule"), settings.seed);
-  if (settings.shards > 1) {
-    text += fmt::format(", shard {}/{}", settings.shard == 0 ? settings.shards : settings.shard, settings.shards);
-  }
-  text += ")";
+  text += shard_of(settings) + ")";
   if (report.processes.size() > 1) text += " in " + counted(report.processes.size(), "process");
   if (tally.launches_skipped != 0) text += "; skipped " + counted(tally.launches_skipped, "launch");
   return text;
@@ -82,17 +84,19 @@ size_t Report::count(Severity severity) const {
 }
 
 std::string_view Report::verdict() const {
-  if (count(Severity::error) != 0) return "findings";
+  if (count(Severity::error) != 0 || exploration.has_failure()) return "findings";
   return gaps.empty() ? "clean" : "incomplete";
 }
 
 int Report::exit_status() const {
-  if (count(Severity::error) != 0) return kFoundErrors;
+  if (verdict() == "findings") return kFoundErrors;
   if (signal != 0) return kSignalStatus + signal;
   return gaps.empty() ? status : kCouldNot;
 }
 
 std::string Report::summary() const {
+  if (settings.mode == Mode::explore && settings.replay) return "replayed one outcome";
+  if (settings.mode == Mode::explore) return exploration.summary(is_complete()) + shard_of(settings);
   std::string text = found(*this) + "; " + searched(*this);
   if (status != 0 && exit_status() == status && status != kFoundErrors && gaps.empty()) {
     text += fmt::format("; the program exited with status {}", status);

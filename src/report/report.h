@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "report/outcomes.h"
 #include "session/journal.h"
 #include "session/wire.h"
 
@@ -41,10 +42,12 @@ struct Report {
   std::vector<Item> items;
   std::vector<Attachment> attachments;
   Tally tally;
+  Exploration exploration;
   std::vector<std::string> gaps;   // why something went unchecked
   std::vector<std::string> notes;  // anything else worth a line
   int status = 0;                  // the program's own
   int signal = 0;                  // that ended or interrupted it
+  bool crashed = false;            // under `explore` that is an outcome, and `signal` stays 0
 
   void add_gap(std::string reason);
   /// Merges items that have one cause and the same source lines, and puts errors first.
@@ -54,6 +57,8 @@ struct Report {
   /// Of the counted ones.
   size_t count(Severity severity) const;
   std::string_view verdict() const;
+  /// Of an exploration: no outcome is missing.
+  bool is_complete() const { return gaps.empty() && settings.shards == 1 && !settings.replay; }
   int exit_status() const;
   /// What was found and what was searched, in one line.
   std::string summary() const;

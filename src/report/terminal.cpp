@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/split.hpp>
 #include <cstdlib>
+#include <span>
 
 #include "report/places.h"
 #include "report/source_text.h"
@@ -44,6 +45,23 @@ struct Page {
     for (size_t i = 1; i < lines.size(); ++i) put("  ").put(lines[i]).end();
   }
 };
+
+/// Each with its story, and then all in a table. If there are too many, those at the end, which go wrong, are shown.
+void put_outcomes(Page& page, std::span<const Outcome> outcomes) {
+  outcomes = outcomes.last(std::min(outcomes.size(), kMaxShown));
+  const auto put_title = [&](size_t index, std::string_view title) {
+    page.put(title, outcomes[index].hangs || outcomes[index].fails ? kRed : kBold).put(describe(outcomes[index])).end();
+  };
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    put_title(index, fmt::format("outcome {}: ", index + 1));
+    for (const std::string& line : outcomes[index].story) page.put("  " + line).end();
+    if (!outcomes[index].witness.empty())
+      page.paragraph("replay:", kBold, quoted_command({"heddle", "replay", outcomes[index].witness}));
+    page.end();
+  }
+  for (size_t index = 0; index < outcomes.size() && outcomes.size() > 1; ++index)
+    put_title(index, fmt::format("{:>4}  ", index + 1));
+}
 
 /// A site at the line where it is shown.
 struct Mark {
@@ -171,6 +189,8 @@ std::string render_report(const Report& report, bool colour) {
     if (item.standing == Standing::counted && shown++ < kMaxShown) page.text += render_item(item, colour) + "\n";
   }
   const auto say = [&](const std::string& words) { page.text += render_message(words, colour); };
+  put_outcomes(page, report.exploration.outcomes);
+  if (report.exploration.outcomes.size() > kMaxShown) say("only some outcomes are shown; --json FILE lists all");
   if (shown > kMaxShown) say(counted(shown - kMaxShown, "more finding") + " not shown; --json FILE lists all");
   if (const size_t count = report.count(Standing::library)) {
     say(counted(count, "warning") + " inside library code; --pedantic shows such warnings");
