@@ -53,10 +53,10 @@ def compiled(source: str, name: str, work: Path, *flags: str) -> Path:
     return program
 
 
-def ask(heddle: Path, verb: str, program: Path, *arguments: str) -> Answer:
+def ask(heddle: Path, verb: str, *arguments: str) -> Answer:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [str(heddle.resolve()), verb, "--json", str(report), str(program), *arguments]
+        command = [str(heddle.resolve()), verb, "--json", str(report), *arguments]
         try:
             run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=TIME_LIMIT_S, check=False)
         except subprocess.TimeoutExpired:

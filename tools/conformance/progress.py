@@ -118,11 +118,13 @@ def main() -> int:
             tried = dict(right)
             for number, row in chosen:
                 expected = "ends" if row[COLUMN_OF_LAYOUT[layout]].strip() == "1" else "hangs"
-                got = verdict(verb, harness.ask(arguments.heddle, verb, program, str(number), layout))
+                got = verdict(verb, harness.ask(arguments.heddle, verb, str(program), str(number), layout))
                 tried[expected] += 1
                 right[expected] += got == expected
                 if got != expected:
-                    print(f"{row['test']}: {expected}, but `heddle {verb} {program} {number} {layout}`: {got}", flush=True)
+                    print(
+                        f"{row['test']}: {expected}, but `heddle {verb} {program} {number} {layout}`: {got}", flush=True
+                    )
             all_right &= right == tried
             totals.append(
                 f"{verb}, {layout}: {sum(right.values())}/{len(chosen)} right "
