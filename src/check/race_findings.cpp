@@ -105,7 +105,8 @@ void RaceFindings::note_access(const Access& access) {
       recent.signal = signal->second.first;
       recent.signal_fence = signal->second.second;
     }
-    for (const unsigned lane : EachLane{access.written})
+    // Taking a lock writes its word too, but the signal is the unlock.
+    for (const unsigned lane : EachLane{access.form.polls ? 0 : access.written})
       signals_[access.region.bytes + access.offsets[lane]] = {pc, recent.narrow_fence};
   }
   if (inquiry_.doubted.empty() || !is_plain_load(access.form) || inquiry_.used.contains(pc)) return;

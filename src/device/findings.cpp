@@ -79,7 +79,7 @@ bool report_computed_undefined(const Allocation& allocation, ByteRange bytes, Ro
     const UndefinedOrigin& origin = origin_of(id);
     finding.kernel = origin.kernel;
     finding.sites.push_back(origin.site);
-    finding.facts = {{"origin", origin.cause}, {"source", origin.variable}};
+    if (origin.cause.starts_with("unwritten")) finding.facts["source"] = origin.variable;
   }
   finding.sites.push_back(host_site(role, stack));
   describe_allocation(finding, allocation, *offset);
