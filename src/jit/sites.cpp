@@ -140,6 +140,37 @@ class Announcer {
   bool writes_;
 };
 
+uint8_t row_lanes_of(const SitePlan& plan, int64_t size) {
+  constexpr unsigned kLast = kLaneBits - 1;
+  for (unsigned bit = 0; bit < kLast; ++bit) {
+    if (plan.strides[bit] != size << bit || has_lane(plan.dynamic, bit)) return 0;
+  }
+  return plan.dynamic == 0 && plan.strides[kLast] == size << kLast ? kWarpSize : kWarpSize / 2;
+}
+
+/// The everyday access to global memory, with no undefined bytes to look out for. False if it is not that.
+bool announce_rows(Site& site, uint64_t base, LaneMask lanes, int64_t dynamic_stride) {
+  const SitePlan& plan = *site.plan;
+  const uint64_t size = site.probe.size, row_bytes = site.row_lanes * size;
+  const std::span displacements(site.displacements, plan.end - plan.first);
+  const uint64_t second = site.row_lanes == kWarpSize ? 0 : plan.dynamic != 0 ? dynamic_stride : plan.strides.back();
+  const uint64_t lowest = base + displacements.front(),
+                 reach = displacements.back() - displacements.front() + row_bytes;
+  if (!site.contains(lowest, reach) || !site.contains(lowest + second, reach) ||
+      ((lowest | second) & (size - 1)) != 0 || !site.region->definedness.all_defined()) {
+    return false;
+  }
+  const Warp& warp = site.session->warp();
+  const LaneMask first_row = lanes & lanes_below(site.row_lanes), second_row = lanes & ~first_row;
+  for (const int64_t displacement : displacements) {
+    const uint64_t origin = base + displacement - site.origin;
+    if (first_row != 0) screen::touch_run(site.probe, warp, first_row, static_cast<int64_t>(origin));
+    if (second_row != 0)
+      screen::touch_run(site.probe, warp, second_row, static_cast<int64_t>(origin + second - row_bytes));
+  }
+  return true;
+}
+
 }  // namespace
 
 bool Site::refill(uint64_t address) {
@@ -170,6 +201,7 @@ bool Site::refill(uint64_t address) {
   heard = session->screened && region->space != Space::param &&
           !(is_shared && screen::is_quiet_shared_load(kernel, instruction->pc));
   probe = heard ? screen::make_probe(*session->worker, *instruction, *region) : screen::Probe{};
+  row_lanes = heard && !is_shared ? row_lanes_of(*plan, form.size()) : 0;
   marks = probe.shift == mark_shift(form) && region->definedness.all_defined() ? probe.marks : nullptr;
   return true;
 }
@@ -201,12 +233,16 @@ void Session::close_interval() {
 
 void Site::forget() {
   region = nullptr;
-  count = lane_count = size = 0;
+  count = lane_count = size = row_lanes = 0;
   marks = nullptr;
 }
 
 bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2) {
   Site& site = *static_cast<Site*>(view);
+  if (site.row_lanes != 0) {
+    if (shielded(*site.session, [&] { return announce_rows(site, base, lanes, stride0); })) return true;
+    if (site.session->error) return false;
+  }
   const SitePlan& plan = *site.plan;
   Lanes pattern{base, plan.strides, lanes};
   uint64_t lowest = base + plan.lowest;

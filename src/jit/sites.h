@@ -52,6 +52,7 @@ struct alignas(64) Site : SiteView {
   uint64_t first = 0, size = 0;  // what is in bounds, as addresses in the instruction's own space
   bool tracked = false;          // definedness is kept
   bool heard = false;            // the screen wants to know
+  uint8_t row_lanes = 0;         // 32 or 16 if global memory is touched in contiguous rows of so many lanes
   screen::Probe probe;
 
   /// Looks up what surrounds an address. False if compiled code cannot use it.
