@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "engine/barriers.h"
 #include "isa/lanewise.h"
 #include "jit/compiler_library.h"
 #include "support/digest.h"
@@ -66,6 +67,7 @@ void for_each_field(SomeImage& image, Visit& visit) {
   visit(image.saved);
   visit(image.sites);
   visit(image.displacements);
+  visit(image.cautions);
 }
 
 void describe(Writer& write, const Kernel& kernel, const Operand& operand) {
@@ -81,6 +83,7 @@ void describe(Writer& write, const Kernel& kernel, const Instruction& instructio
   describe(write, kernel, instruction.guard);
   for (const Operand& operand : instruction.results()) describe(write, kernel, operand);
   for (const Operand& operand : instruction.inputs()) describe(write, kernel, operand);
+  if (instruction.op == Op::exit) write(instruction.run == run_exit);
   if (instruction.op == Op::lanewise) write.bytes += instruction.detail_as<LaneFunction>().form->name();
   if (instruction.op == Op::barrier) write(instruction.detail_as<BarrierForm>().kind);
   if (instruction.op == Op::collective) {
@@ -88,16 +91,14 @@ void describe(Writer& write, const Kernel& kernel, const Instruction& instructio
   }
 }
 
-/// Covers all that the compiler looks at.
+/// Covers all that the compiler looks at but the cautions, which affect only speed: the latest image replaces the last.
 std::string key_of(const Recipe& recipe) {
   const Kernel& kernel = *recipe.kernel;
   Writer write{compiler_identity() + recipe.cpu};
   write(recipe.block, recipe.screened, kernel.entry, kernel.code.size(), kernel.blocks.size());
-  write(recipe.cautions);
+
   write(kernel.loops);
-  for (const std::vector<bool>* flags : {&recipe.cold, &recipe.quiet_loads}) {
-    for (const bool flag : *flags) write(flag);
-  }
+  for (const bool quiet : recipe.quiet_loads) write(quiet);
   for (const Instruction& instruction : kernel.code) describe(write, kernel, instruction);
   for (const BasicBlock& block : kernel.blocks) {
     write(block.first, block.end, block.loop, block.live_in.size());

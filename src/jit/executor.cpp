@@ -141,7 +141,12 @@ bool Executor::take(const Warp& warp) {
 uint32_t Executor::common_checkpoint() {
   const uint32_t checkpoint = frame_of(first_lane(block->live_warps)).checkpoint;
   uint32_t differences = 0;
-  for (const unsigned warp : EachLane{block->live_warps}) differences |= frame_of(warp).checkpoint ^ checkpoint;
+  if (block->live_warps == lanes_below(warps_)) {
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (uint32_t turn = 0; turn < warps_; ++turn) differences |= frame_at(turn)->checkpoint ^ checkpoint;
+  } else {
+    for (const unsigned warp : EachLane{block->live_warps}) differences |= frame_of(warp).checkpoint ^ checkpoint;
+  }
   return differences == 0 ? checkpoint : kApart;
 }
 

@@ -42,7 +42,7 @@ enum class Caution : uint8_t {
   none,
   unspeculated,  // assume nothing about the pattern of the lanes' values
   called,        // leave it to Instruction::run
-  left,          // leave it to the interpreter
+  left,          // leave it to the interpreter: a trap, or an access that no thread has been seen to reach
 };
 
 /// All that compiled code is specialised on.
@@ -53,7 +53,6 @@ struct Recipe {
   bool screened = false;          // the screen observes, and definedness is tracked
   std::vector<bool> quiet_loads;  // by pc: those that the screen need not hear of
   std::vector<Caution> cautions;  // by pc
-  std::vector<bool> cold;         // by basic block: left to the interpreter
 };
 
 /// What is known of a value in all the lanes of a group.
@@ -117,6 +116,7 @@ struct Image {
   std::vector<Saved> saved;
   std::vector<SitePlan> sites;
   std::vector<int64_t> displacements;
+  std::vector<Caution> cautions;  // of the recipe
 };
 
 /// The one function that the compiler's library exports. Throws Error.

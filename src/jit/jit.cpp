@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint64_t kBackEdgesPerLook = 512;  // at the clock, while there is no code
 constexpr uint64_t kMostPatience = 256;
+constexpr uint64_t kLeastWork = 64;  // warp instructions; fewer take less time than setting compiled code up
 
 class Tier final : public FastTier {
  public:
@@ -65,7 +66,8 @@ class Tier final : public FastTier {
     const double ratio =
         static_cast<double>(share - std::min(share, blocks_)) / static_cast<double>(blocks_ + kFirstBlocks);
     const auto ahead = std::chrono::duration_cast<Clock::duration>(interpreted_ * std::min(ratio, kMostForesight));
-    version_.note_interpreted(spent / workers_, ahead, settings_);
+    const std::span<const SiteCache> sites = worker_.sites;
+    version_.note_interpreted(spent / workers_, ahead, blocks_ > kFirstBlocks ? sites : sites.first(0), settings_);
     since_ = Clock::now();
   }
 
@@ -104,6 +106,11 @@ void equip(Worker& worker, unsigned workers, const Settings& settings, std::stri
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
   if (!screened && !worker.observers.empty()) return;
+  const Launch& launch = worker.launch;
+  const uint64_t warps = launch.grid.count() * launch.warps_per_block();
+  const bool tiny =
+      launch.kernel->loops.empty() && warps < kLeastWork && warps * launch.kernel->code.size() < kLeastWork;
+  if (tiny && settings.jit == JitUse::hot) return;
   worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened, cpu);
   worker.next_offer = 0;
 }

@@ -61,8 +61,10 @@ class Transfer {
       std::tie(region_, first, extent, origin) = std::tuple(site_.region, site_.first, site_.size, site_.origin);
     }
     const LaneVector<uint64_t> addresses = load_lanes(offsets_.data());
-    const LaneMask stray = lanes_where((addresses - first > extent - size) | ((addresses & (size - 1)) != 0));
-    if (extent < size || (stray & lanes_) != 0) return false;
+    // The top bit is set in a distance that is out of bounds, or in what it leaves of the extent.
+    const LaneVector<uint64_t> distances = addresses - first;
+    const LaneVector<uint64_t> faults = ((distances | (extent - size - distances)) >> 63) | (addresses & (size - 1));
+    if (__builtin_reduce_or(faults) != 0 && (lanes_where(faults != 0) & lanes_) != 0) return false;
     LaneVector<uint64_t> offsets = addresses - origin;
     if (is_local) offsets += load_lanes(kLaneNumbers.data()) * extent;
     std::memcpy(offsets_.data(), &offsets, sizeof offsets);
@@ -136,6 +138,13 @@ class Transfer {
   template <class Element>
   void add() {
     Word<Element>* words = values<Element>(0);
+    if (!is_contended() && site_.instruction->result_count == 0) {
+      changes_ = std::popcount(lanes_where(load_lanes(words) != 0) & lanes_);
+      for_each_lane(lanes_, [words, memory = region_->bytes, offsets = offsets_.data()](unsigned lane) {
+        *reinterpret_cast<Element*>(memory + offsets[lane]) += words[lane];
+      });
+      return count_changes();
+    }
     if (!is_contended() || session_.worker->rules.lanes_descending)
       return update<Element>([=](Element old, unsigned lane) { return old + words[lane]; });
     // Neighbours at one address, as with a counter, need only one locked instruction.

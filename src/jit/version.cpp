@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "engine/barriers.h"
 #include "jit/compiler_library.h"
@@ -17,13 +18,27 @@ using namespace std::chrono_literals;
 // Rough costs. They decide only when a kernel is compiled, never what it computes.
 constexpr Clock::duration kLoadingLlvm = 25ms;
 constexpr Clock::duration kCompilingAnything = 8ms;
-constexpr Clock::duration kCompilingAnInstruction = 250us;
-constexpr unsigned kCompilingPerLook = 100;  // a look at the disk is this much cheaper
+constexpr Clock::duration kCompilingAnInstruction = 100us;
+constexpr Clock::duration kCompilingAnAccess = 700us;
+constexpr Clock::duration kLookingAtDisk = 300us;
 
+constexpr size_t kLargeKernel = 500;  // instructions
 constexpr uint32_t kMostInstructions = 50'000;
-constexpr uint32_t kPatientGenerations = 3;  // after these, nothing is speculated on any more
+constexpr uint32_t kPatientGenerations = 3;  // after these, no shape is speculated any more
 constexpr uint32_t kMostGenerations = 6;
 constexpr uint32_t kRareShare = 16;  // of the commonest failure; rarer ones are let be
+
+bool is_access(const Instruction& instruction) { return instruction.op >= Op::load && instruction.op <= Op::atomic; }
+
+Clock::duration cost_of_compiling(const Recipe& recipe) {
+  Clock::duration cost = kCompilingAnything + (compiler_is_loaded() ? Clock::duration{} : kLoadingLlvm);
+  for (const BasicBlock& block : recipe.kernel->blocks) {
+    for (uint32_t pc = block.first; pc < block.end && recipe.cautions[pc] != Caution::left; ++pc) {
+      cost += is_access(recipe.kernel->code[pc]) ? kCompilingAnAccess : kCompilingAnInstruction;
+    }
+  }
+  return cost;
+}
 
 }  // namespace
 
@@ -43,7 +58,7 @@ Version::Version(const Launch& launch, bool screened, std::string_view cpu)
     : recipe_{.kernel = launch.kernel.get(), .cpu = std::string(cpu), .block = launch.block, .screened = screened} {
   const Kernel& kernel = *launch.kernel;
   failed_ = kernel.code.size() > kMostInstructions;
-  recipe_.cold.resize(kernel.blocks.size());
+
   for (const Instruction& instruction : kernel.code) {
     const bool traps = instruction.op == Op::exit && instruction.run != run_exit;
     recipe_.cautions.push_back(traps ? Caution::left : Caution::none);
@@ -57,19 +72,60 @@ std::shared_ptr<const Program> Version::program() const {
   return program_;
 }
 
-Clock::duration Version::cost_of_compiling() const {
-  return kCompilingAnything + (kCompilingAnInstruction * static_cast<int>(recipe_.kernel->code.size()));
+/// Library kernels are mostly paths for ragged ends and odd alignments, which a large launch hardly takes.
+Recipe Version::without_unreached(std::span<const SiteCache> sites) const {
+  Recipe recipe = recipe_;
+  if (sites.empty() || recipe.kernel->code.size() < kLargeKernel) return recipe;
+  for (const Instruction& instruction : recipe.kernel->code) {
+    const Space space = instruction.memory.space;
+    const bool leaves_trace =
+        is_access(instruction) && !instruction.guard && (space == Space::global || space == Space::shared);
+    if (leaves_trace && sites[instruction.site].first == 0) recipe.cautions[instruction.pc] = Caution::left;
+  }
+  return recipe;
 }
 
-void Version::note_interpreted(Clock::duration spent, Clock::duration ahead, const Settings& settings) {
+Recipe Version::warier() const {
+  Recipe recipe = recipe_;
+  const bool impatient = generation() >= kPatientGenerations;
+  const uint32_t commonest = std::ranges::max(failures_);
+  const auto is_common = [&](const Instruction& at) { return failures_[at.pc] > commonest / kRareShare; };
+  const auto was_unreached = [&](const Instruction& at) {
+    return recipe_.cautions[at.pc] == Caution::left && is_access(at);
+  };
+  const bool guessed_wrongly = std::ranges::any_of(
+      recipe.kernel->code, [&](const Instruction& at) { return was_unreached(at) && is_common(at); });
+  for (const Instruction& instruction : recipe.kernel->code) {
+    Caution& caution = recipe.cautions[instruction.pc];
+    if (guessed_wrongly && was_unreached(instruction)) {
+      caution = Caution::none;
+    } else if (caution == Caution::none && (is_common(instruction) || (impatient && !is_access(instruction)))) {
+      caution = Caution::unspeculated;
+    } else if (caution == Caution::unspeculated && is_common(instruction)) {
+      caution = Caution::called;
+    }
+  }
+  return recipe;
+}
+
+void Version::note_interpreted(Clock::duration spent, Clock::duration ahead, std::span<const SiteCache> sites,
+                               const Settings& settings) {
   std::unique_lock lock(deciding_, std::defer_lock);
   if (settings.jit == JitUse::always) {
     lock.lock();
-    if (generation() == 0 && !failed_) build(recipe_, true, settings);
-  } else if (lock.try_lock() && generation() == 0 && !failed_) {
-    lost_ += spent + Clock::duration(unweighed_.exchange(0));
-    consider(recipe_, lost_ + ahead, settings);
+    if (generation() == 0 && !failed_ && !load(settings)) build(recipe_, settings);
+    return;
   }
+  if (!lock.try_lock() || generation() != 0 || failed_) return;
+  lost_ += spent + Clock::duration(unweighed_.exchange(0));
+  const Clock::duration saving = lost_ + ahead;
+  if (saving < std::max(next_look_, kLookingAtDisk * static_cast<int>(1 + (recipe_.cautions.size() / kLargeKernel))))
+    return;
+  if (!std::exchange(has_tried_disk_, true) && load(settings)) return;
+  const Recipe recipe = without_unreached(sites);
+  const Clock::duration cost = cost_of_compiling(recipe);
+  next_look_ = std::min(cost, 2 * saving);
+  if (saving >= cost) build(recipe, settings);
 }
 
 void Version::note_failure(uint32_t pc, Clock::duration cost, const Settings& settings) {
@@ -79,37 +135,34 @@ void Version::note_failure(uint32_t pc, Clock::duration cost, const Settings& se
   ++failures_[pc];
   lost_ += cost;
   if (lost_ < next_look_) return;
-
-  Recipe warier = recipe_;
-  const uint32_t commonest = std::ranges::max(failures_);
-  for (size_t at = 0; at < failures_.size(); ++at) {
-    Caution& caution = warier.cautions[at];
-    if (failures_[at] > commonest / kRareShare && caution != Caution::left) {
-      caution = caution == Caution::none ? Caution::unspeculated : Caution::called;
-    } else if (generation() >= kPatientGenerations && caution == Caution::none) {
-      caution = Caution::unspeculated;
-    }
-  }
-  consider(warier, lost_, settings);
+  const Recipe recipe = warier();
+  next_look_ = recipe.cautions == recipe_.cautions ? 2 * lost_ : cost_of_compiling(recipe);
+  if (lost_ >= next_look_) build(recipe, settings);
 }
 
-void Version::consider(const Recipe& recipe, Clock::duration saving, const Settings& settings) {
-  const Clock::duration cost = cost_of_compiling() + (compiler_is_loaded() ? Clock::duration{} : kLoadingLlvm);
-  if (saving < std::max(next_look_, cost / kCompilingPerLook)) return;
-  next_look_ = std::min(cost, 4 * saving);
-  build(recipe, saving >= cost, settings);
+bool Version::load(const Settings& settings) {
+  install([&] { return DiskCache(settings.cache_folder, recipe_).load(); }, settings);
+  return generation() != 0 || failed_;
 }
 
-void Version::build(const Recipe& recipe, bool may_compile, const Settings& settings) try {
-  const DiskCache cache(settings.cache_folder, recipe);
-  std::optional<Image> image = cache.load();
-  if (!image && !may_compile) return;
-  if (!image) cache.store(image.emplace(compile(recipe)));
-  auto program = std::make_shared<const Program>(std::move(*image), *recipe.kernel);
-  recipe_.cautions = recipe.cautions;
+void Version::build(const Recipe& recipe, const Settings& settings) {
+  install(
+      [&] {
+        Image image = compile(recipe);
+        DiskCache(settings.cache_folder, recipe).store(image);
+        return image;
+      },
+      settings);
+}
+
+void Version::install(const std::function<std::optional<Image>()>& make, const Settings& settings) try {
+  std::optional<Image> image = make();
+  if (!image) return;
+  auto program = std::make_shared<const Program>(std::move(*image), *recipe_.kernel);
+  recipe_.cautions = program->image().cautions;
   failures_.clear();
   lost_ = {};
-  next_look_ = cost_of_compiling() / kCompilingPerLook;
+  next_look_ = kCompilingAnything;
   const std::scoped_lock lock(publishing_);
   program_ = std::move(program);
   ++generation_;

@@ -3,9 +3,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <mutex>
 
-#include "engine/launch.h"
+#include "engine/worker.h"
 #include "jit/program.h"
 #include "session/settings.h"
 
@@ -26,16 +27,19 @@ class Version {
   bool has_failed() const { return failed_; }
 
   /// The interpreter has taken this much more time, and is expected to need `ahead` for the rest of the launch.
-  void note_interpreted(Clock::duration spent, Clock::duration ahead, const Settings& settings);
+  /// `sites` are those of a worker that has run a few blocks, or none.
+  void note_interpreted(Clock::duration spent, Clock::duration ahead, std::span<const SiteCache> sites,
+                        const Settings& settings);
   void note_spent(Clock::duration spent) { unweighed_ += spent.count(); }
   /// A test in compiled code has failed.
   void note_failure(uint32_t pc, Clock::duration cost, const Settings& settings);
 
  private:
-  Clock::duration cost_of_compiling() const;
-  /// Tries the disk once the prospect of a saving is slight, and the compiler once it outweighs the cost.
-  void consider(const Recipe& recipe, Clock::duration saving, const Settings& settings);
-  void build(const Recipe& recipe, bool may_compile, const Settings& settings);
+  Recipe without_unreached(std::span<const SiteCache> sites) const;
+  Recipe warier() const;
+  void install(const std::function<std::optional<Image>()>& make, const Settings& settings);
+  bool load(const Settings& settings);
+  void build(const Recipe& recipe, const Settings& settings);
 
   Recipe recipe_;
   std::mutex deciding_;
@@ -44,8 +48,9 @@ class Version {
   std::atomic<uint32_t> generation_ = 0;
   std::atomic<bool> failed_ = false;
   std::atomic<Clock::rep> unweighed_ = 0;
-  Clock::duration lost_{};          // in the interpreter, since the last program
-  Clock::duration next_look_{};     // at the disk
+  Clock::duration lost_{};       // in the interpreter, since the last program
+  Clock::duration next_look_{};  // at whether to compile
+  bool has_tried_disk_ = false;
   std::vector<uint32_t> failures_;  // by pc, since the last program
 };
 

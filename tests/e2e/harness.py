@@ -16,6 +16,8 @@ HEDDLE = BUILD / "bin" / "heddle"
 PROGRAMS = ROOT / "tests" / "programs"
 ENVIRONMENT = {**os.environ, "HEDDLE_CACHE": str(BUILD / "test-cache")}
 
+TIER = ["--jit", os.environ["HEDDLE_TEST_JIT"]] if "HEDDLE_TEST_JIT" in os.environ else []
+
 FOUND_ERRORS = 66
 COULD_NOT = 125
 
@@ -93,10 +95,10 @@ class Heddle:
         return result
 
     def check(self, *words: Word, **options: Any) -> Result:
-        return self.reporting("check", "--witnesses", self.scratch, *words, **options)
+        return self.reporting("check", *TIER, "--witnesses", self.scratch, *words, **options)
 
     def run(self, *words: Word, **options: Any) -> Result:
-        return self.reporting("run", "--witnesses", self.scratch, *words, **options)
+        return self.reporting("run", *TIER, "--witnesses", self.scratch, *words, **options)
 
 
 def nvcc(source: Path, *flags: Word, plain: bool = False) -> Path:

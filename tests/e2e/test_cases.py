@@ -51,3 +51,13 @@ def test_the_whole_report(heddle, snapshot):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(report)
     assert report == snapshot.read_text()
+
+
+@cases(lambda expect: expect != "")
+def test_compiling_changes_no_finding(heddle, case):
+    def outcome(tier):
+        options, nvcc = shlex.split(header(case, "options")), shlex.split(header(case, "nvcc"))
+        result = heddle.check(*options, "--jit", tier, case.relative_to(ROOT), *nvcc)
+        return result.status, sorted(finding["fingerprint"] for finding in result.report["findings"])
+
+    assert outcome("always") == outcome("never")

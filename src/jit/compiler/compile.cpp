@@ -19,4 +19,5 @@ extern "C" [[gnu::visibility("default")]] void heddle_jit_compile(const Recipe& 
   const Plan plan = make_plan(recipe, graph, shapes, unit, image);
   emit_kernel({recipe, graph, shapes, plan, image, unit}, module, kEntry);
   machine.assemble(module, kEntry, image);
+  image.cautions = recipe.cautions;
 }

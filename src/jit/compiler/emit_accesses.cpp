@@ -1,6 +1,7 @@
 // Loads and stores. The tests here are for the whole warp, idle lanes included, and only ever say "surely fine"; the
 // helpers decide the rest. Once a site has passed, any of its lanes' bytes can be read, so loads need no mask.
 #include <map>
+#include <set>
 
 #include "jit/compiler/permute.h"
 #include "jit/compiler/step_kinds.h"
@@ -11,6 +12,8 @@ namespace {
 /// A 64-bit load from a bitmap covers this many bits, whichever bit of its first byte they start at.
 constexpr int64_t kBitsPerLoad = 56;
 constexpr size_t kMaxBitmapLoads = 160;
+constexpr int64_t kLineBytes = 64;
+constexpr size_t kMostPrefetches = 16;
 
 class AccessEmitter {
  public:
@@ -32,6 +35,7 @@ class AccessEmitter {
     if (plan_.checkpoint != kNone) {
       test([&] { return emitter_.exit_from_here(plan_.checkpoint, step_.instruction->pc); });
     }
+    if (plan_.trail != kNoHome) prefetch();
     return move();
   }
 
@@ -171,6 +175,28 @@ class AccessEmitter {
       }
     }
     go_on_if(builder_.CreateIsNull(wrong), doubt);
+  }
+
+  /// Guesses that the warp will go on as it has since it was last here, and looks two such steps ahead. The rows of
+  /// a tile tend to share a set of the first-level cache, so they are brought only as far as the second.
+  void prefetch() {
+    std::set<int64_t> lines;
+    for (uint32_t member = site_plan_.first; member < site_plan_.end; ++member) {
+      for (const unsigned lane : EachLane{kAllLanes}) {
+        const int64_t offset =
+            emitter_.image.displacements[member] - form_.offset + lane_offset(site_plan_.strides, lane);
+        lines.insert(offset / kLineBytes);
+      }
+    }
+    if (lines.size() << std::popcount(site_plan_.dynamic) > kMostPrefetches) return;
+    Value* step = builder_.CreateSub(address_[0], emitter_.load(builder_.getInt64Ty(), emitter_.frame, plan_.trail));
+    emitter_.store(address_[0], emitter_.frame, plan_.trail);
+
+    Value* to_host = builder_.CreatePtrAdd(pointer(site_, offsetof(SiteView, to_host)), builder_.CreateShl(step, 1));
+    for (Value* row : rows(address_[0])) {
+      for (const int64_t line : lines)
+        emitter_.prefetch(emitter_.at(builder_.CreatePtrAdd(to_host, row), form_.offset + (line * kLineBytes)), 2);
+    }
   }
 
   /// Where each window of each row lies in heddle's own view.

@@ -165,7 +165,11 @@ class ControlEmitter {
 
   Delivery load_delivery(Delivery delivery) {
     const Edge& edge = *delivery.edge;
-    if (edge.kind == Edge::Kind::leave) emitter_.require(builder_.CreateIsNull(delivery.lanes), plan().closing, kEnded);
+    if (edge.kind == Edge::Kind::leave) {
+      const uint32_t pc = block().last_pc;
+      const bool unexpected = pc < emitter_.recipe.cautions.size() && emitter_.recipe.cautions[pc] == Caution::left;
+      emitter_.require(builder_.CreateIsNull(delivery.lanes), plan().closing, unexpected ? pc : kEnded);
+    }
     const bool meets = shapes_.meets(emitter_.block, edge);
     for (const auto [index, copy] : llvm::enumerate(edge.copies)) {
       if (index == delivery.values.size())

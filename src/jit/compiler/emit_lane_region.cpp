@@ -65,6 +65,14 @@ class RegionEmitter {
     Value* first = nullptr;  // where `lowest` lies in heddle's own view
   };
 
+  /// An allocation as a site saw it last. The bias turns the varying part of an address into a distance from `first`.
+  struct Window {
+    Value* bias = nullptr;
+    Value* count = nullptr;
+    Value* first = nullptr;
+  };
+  static constexpr int64_t kPrefetchDistance = 1024;
+
   Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
   llvm::Type* type_of(NodeId id) { return emitter_.type_of(graph_.nodes[id].type); }
   llvm::Type* stored_type(NodeId id) { return graph_.nodes[id].type.bits == 1 ? builder_.getInt8Ty() : type_of(id); }
@@ -129,23 +137,45 @@ class RegionEmitter {
     emit_branch(block);
   }
 
-  void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
-    const unsigned size = step.instruction->memory.size();
-    const auto here = builder_.saveIP();
+  /// The operand that all lanes add to, if the address is such a sum: the start of an array.
+  std::optional<unsigned> find_root(const Node& address) const {
+    if (address.opcode != Opcode::add || address.block <= before_) return {};
+    for (const unsigned index : {0U, 1U}) {
+      const NodeId id = address.operands[index];
+      if (graph_.nodes[id].block <= before_ && emitter_.shapes.nodes[id].is_uniform()) return index;
+    }
+    return {};
+  }
+
+  Window open_window(uint32_t site, NodeId root, unsigned size, const Reach& reach) {
+    Value* base = root == kNone ? builder_.getInt64(0) : value_of(root);
+    const Builder::InsertPointGuard guard(builder_);
     builder_.SetInsertPoint(prologue_);
     const auto field = [&](llvm::Type* type, size_t offset) {
-      return emitter_.load(type, emitter_.sites, static_cast<int64_t>((plan.site * kSiteBytes) + offset));
+      return emitter_.load(type, emitter_.sites, static_cast<int64_t>((site * kSiteBytes) + offset));
     };
     Value* start = field(builder_.getInt64Ty(), offsetof(SiteView, start));
-    Value* first = builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start);
-    Value* origin = builder_.CreateSub(start, builder_.getInt64(reach.lowest));
-    Value* count = builder_.CreateBinaryIntrinsic(
-        llvm::Intrinsic::usub_sat, field(builder_.getInt64Ty(), offsetof(SiteView, lane_count)),
-        builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size));
-    builder_.restoreIP(here);
-    Value* distance = builder_.CreateSub(builder_.CreateZExt(value_of(step.inputs[0]), builder_.getInt64Ty()), origin);
-    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(distance, size), count));
-    reach.first = builder_.CreatePtrAdd(first, distance);
+    Value* count = field(builder_.getInt64Ty(), offsetof(SiteView, lane_count));
+    Value* extra = builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size);
+    return {builder_.CreateSub(builder_.CreateAdd(base, builder_.getInt64(reach.lowest)), start),
+            builder_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, count, extra),
+            builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start)};
+  }
+
+  void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
+    const unsigned size = step.instruction->memory.size();
+    const Node& address = graph_.nodes[step.inputs[0]];
+    const std::optional<unsigned> side = address.type.bits == 64 ? find_root(address) : std::nullopt;
+    const NodeId root = side ? address.operands[*side] : kNone;
+    // Loads from one array share a window, to spare registers.
+    Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest}];
+    if (window.first == nullptr) window = open_window(plan.site, root, size, reach);
+    Value* rest = value_of(side ? address.operands[1 - *side] : step.inputs[0]);
+    Value* distance = builder_.CreateAdd(builder_.CreateZExt(rest, builder_.getInt64Ty()), window.bias);
+    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(distance, size), window.count));
+    reach.first = builder_.CreatePtrAdd(window.first, distance);
+    // Neighbouring loads are the mark of a walk, which the next lane carries on.
+    if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
   }
 
   void emit_load(const Step& step, const StepPlan& plan, Reach& reach) {
@@ -213,6 +243,7 @@ class RegionEmitter {
   std::map<uint32_t, llvm::BasicBlock*> starts_;
   std::map<uint32_t, Rounds> rounds_;  // by header
   std::map<NodeId, Value*> values_, arrays_;
+  std::map<std::tuple<NodeId, bool, unsigned, int64_t, int64_t>, Window> windows_;
   std::map<NodeId, llvm::AllocaInst*> phis_;
 };
 

@@ -53,6 +53,13 @@ Value* Emitter::count_steps(Value* distance, unsigned size) {
   return builder.CreateIntrinsic(distance->getType(), llvm::Intrinsic::fshr, {distance, distance, shift});
 }
 
+void Emitter::prefetch(Value* pointer, unsigned cache_level) {
+  constexpr unsigned kRead = 0, kData = 1;
+  builder.CreateIntrinsic(
+      builder.getVoidTy(), llvm::Intrinsic::prefetch,
+      {pointer, builder.getInt32(kRead), builder.getInt32(4 - cache_level), builder.getInt32(kData)});
+}
+
 Value* Emitter::call_helper(size_t offset, llvm::ArrayRef<Value*> arguments) {
   llvm::SmallVector<llvm::Type*> types;
   for (const Value* argument : arguments) types.push_back(argument->getType());

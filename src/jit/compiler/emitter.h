@@ -51,6 +51,7 @@ class Emitter : public Analyses {
   Value* lane_offsets(llvm::Type* type, const Strides& strides) const;
   /// Divides by a power of two, in such a way that a remainder makes the result huge.
   Value* count_steps(Value* distance, unsigned size);
+  void prefetch(Value* pointer, unsigned cache_level);
   Value* call_helper(size_t offset, llvm::ArrayRef<Value*> arguments);
   void branch_likely(Value* condition, llvm::BasicBlock* likely, llvm::BasicBlock* otherwise);
   llvm::AllocaInst* new_variable(llvm::Type* type);

@@ -98,12 +98,13 @@ class GraphBuilder {
     block().reachable = true;
     pc_ = block().first_pc;
     join_arrivals();
-    const bool cold = recipe_.cold[kernel_.block_of[end_pcs_[current_] - 1]];
-    for (; pc_ < end_pcs_[current_] && !cold; ++pc_) {
+
+    for (; pc_ < end_pcs_[current_]; ++pc_) {
       const Instruction& instruction = kernel_.code[pc_];
       block().last_pc = pc_;
       if (instruction.op == Op::branch || instruction.op == Op::exit) return end_with_branch(instruction);
-      if (instruction.op == Op::branch_table || instruction.op == Op::ret) return add_edge({Edge::Kind::leave});
+      if (instruction.op == Op::branch_table || instruction.op == Op::ret || recipe_.cautions[pc_] == Caution::left)
+        return add_edge({Edge::Kind::leave});
       if (is_plain_barrier(recipe_, instruction)) {
         block().ends_in_barrier = graph_.blocks[current_ + 1].follows_barrier = true;
         return add_forward_edge(current_ + 1);
@@ -111,7 +112,7 @@ class GraphBuilder {
       add_step(instruction);
     }
     block().last_pc = pc_;
-    if (cold) return add_edge({Edge::Kind::leave});
+
     add_edge_to(pc_, false);
   }
 

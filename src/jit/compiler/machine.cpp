@@ -3,6 +3,9 @@
 #include <llvm/Analysis/AssumptionCache.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/CodeGen/MachineModuleInfo.h>
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -28,6 +31,23 @@ void tune(llvm::Function& function) {
   function.addFnAttr("prefer-vector-width", "512");
   function.addFnAttr("min-legal-vector-width", "512");
   function.addFnAttr("no-builtins");
+}
+
+/// As TargetMachine::addPassesToEmitFile, but without the scheduler: on long runs of vector code it takes most of the
+/// time, and the CPU reorders them anyway.
+void add_back_end(llvm::TargetMachine& target, llvm::legacy::PassManager& passes, llvm::raw_pwrite_stream& stream) {
+  auto* information = new llvm::MachineModuleInfoWrapperPass(&target);
+  llvm::TargetPassConfig* configuration = target.createPassConfig(passes);
+  configuration->setDisableVerify(true);
+  configuration->disablePass(&llvm::MachineSchedulerID);
+  passes.add(configuration);
+  passes.add(information);
+  bool failed = configuration->addISelPasses();
+  configuration->addMachinePasses();
+  configuration->setInitialized();
+  failed |= target.addAsmPrinter(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile,
+                                 information->getMMI().getContext());
+  if (failed) throw Error("LLVM cannot make code for this machine");
 }
 
 /// Lays all sections out in one buffer, and resolves no name.
@@ -118,12 +138,9 @@ void Machine::assemble(llvm::Module& module, const char* entry, Image& image) co
   if (llvm::raw_string_ostream stream(complaint); llvm::verifyModule(module, &stream)) {
     throw Error("compiled a kernel wrongly: " + complaint);
   }
-  if (const char* dump = getenv("HEDDLE_DUMP")) {
-    std::error_code e;
-    llvm::raw_fd_ostream out(std::string(dump) + ".ll", e);
-    module.print(out, nullptr);
-  }  // DEBUG
   // PTX has been optimised already, and the graph has kept scalar what can be. Little is left but tidying.
+  llvm::SmallVector<char> file;
+  llvm::raw_svector_ostream stream(file);
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(target_->getTargetIRAnalysis()));
   passes.add(llvm::createEarlyCSEPass());
@@ -131,17 +148,8 @@ void Machine::assemble(llvm::Module& module, const char* entry, Image& image) co
   passes.add(llvm::createInstSimplifyLegacyPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());
-  llvm::SmallVector<char> file;
-  llvm::raw_svector_ostream stream(file);
-  if (target_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-    throw Error("LLVM cannot make code for this machine");
-  }
+  add_back_end(*target_, passes, stream);
   passes.run(module);
-  if (const char* dump = getenv("HEDDLE_DUMP")) {
-    std::error_code e;
-    llvm::raw_fd_ostream out(std::string(dump) + ".o", e);
-    out << stream.str();
-  }  // DEBUG
 
   const auto object = checked(llvm::object::ObjectFile::createObjectFile({stream.str(), entry}));
   for (const llvm::object::SymbolRef symbol : object->symbols()) {

@@ -27,6 +27,7 @@ class Planner {
       plan_.blocks[block_].steps.resize(graph_.blocks[block_].steps.size());
       plan_accesses(recipe_, graph_, shapes_, unit, block_, plan_.blocks[block_], image_);
       place_checkpoints();
+      place_trails();
       find_escapes();
     }
     choose_stores();
@@ -149,6 +150,19 @@ class Planner {
       }
     }
     if (can_fail_at_end(block)) plan.closing = need_checkpoint(block.last_pc);
+  }
+
+  /// Hardware follows a loop's strides, but not those from one block or tile to the next, with other warps in between.
+  void place_trails() {
+    const GraphBlock& block = graph_.blocks[block_];
+    const auto divides = [&](const GraphBlock& other) { return other.loop == block.loop && other.ends_in_barrier; };
+    if (block.loop == kNone ? recipe_.block.y == 1 : std::ranges::none_of(graph_.blocks, divides)) return;
+    for (size_t index = 0; index < block.steps.size(); ++index) {
+      StepPlan& plan = plan_.blocks[block_].steps[index];
+      const Step& step = block.steps[index];
+      if (!plan.leads || plan.irregular || step.instruction->memory.space != Space::global) continue;
+      if (!shapes_.nodes[step.inputs[0]].is_uniform()) plan.trail = allocate(sizeof(uint64_t), sizeof(uint64_t));
+    }
   }
 
   void find_escapes() {

@@ -19,9 +19,10 @@ struct NodePlan {
 struct StepPlan {
   uint32_t checkpoint = kNone;  // where a failed test goes back to; for a call, the state after it
   uint32_t site = kNone;
-  bool leads = false;      // it does the tests for the whole site
-  bool in_bounds = false;  // surely
-  bool irregular = false;  // its lanes are contiguous or go one by one, as run time shows
+  uint32_t trail = kNoHome;  // where the warp notes this access's address, if the next is to be prefetched
+  bool leads = false;        // it does the tests for the whole site
+  bool in_bounds = false;    // surely
+  bool irregular = false;    // its lanes are contiguous or go one by one, as run time shows
   std::optional<Pattern> pattern;
 };
 

@@ -79,14 +79,14 @@ bool is_plain_barrier(const Recipe& recipe, const Instruction& instruction) {
   const auto is_zero = [&](const Operand& operand) {
     return operand.kind == Operand::Kind::constant && constant_value(*recipe.kernel, operand) == 0;
   };
-  return instruction.op == Op::barrier && !instruction.guard && recipe.cautions[instruction.pc] != Caution::left &&
+  return instruction.op == Op::barrier && !instruction.guard &&
          instruction.detail_as<BarrierForm>().kind == BarrierForm::Kind::sync && is_zero(instruction.input(0)) &&
          is_zero(instruction.input(1));
 }
 
 Step::Kind step_kind(const Recipe& recipe, const Instruction& instruction) {
   const Caution caution = recipe.cautions[instruction.pc];
-  if (caution == Caution::left || instruction.op == Op::barrier || instruction.op == Op::call) return Kind::leave;
+  if (instruction.op == Op::barrier || instruction.op == Op::call) return Kind::leave;
   if (caution == Caution::called) return Kind::call;
   switch (instruction.op) {
     case Op::special: return is_inlined(instruction) ? Kind::special : Kind::call;

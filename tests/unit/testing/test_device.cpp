@@ -1,5 +1,6 @@
 #include "testing/test_device.h"
 
+#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -19,6 +20,8 @@ std::string kernel_with(const std::string& body, const std::string& declarations
 TestDevice::TestDevice(Mode mode) {
   settings.mode = mode;
   settings.jobs = 2;
+  if (const char* tier = std::getenv("HEDDLE_TEST_JIT"))
+    settings.jit = std::string_view(tier) == "always" ? JitUse::always : JitUse::never;
 }
 
 TestDevice::~TestDevice() = default;
