@@ -103,7 +103,8 @@ class Announcer {
   bool run(LaneMask lanes, uint64_t origin, std::span<const int64_t> displacements) const {
     return std::ranges::all_of(displacements, [&](int64_t displacement) {
       if (tells_) screen::touch_run(site_.probe, warp_, lanes, static_cast<int64_t>(origin + displacement));
-      return all_runs(lanes, origin + displacement, size_,
+      return !keeps_ || definedness_.all_defined() ||
+             all_runs(lanes, origin + displacement, size_,
                       [&](uint64_t offset, uint64_t bytes) { return keep_definedness(offset, bytes); });
     });
   }
@@ -121,11 +122,17 @@ class Announcer {
   }
 
   bool scattered(const Lanes& lanes, std::span<const int64_t> displacements) const {
+    static constexpr PerLane<uint64_t> kLaneNumbers = affine_lanes(0, {1, 2, 4, 8, 16});
+    LaneVector<uint64_t> steps = 0;
+#pragma unroll
+    for (uint64_t bit = 0; bit < kLaneBits; ++bit) {
+      steps += -((load_lanes(kLaneNumbers.data()) >> bit) & 1) & static_cast<uint64_t>(lanes.strides[bit]);
+    }
     for (const int64_t displacement : displacements) {
-      alignas(64) const PerLane<uint64_t> offsets =
-          affine_lanes(lanes.base + displacement - site_.origin, lanes.strides);
+      alignas(64) const auto offsets =
+          std::bit_cast<PerLane<uint64_t>>(steps + (lanes.base + displacement - site_.origin));
       if (tells_) screen::touch_each(site_.probe, warp_, lanes.active, offsets.data());
-      for (const unsigned lane : EachLane{definedness_.all_defined() ? 0 : lanes.active}) {
+      for (const unsigned lane : EachLane{!keeps_ || definedness_.all_defined() ? 0 : lanes.active}) {
         if (!keep_definedness(offsets[lane], size_)) return false;
       }
     }

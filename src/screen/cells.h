@@ -123,7 +123,7 @@ template <Use kUse>
     if (part == 0) continue;
     const Chunk mine = kCellNumbers + now.of(lane), earlier = load_chunk(own + lane);
     const Chunk unusual = ~(now.supersedes(earlier, mine) & now.supersedes(load_chunk(other + lane), mine));
-    if (part == UINT8_MAX) {
+    if (lanes == kAllLanes) {
       if (any_of(unusual)) return lanes >> lane << lane;
       store_chunk(own + lane, mine);
     } else {

@@ -66,6 +66,18 @@ bool fill_bytes(uint8_t* plane, uint64_t first, uint64_t end) {
   if (fill_bytes(probe.plane, first / 8, end / 8) && probe.use == kWrite) probe.shadow->doubt_guess();
 }
 
+/// The everyday gather, of one granule for each lane.
+void mark_each_granule(const Probe& probe, LaneMask lanes, const uint64_t* offsets) {
+  const auto* words = reinterpret_cast<const uint64_t*>(probe.plane);
+  const uint64_t key = probe.key;
+  const unsigned shift = probe.shift;
+  MarkBuffer& marks = probe.watcher->marks;
+  for (const unsigned lane : EachLane{lanes}) {
+    const uint64_t granule = offsets[lane] >> shift, bit = uint64_t{1} << (granule % kBitsPerWord);
+    if ((words[granule / kBitsPerWord] & bit) == 0) marks.add(key + (granule / kBitsPerWord), bit);
+  }
+}
+
 /// Scattered lanes add a few bits at a time, which the buffer gathers.
 [[gnu::always_inline]] inline void mark_each(const Probe& shared_probe, LaneMask lanes, const uint64_t* offsets) {
   const Probe probe = shared_probe;
@@ -138,6 +150,7 @@ void touch_run(const Probe& probe, const Warp& warp, LaneMask lanes, int64_t ori
 }
 
 void touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets) {
+  if (probe.marks != nullptr && probe.size == 1U << probe.shift) return mark_each_granule(probe, lanes, offsets);
   if (probe.key != 0) return mark_each(probe, lanes, offsets);
   if (writes_global(probe)) {
     for (const unsigned lane : EachLane{lanes}) save(probe, offsets[lane], probe.size);
