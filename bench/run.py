@@ -44,8 +44,8 @@ class Benchmark:
         self.options = options
         self.runner = Runner(options.build, options.repeats, options.timeout)
 
-    def heddle(self, command: str, jobs: int | None = None) -> Tool:
-        return runner.heddle(self.options.build, command, jobs or self.options.jobs)
+    def heddle(self, command: str, jobs: int | None = None, jit: str | None = None) -> Tool:
+        return runner.heddle(self.options.build, command, jobs or self.options.jobs, jit or self.options.jit)
 
     def measure(self, tool: Tool, workload: Workload, size: str = "large") -> Measurement | None:
         return self.runner.measure(tool, workload, workload.size(self.options.size or size))
@@ -68,6 +68,9 @@ class Benchmark:
             print_figures("geometric mean", [geometric_mean(c) if len(c) == len(rows) else None for c in columns])
 
     def compare(self, workload: Workload) -> dict[str, Cell]:
+        # Fills the code cache, so that the compiler counts towards neither time nor memory.
+        for command in ("run", "check"):
+            self.runner.measure(replace(self.heddle(command), once=True), workload, workload.small)
         run, check = (self.measure(self.heddle(command), workload) for command in ("run", "check"))
         cells = {"run ms": milliseconds(run), "check ms": milliseconds(check)}
         cells["first check ms"] = check.first * 1000 if check else None
@@ -130,7 +133,7 @@ class Benchmark:
 
         def cold(workload: Workload) -> dict[str, Cell]:
             with tempfile.TemporaryDirectory() as cache:
-                tool = replace(self.heddle("check"), environment={"XDG_CACHE_HOME": cache}, once=True)
+                tool = replace(self.heddle("check", jit="hot"), environment={"XDG_CACHE_HOME": cache}, once=True)
                 measurement = self.measure(tool, workload, "small")
             return {"check ms": measurement.whole * 1000 if measurement else None}
 
@@ -163,6 +166,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--size", help="small, large or a number, in place of each table's own")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="threads, for every tool")
     parser.add_argument("--repeats", type=int, default=3, help="the best is shown")
+    parser.add_argument("--jit", choices=["always", "hot", "never"], default="always", help="as for heddle")
     parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine; use with --jobs 1")
     parser.add_argument("--timeout", type=int, default=300, help="seconds for one process")
     parser.add_argument(

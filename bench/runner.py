@@ -30,8 +30,8 @@ class Measurement:
     megabytes: float
 
 
-def heddle(build: Path, command: str, jobs: int) -> Tool:
-    return Tool(command, [build / "bin/heddle", command, "--jobs", str(jobs)])
+def heddle(build: Path, command: str, jobs: int, jit: str) -> Tool:
+    return Tool(command, [build / "bin/heddle", command, "--jobs", str(jobs), "--jit", jit])
 
 
 def pocl(name: str, icd: Path, jobs: int) -> Tool:

@@ -1,5 +1,7 @@
 #include "screen/allocation_shadow.h"
 
+#include <oneapi/tbb/parallel_for.h>
+
 #include <algorithm>
 #include <cstring>
 #include <thread>
@@ -12,6 +14,16 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr unsigned kLinesPerPage = kPageBytes / kLineBytes;
+
+constexpr size_t kGroupsPerThread = 8;  // fewer are not worth waking one
+constexpr std::array kListedUses = {kRead, kWrite, kStrongRead, kStrongWrite};
+
+/// One thread's share of a sweep.
+struct alignas(64) Swept {
+  AllocationUse use;
+  Suspects suspects;
+  std::vector<Signal> signals;
+};
 
 /// The bytes of one line that a plane's page has marked.
 LineMask bytes_in(std::span<const uint64_t> words, unsigned shift, unsigned line) {
@@ -180,10 +192,9 @@ void AllocationShadow::compare_bytes_written(const AllocationUse& use, Suspects&
   for (const ByteRange& range : use.writes) suspects.add(allocation, range.first, range.end - range.first);
 }
 
-AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& signals) {
-  AllocationUse use{.allocation = &allocation};
-  std::ranges::sort(groups_);
-  for (const uint64_t group : groups_) {
+void AllocationShadow::sweep_groups(std::span<const uint64_t> groups, AllocationUse& use, Suspects& suspects,
+                                    std::vector<Signal>& signals) {
+  for (const uint64_t group : groups) {
     for (uint64_t page = group * kPagesPerGroup; page < std::min(pages_, (group + 1) * kPagesPerGroup); ++page) {
       const uint32_t planes = std::exchange(page_planes_[page], 0);
       find_clashes(page, planes, suspects);
@@ -195,7 +206,29 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
       }
     }
   }
-  for (auto* ranges : {&use.reads, &use.writes, &use.strong_reads, &use.strong_writes}) normalize(*ranges);
+}
+
+AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& signals, size_t threads) {
+  AllocationUse use{.allocation = &allocation};
+  std::ranges::sort(groups_);
+  if (const size_t count = std::min(threads, groups_.size() / kGroupsPerThread); count <= 1) {
+    sweep_groups(groups_, use, suspects, signals);
+  } else {
+    std::vector<Swept> parts(count);
+    tbb::parallel_for(size_t{0}, count, [&](size_t i) {
+      const std::span groups(groups_.data() + (groups_.size() * i / count),
+                             groups_.data() + (groups_.size() * (i + 1) / count));
+      sweep_groups(groups, parts[i].use, parts[i].suspects, parts[i].signals);
+    });
+    for (Swept& part : parts) {
+      for (const Use kind : kListedUses)
+        std::ranges::copy(ranges_of(part.use, kind), std::back_inserter(ranges_of(use, kind)));
+      suspects.merge(part.suspects);
+      std::copy_n(part.signals.begin(), std::min(part.signals.size(), kMaxSignals - signals.size()),
+                  std::back_inserter(signals));
+    }
+  }
+  for (const Use kind : kListedUses) normalize(ranges_of(use, kind));
   if (!guess.needs_threads) compare_bytes_written(use, suspects);
   return use;
 }

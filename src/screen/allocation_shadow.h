@@ -56,8 +56,8 @@ class AllocationShadow final : public Allocation::Attachment {
   void doubt_guess();
 
   // These are for one thread, after the workers have stopped.
-  /// Reads the planes and clears them.
-  AllocationUse sweep(Suspects& suspects, std::vector<Signal>& signals);
+  /// Reads the planes and clears them, with up to `threads` threads.
+  AllocationUse sweep(Suspects& suspects, std::vector<Signal>& signals, size_t threads);
   void roll_back(const AllocationUse& use) const;
   /// Forgets the saved pages.
   void end_attempt();
@@ -83,6 +83,8 @@ class AllocationShadow final : public Allocation::Attachment {
   void note_group(uint64_t group);
   void save_page(uint64_t page, UndoLog& log);
   std::span<uint64_t> words_of(unsigned plane, uint64_t page) const;
+  void sweep_groups(std::span<const uint64_t> groups, AllocationUse& use, Suspects& suspects,
+                    std::vector<Signal>& signals);
   void compare_bytes_written(const AllocationUse& use, Suspects& suspects);
   void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const;
   void find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const;

@@ -27,7 +27,8 @@ struct Screen::State {
       suspects.merge(watcher.suspects);
     }
     std::ranges::sort(attempt.shadows, {}, [](const auto* shadow) { return shadow->allocation.id; });
-    for (screen::AllocationShadow* shadow : attempt.shadows) footprint.push_back(shadow->sweep(suspects, signals));
+    for (screen::AllocationShadow* shadow : attempt.shadows)
+      footprint.push_back(shadow->sweep(suspects, signals, watchers.size()));
     attempt.learn();
     return *this;
   }
