@@ -49,6 +49,20 @@ void StallProof::before_access(const Access& access) {
   warps_[&access.warp].reads[read.pc] = {round_, read};
 }
 
+/// A round that rests on a stale read cannot repeat for ever.
+void StallProof::after_access(const Access& access) {
+  if (access.instruction.op != Op::load || !access.form.is_strong() || worker_.has_company) return;
+  const unsigned size = access.form.element_size;
+  for (const unsigned lane : EachLane{access.lanes}) {
+    const std::byte* latest = access.region.bytes + access.offsets[lane];
+    for (const Operand& result : access.instruction.results()) {
+      const uint64_t value = access.warp.value(result, lane);
+      if (std::memcmp(&value, latest, size) != 0) seen_.clear();
+      latest += size;
+    }
+  }
+}
+
 void StallProof::locate(LaneHistory& lane, uint32_t pc) {
   if (lane.across_calls) return;
   const uint32_t block = kernel_.block_of[pc];

@@ -61,6 +61,7 @@ class StallProof : public Observer {
   };
 
   void before_access(const Access& access) override;
+  void after_access(const Access& access) override;
   void locate(LaneHistory& lane, uint32_t pc);
   const Relevant& relevant_at(uint32_t loop, uint32_t pc);
   void hash_warp(uint64_t& hash, const Warp& warp);

@@ -81,6 +81,16 @@ TEST_F(Hangs, ALivelockThatNeedsUnevenSteps) {
               ElementsAre("livelock"));
 }
 
+TEST_F(Hangs, AStaleReadIsNoHang) {
+  for (device.settings.seed = 0; device.settings.seed < 20; ++device.settings.seed) {
+    EXPECT_THAT(run(R"(atom.global.add.u32 %r1, [%out+4], 1;
+      WAIT: ld.volatile.global.u32 %r0, [%out]; setp.ne.u32 %p0, %r0, %r1; @%p0 bra WAIT;
+      add.u32 %r1, %r1, 1; st.volatile.global.u32 [%out], %r1;)",
+                    5, 2),
+                IsEmpty());
+  }
+}
+
 TEST_F(Hangs, ALockInALockstepWarp) {
   const std::string lock =
       "L: atom.global.cas.b32 %r0, [%out], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra L; atom.global.exch.b32 %r0, "
