@@ -63,6 +63,7 @@ class RegionEmitter {
   struct Reach {
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
     Value* first = nullptr;  // where `lowest` lies in heddle's own view
+    Value* later = nullptr;  // the same a few rounds on, if that is in bounds
   };
 
   /// An allocation as a site saw it last. The bias turns the varying part of an address into a distance from `first`.
@@ -70,8 +71,9 @@ class RegionEmitter {
     Value* bias = nullptr;
     Value* count = nullptr;
     Value* first = nullptr;
+    Value* last = nullptr;  // the greatest distance
   };
-  static constexpr int64_t kPrefetchDistance = 1024;
+  static constexpr int64_t kPrefetchDistance = 1024, kForesight = 256, kStaysCached = 1 << 19;  // bytes
 
   Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
   llvm::Type* type_of(NodeId id) { return emitter_.type_of(graph_.nodes[id].type); }
@@ -132,9 +134,23 @@ class RegionEmitter {
         Values operands;
         for (const NodeId operand : node.operands) operands.push_back(value_of(operand));
         values_[id] = apply(builder_, node, type_of(id), operands);
+        foresee(id, operands);
       }
     }
     emit_branch(block);
+  }
+
+  /// Lanes that run alone wait for each indirect load in turn. So whatever follows from a loaded index is also computed
+  /// for an index further on, to be prefetched. What no address needs is dead code.
+  void foresee(NodeId id, Values operands) {
+    const Node& node = graph_.nodes[id];
+    bool changed = false;
+    for (const auto [operand, value] : llvm::zip(node.operands, operands)) {
+      Value* later = foreseen_.lookup(operand);
+      changed |= later != nullptr;
+      if (later != nullptr) value = later;
+    }
+    if (changed) foreseen_[id] = apply(builder_, node, type_of(id), operands);
   }
 
   /// The operand that all lanes add to, if the address is such a sum: the start of an array.
@@ -156,10 +172,22 @@ class RegionEmitter {
     };
     Value* start = field(builder_.getInt64Ty(), offsetof(SiteView, start));
     Value* count = field(builder_.getInt64Ty(), offsetof(SiteView, lane_count));
-    Value* extra = builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size);
-    return {builder_.CreateSub(builder_.CreateAdd(base, builder_.getInt64(reach.lowest)), start),
-            builder_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, count, extra),
-            builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start)};
+    count =
+        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, count,
+                                       builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size));
+    return {builder_.CreateSub(builder_.CreateAdd(base, builder_.getInt64(reach.lowest)), start), count,
+            builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start),
+            builder_.CreateMul(builder_.CreateSub(count, builder_.getInt64(1)), builder_.getInt64(size))};
+  }
+
+  void prefetch_if_large(const Window& window, Value* distance) {
+    llvm::BasicBlock* large = emitter_.new_block("large");
+    llvm::BasicBlock* after = emitter_.new_block("prefetched");
+    builder_.CreateCondBr(builder_.CreateICmpUGT(window.last, builder_.getInt64(kStaysCached)), large, after);
+    builder_.SetInsertPoint(large);
+    emitter_.prefetch(builder_.CreatePtrAdd(window.first, distance), 1);
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(after);
   }
 
   void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
@@ -170,10 +198,18 @@ class RegionEmitter {
     // Loads from one array share a window, to spare registers.
     Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest}];
     if (window.first == nullptr) window = open_window(plan.site, root, size, reach);
-    Value* rest = value_of(side ? address.operands[1 - *side] : step.inputs[0]);
-    Value* distance = builder_.CreateAdd(builder_.CreateZExt(rest, builder_.getInt64Ty()), window.bias);
+    const NodeId rest = side ? address.operands[1 - *side] : step.inputs[0];
+    const auto distance_of = [&](Value* value) {
+      return builder_.CreateAdd(builder_.CreateZExt(value, builder_.getInt64Ty()), window.bias);
+    };
+    Value* distance = distance_of(value_of(rest));
     go_on_if(builder_.CreateICmpULT(emitter_.count_steps(distance, size), window.count));
     reach.first = builder_.CreatePtrAdd(window.first, distance);
+    if (Value* later = foreseen_.lookup(rest)) return prefetch_if_large(window, distance_of(later));
+    reach.later = builder_.CreatePtrAdd(
+        window.first,
+        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umin,
+                                       builder_.CreateAdd(distance, builder_.getInt64(kForesight)), window.last));
     // Neighbouring loads are the mark of a walk, which the next lane carries on.
     if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
   }
@@ -186,6 +222,10 @@ class RegionEmitter {
     for (const NodeId result : step.results) {
       Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), reach.first, offset);
       values_[result] = builder_.CreateIntCast(element, type_of(result), form.sign_extends);
+      if (reach.later != nullptr) {
+        foreseen_[result] = builder_.CreateIntCast(emitter_.load(element->getType(), reach.later, offset),
+                                                   type_of(result), form.sign_extends);
+      }
       offset += form.element_size;
     }
   }
@@ -243,6 +283,7 @@ class RegionEmitter {
   std::map<uint32_t, llvm::BasicBlock*> starts_;
   std::map<uint32_t, Rounds> rounds_;  // by header
   std::map<NodeId, Value*> values_, arrays_;
+  llvm::DenseMap<NodeId, Value*> foreseen_;
   std::map<std::tuple<NodeId, bool, unsigned, int64_t, int64_t>, Window> windows_;
   std::map<NodeId, llvm::AllocaInst*> phis_;
 };

@@ -85,8 +85,7 @@ class AccessPlanner {
     displacements.erase(std::ranges::unique(displacements).begin(), displacements.end());
     const auto [below, above] = offset_range(pattern.strides);
     SitePlan site{.pc = leader.instruction->pc, .dynamic = pattern.dynamic, .strides = pattern.strides};
-    site.logged = recipe_.screened && !irregular && form.space == Space::shared && site.dynamic == 0 &&
-                  !recipe_.quiet_loads[site.pc];
+    site.logged = recipe_.screened && form.space == Space::shared && site.dynamic == 0 && !recipe_.quiet_loads[site.pc];
     site.first = image_.displacements.size();
     site.end = site.first + displacements.size();
     site.lowest = displacements.front() + below;
