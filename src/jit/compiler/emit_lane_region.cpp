@@ -59,13 +59,6 @@ class RegionEmitter {
     llvm::AllocaInst* own = nullptr;
     llvm::AllocaInst* most = nullptr;
   };
-  /// What is known of the memory behind the loads from one address register.
-  struct Reach {
-    int64_t lowest = INT64_MAX, highest = INT64_MIN;
-    Value* first = nullptr;  // where `lowest` lies in heddle's own view
-    Value* later = nullptr;  // the same a few rounds on, if that is in bounds
-  };
-
   /// An allocation as a site saw it last. The bias turns the varying part of an address into a distance from `first`.
   struct Window {
     Value* bias = nullptr;
@@ -73,6 +66,15 @@ class RegionEmitter {
     Value* first = nullptr;
     Value* last = nullptr;  // the greatest distance
   };
+  /// What is known of the memory behind the loads from one address register.
+  struct Reach {
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    Value* first = nullptr;  // where `lowest` lies in heddle's own view
+    const Window* window = nullptr;
+    Value* distance = nullptr;
+    NodeId rest = kNone;  // what the address adds to the window's root
+  };
+
   static constexpr int64_t kPrefetchDistance = 1024, kForesight = 256, kStaysCached = 1 << 19;  // bytes
 
   Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
@@ -134,23 +136,10 @@ class RegionEmitter {
         Values operands;
         for (const NodeId operand : node.operands) operands.push_back(value_of(operand));
         values_[id] = apply(builder_, node, type_of(id), operands);
-        foresee(id, operands);
       }
     }
+    prefetch_indirect_loads(block, reach_of);
     emit_branch(block);
-  }
-
-  /// Lanes that run alone wait for each indirect load in turn. So whatever follows from a loaded index is also computed
-  /// for an index further on, to be prefetched. What no address needs is dead code.
-  void foresee(NodeId id, Values operands) {
-    const Node& node = graph_.nodes[id];
-    bool changed = false;
-    for (const auto [operand, value] : llvm::zip(node.operands, operands)) {
-      Value* later = foreseen_.lookup(operand);
-      changed |= later != nullptr;
-      if (later != nullptr) value = later;
-    }
-    if (changed) foreseen_[id] = apply(builder_, node, type_of(id), operands);
   }
 
   /// The operand that all lanes add to, if the address is such a sum: the start of an array.
@@ -180,14 +169,52 @@ class RegionEmitter {
             builder_.CreateMul(builder_.CreateSub(count, builder_.getInt64(1)), builder_.getInt64(size))};
   }
 
-  void prefetch_if_large(const Window& window, Value* distance) {
-    llvm::BasicBlock* large = emitter_.new_block("large");
+  /// Lanes that run alone would wait for each indirect load in turn. So the block's addresses that follow from loaded
+  /// indices are also computed for indices further on, and prefetched, unless the array is small.
+  void prefetch_indirect_loads(const GraphBlock& block, llvm::function_ref<Reach&(const Step&)> reach_of) {
+    llvm::BasicBlock* before = builder_.GetInsertBlock();
+    llvm::BasicBlock* foresight = emitter_.new_block("foresight");
     llvm::BasicBlock* after = emitter_.new_block("prefetched");
-    builder_.CreateCondBr(builder_.CreateICmpUGT(window.last, builder_.getInt64(kStaysCached)), large, after);
-    builder_.SetInsertPoint(large);
-    emitter_.prefetch(builder_.CreatePtrAdd(window.first, distance), 1);
+    builder_.SetInsertPoint(foresight);
+    llvm::DenseMap<NodeId, Value*> later;
+    Values extents;
+    for (const Step& step : block.steps) {
+      if (step.kind != Step::Kind::load) {
+        for (NodeId id = step.first_node; id < step.end_node; ++id) foresee(id, later);
+        continue;
+      }
+      const Reach& reach = reach_of(step);
+      const Window& window = *reach.window;
+      if (Value* rest = later.lookup(reach.rest)) {
+        emitter_.prefetch(builder_.CreatePtrAdd(window.first, distance_in(window, rest)), 1);
+        extents.push_back(window.last);
+        continue;
+      }
+      Value* further = builder_.CreateAdd(reach.distance, builder_.getInt64(kForesight));
+      further = builder_.CreatePtrAdd(window.first,
+                                      builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, further, window.last));
+      for (const auto [result, value] : llvm::zip(step.results, load_elements(step, reach, further)))
+        later[result] = value;
+    }
     builder_.CreateBr(after);
+    builder_.SetInsertPoint(before);
+    builder_.CreateCondBr(
+        extents.empty() ? builder_.getFalse() : builder_.CreateICmpUGT(extents[0], builder_.getInt64(kStaysCached)),
+        foresight, after);
     builder_.SetInsertPoint(after);
+  }
+
+  void foresee(NodeId id, llvm::DenseMap<NodeId, Value*>& later) {
+    const Node& node = graph_.nodes[id];
+    if (llvm::none_of(node.operands, [&](NodeId operand) { return later.contains(operand); })) return;
+    Values operands;
+    for (const NodeId operand : node.operands)
+      operands.push_back(later.contains(operand) ? later[operand] : value_of(operand));
+    later[id] = apply(builder_, node, type_of(id), operands);
+  }
+
+  Value* distance_in(const Window& window, Value* rest) {
+    return builder_.CreateAdd(builder_.CreateZExt(rest, builder_.getInt64Ty()), window.bias);
   }
 
   void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
@@ -198,36 +225,33 @@ class RegionEmitter {
     // Loads from one array share a window, to spare registers.
     Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest}];
     if (window.first == nullptr) window = open_window(plan.site, root, size, reach);
-    const NodeId rest = side ? address.operands[1 - *side] : step.inputs[0];
-    const auto distance_of = [&](Value* value) {
-      return builder_.CreateAdd(builder_.CreateZExt(value, builder_.getInt64Ty()), window.bias);
-    };
-    Value* distance = distance_of(value_of(rest));
-    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(distance, size), window.count));
-    reach.first = builder_.CreatePtrAdd(window.first, distance);
-    if (Value* later = foreseen_.lookup(rest)) return prefetch_if_large(window, distance_of(later));
-    reach.later = builder_.CreatePtrAdd(
-        window.first,
-        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umin,
-                                       builder_.CreateAdd(distance, builder_.getInt64(kForesight)), window.last));
+    reach.window = &window;
+    reach.rest = side ? address.operands[1 - *side] : step.inputs[0];
+    reach.distance = distance_in(window, value_of(reach.rest));
+    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(reach.distance, size), window.count));
+    reach.first = builder_.CreatePtrAdd(window.first, reach.distance);
     // Neighbouring loads are the mark of a walk, which the next lane carries on.
     if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
+  }
+
+  Values load_elements(const Step& step, const Reach& reach, Value* first) {
+    const MemoryForm& form = step.instruction->memory;
+    int64_t offset = form.offset - reach.lowest;
+    Values values;
+    for (const NodeId result : step.results) {
+      Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), first, offset);
+      values.push_back(builder_.CreateIntCast(element, type_of(result), form.sign_extends));
+      offset += form.element_size;
+    }
+    return values;
   }
 
   void emit_load(const Step& step, const StepPlan& plan, Reach& reach) {
     const MemoryForm& form = step.instruction->memory;
     if (reach.first == nullptr) test_bounds(step, plan, reach);
-    int64_t offset = form.offset - reach.lowest;
-    if (offset % form.size() != 0) go_on_if(builder_.getFalse());
-    for (const NodeId result : step.results) {
-      Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), reach.first, offset);
-      values_[result] = builder_.CreateIntCast(element, type_of(result), form.sign_extends);
-      if (reach.later != nullptr) {
-        foreseen_[result] = builder_.CreateIntCast(emitter_.load(element->getType(), reach.later, offset),
-                                                   type_of(result), form.sign_extends);
-      }
-      offset += form.element_size;
-    }
+    if ((form.offset - reach.lowest) % form.size() != 0) go_on_if(builder_.getFalse());
+    for (const auto [result, value] : llvm::zip(step.results, load_elements(step, reach, reach.first)))
+      values_[result] = value;
   }
 
   void emit_branch(const GraphBlock& block) {
@@ -283,7 +307,7 @@ class RegionEmitter {
   std::map<uint32_t, llvm::BasicBlock*> starts_;
   std::map<uint32_t, Rounds> rounds_;  // by header
   std::map<NodeId, Value*> values_, arrays_;
-  llvm::DenseMap<NodeId, Value*> foreseen_;
+
   std::map<std::tuple<NodeId, bool, unsigned, int64_t, int64_t>, Window> windows_;
   std::map<NodeId, llvm::AllocaInst*> phis_;
 };

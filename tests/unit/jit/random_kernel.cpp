@@ -165,6 +165,7 @@ class Generator {
     const std::string sum = value();
     emit("and.b32 %t, {}, 255; and.b32 %u, {}, 7; mul.wide.u32 %a, %t, 4; add.u64 %a, %a, %in;", value(), value());
     emit("setp.eq.u32 %q, %u, 0; @%q bra {}; {}: ld.global.u32 %t, [%a+4]; ld.global.u32 %w, [%a];", end, head);
+    if (chance(2)) emit("mul.wide.u32 %b, %t, 4; add.u64 %b, %b, %in; ld.global.u32 %t, [%b];");
     emit("mad.lo.u32 {0}, %t, %w, {0}; add.u64 %a, %a, 8; sub.u32 %u, %u, 1; setp.ne.u32 %q, %u, 0; @%q bra {1}; {2}:",
          sum, head, end);
   }
