@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import functools
@@ -81,6 +82,12 @@ def lending(spans: Iterable[Span]) -> Iterator[None]:
         raise_unless_success(status)
 
 
+@functools.cache
+def forgive_leaks() -> None:
+    """Memory pools and the interpreter free nothing at exit."""
+    atexit.register(library().heddle_forgive_leaks)
+
+
 def users_frames() -> list[tuple[bytes, int, bytes]]:
     frames = []
     frame = inspect.currentframe()
@@ -95,6 +102,7 @@ def users_frames() -> list[tuple[bytes, int, bytes]]:
 @contextlib.contextmanager
 def called_from_python() -> Iterator[None]:
     """Reports about the CUDA calls made inside show Python's stack."""
+    forgive_leaks()
     frames = users_frames()
     types = (ctypes.c_char_p, ctypes.c_uint, ctypes.c_char_p)
     columns = [(kind * len(frames))(*(frame[i] for frame in frames)) for i, kind in enumerate(types)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -31,6 +32,19 @@ class Launcher(CudaLauncher):  # type: ignore[misc]
         self.launch = launch_with_tensors
 
 
+class Driver(CudaDriver):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.launcher_cls = Launcher
+        self.get_current_stream = lambda index: 0
+        # Programs pass the index of the active device, and the CPU has none.
+        describe = self.utils.get_device_properties
+        self.utils.get_device_properties = lambda index: describe(index or 0)
+
+    def get_active_torch_device(self) -> Any:
+        return torch.device("cpu")
+
+
 def run_once(function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any) -> Any:
     """In place of timing. Every candidate is checked, and the autotuner's choice is the same in each run."""
     function()
@@ -43,6 +57,5 @@ def adapt(triton: ModuleType) -> None:
     # A cubin loses the PTX's source lines. The hash keeps what is cached apart from what is cached for a GPU.
     CUDABackend.make_cubin = lambda backend, ptx, *_: ptx.encode() + b"\0"
     CUDABackend.hash = lambda backend: f"heddle-{backend.target.arch}"
-    CudaDriver.get_active_torch_device = lambda driver: torch.device("cpu")
-    triton.backends.nvidia.driver.CudaLauncher = Launcher
+    triton.backends.backends["nvidia"] = dataclasses.replace(triton.backends.backends["nvidia"], driver=Driver)
     triton.testing.do_bench = run_once

@@ -132,7 +132,8 @@ std::vector<Buffer*> Memory::live() const {
 void Memory::report_leaks() const {
   std::map<std::vector<void*>, std::vector<const Buffer*>> by_stack;
   for (const auto& [address, buffer] : buffers_) {
-    if (is_the_programs_to_free(*buffer)) by_stack[buffer->allocated_at.returns].push_back(buffer.get());
+    if (is_the_programs_to_free(*buffer) && !buffer->allocated_at.returns.empty())
+      by_stack[buffer->allocated_at.returns].push_back(buffer.get());
   }
   std::map<uint64_t, Finding> leaks;  // in the order of allocation; the stacks' addresses vary from run to run
   for (const auto& [stack, buffers] : by_stack) {

@@ -168,8 +168,12 @@ void add_call_notes(const Finding& finding, std::vector<std::string>& notes) {
     }
     if (!callers.empty()) notes.push_back(fmt::format("{} is called from {}", subject, fmt::join(callers, ", from ")));
   }
+  const Frame* launch = users_frame(finding.launched_from);
+  // A script's kernels are strings or have many specialisations, so its launch tells more than a C++ program's.
+  if (launch != nullptr && (lacks_lines || launch->file.ends_with(".py"))) {
+    notes.push_back("launched at " + place_name(*launch));
+  }
   if (!lacks_lines) return;
-  if (const Frame* launch = users_frame(finding.launched_from)) notes.push_back("launched at " + place_name(*launch));
   notes.emplace_back("for source lines, compile with -lineinfo and embedded PTX; `heddle build -- COMMAND` does both");
 }
 

@@ -17,6 +17,13 @@ CUresult heddle_lend(void* bytes, uint64_t size, const char* name) {
   });
 }
 
+/// Memory that is live now is not reported as leaked.
+void heddle_forgive_leaks() {
+  with_machine([] {
+    for (Buffer* buffer : machine().memory.live()) buffer->allocated_at = {};
+  });
+}
+
 /// Innermost first.
 void heddle_set_script_stack(unsigned count, const char* const* files, const unsigned* lines,
                              const char* const* functions) {

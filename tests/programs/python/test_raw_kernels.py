@@ -21,7 +21,9 @@ def with_cuda_core(barrier):
     device = cuda.core.Device()
     device.set_current()
     options = cuda.core.ProgramOptions(name="core.cu", arch=f"sm_{device.arch}")
-    kernel = cuda.core.Program(SOURCE.replace("BARRIER", barrier), "c++", options).compile("cubin").get_kernel("reverse")
+    kernel = (
+        cuda.core.Program(SOURCE.replace("BARRIER", barrier), "c++", options).compile("cubin").get_kernel("reverse")
+    )
     data = cupy.arange(64, dtype=cupy.int32)
     cuda.core.launch(device.default_stream, cuda.core.LaunchConfig(grid=1, block=64), kernel, data.data.ptr)  # <-
     device.sync()
