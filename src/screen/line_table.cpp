@@ -13,14 +13,35 @@ bool publish_weak(AllocationShadow& shadow, uint64_t line, unsigned shift, LineM
 
 }  // namespace
 
-LineTable::Line& LineTable::find(AllocationShadow& shadow, uint64_t number) {
-  if (latest_ < lines_.size() && lines_[latest_].number == number && lines_[latest_].shadow == &shadow) {
-    return lines_[latest_];
+/// The slot that has the line, or else the free one where it belongs.
+[[gnu::always_inline]] inline uint32_t LineTable::slot_for(const AllocationShadow& shadow, uint64_t number) const {
+  const uint64_t hash = (reinterpret_cast<uint64_t>(&shadow) + number) * kScatter;
+  auto slot = static_cast<uint32_t>(hash >> (kBitsPerWord - std::countr_zero(index_.size())));
+  while (is_taken(slot) && (lines_[index_[slot]].number != number || lines_[index_[slot]].shadow != &shadow)) {
+    slot = (slot + 1) & (index_.size() - 1);
   }
-  const auto [entry, is_new] = index_.try_emplace(shadow.allocation.bytes + (number << kLineShift), lines_.size());
-  if (is_new) lines_.push_back({.shadow = &shadow, .number = number});
-  latest_ = entry->second;
-  return lines_[latest_];
+  return slot;
+}
+
+void LineTable::grow_index() {
+  index_.assign(2 * index_.size(), ~0U);
+  for (uint32_t i = 0; i < lines_.size(); ++i) {
+    lines_[i].slot = slot_for(*lines_[i].shadow, lines_[i].number);
+    index_[lines_[i].slot] = i;
+  }
+}
+
+LineTable::Line& LineTable::find(AllocationShadow& shadow, uint64_t number) {
+  if (2 * lines_.size() >= index_.size()) grow_index();
+  const uint32_t slot = slot_for(shadow, number);
+  if (is_taken(slot)) return lines_[index_[slot]];
+  index_[slot] = lines_.size();
+  // Copying a Line that was just built would wait for every store before it, the kernel's included.
+  Line& line = lines_.emplace_back();
+  line.shadow = &shadow;
+  line.number = number;
+  line.slot = slot;
+  return line;
 }
 
 void LineTable::split(Line& line) {
@@ -126,10 +147,6 @@ void LineTable::publish(Suspects& suspects) {
       suspects.add(line.shadow->allocation, line.number << kLineShift);
     }
   }
-  // Clearing takes as long as the index is large, and one big block must not slow all the small ones after it.
-  constexpr size_t kSlack = 64;
-  if (index_.bucket_count() > kSlack * (lines_.size() + kSlack)) index_ = {};
-  index_.clear();
   lines_.clear();
   cells_.reset(0);
 }

@@ -4,7 +4,6 @@
 // no race. Any other line is split into cells.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
 #include "screen/allocation_shadow.h"
@@ -38,7 +37,7 @@ class LineTable {
   void publish(Suspects& suspects);
 
  private:
-  static constexpr uint32_t kWhole = ~0U;
+  static constexpr uint32_t kWhole = ~0U, kFirstSlots = 256;
 
   struct Lanes {
     Stamp warp = 0;
@@ -48,6 +47,7 @@ class LineTable {
   struct Line {
     AllocationShadow* shadow = nullptr;
     uint64_t number = 0;
+    uint32_t slot = 0;
     uint32_t cells = kWhole;  // counts lines in `cells_`
     // While it is whole:
     int16_t origin = 0;  // of lane 0, from the start of the line
@@ -56,6 +56,9 @@ class LineTable {
     std::array<Lanes, 2> uses;  // kRead, kWrite
   };
 
+  bool is_taken(uint32_t slot) const { return index_[slot] < lines_.size() && lines_[index_[slot]].slot == slot; }
+  uint32_t slot_for(const AllocationShadow& shadow, uint64_t number) const;
+  void grow_index();
   Line& find(AllocationShadow& shadow, uint64_t number);
   void split(Line& line);
   static bool publish_whole(const Line& line);
@@ -63,8 +66,8 @@ class LineTable {
   LineMask publish_strong(const Line& line, LineMask& reads, LineMask writes) const;
 
   std::vector<Line> lines_;
-  boost::unordered_flat_map<const std::byte*, uint32_t> index_;  // by the line's first byte
-  uint32_t latest_ = 0;
+  /// Open addressing. An entry counts only if its line points back at it, so the index never needs clearing.
+  std::vector<uint32_t> index_ = std::vector<uint32_t>(kFirstSlots);
   Cells cells_;
 };
 

@@ -28,7 +28,6 @@ class MarkBuffer {
 
  private:
   static constexpr unsigned kIndexBits = 9, kPlaneShift = 36;
-  static constexpr uint64_t kScatter = 0x9e37'79b9'7f4a'7c15;
 
   struct Entry {
     uint64_t key = 0, bits = 0;

@@ -41,6 +41,9 @@ constexpr Use use_of(const MemoryForm& form) {
   return form.is_volatile ? kVolatileWrite : kStrongWrite;
 }
 
+/// The top bits of a key times this are a good hash, even of keys in a regular pattern.
+constexpr uint64_t kScatter = 0x9e37'79b9'7f4a'7c15;
+
 constexpr unsigned kBitsPerWord = 64;
 constexpr uint64_t bits_below(uint64_t count) { return count >= kBitsPerWord ? ~0ULL : (1ULL << count) - 1; }
 
