@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint64_t kBackEdgesPerLook = 512;  // at the clock, while there is no code
 constexpr uint64_t kMostPatience = 256;
+constexpr uint32_t kShortRun = 32;   // instructions; fewer do not repay a change of tier
 constexpr uint64_t kLeastWork = 64;  // warp instructions; fewer take less time than setting compiled code up
 
 class Tier final : public FastTier {
@@ -34,8 +35,11 @@ class Tier final : public FastTier {
   bool run_loop(Warp& warp) override {
     if (!prepare()) return false;
     const uint64_t before = worker_.back_edges;
+    const uint32_t start = warp.pc;
     const bool ran = executor_->run_loop(warp);
-    const bool in_vain = !ran || (executor_->has_yielded() && worker_.back_edges <= before + 1);
+    const bool is_near = !warp.groups.empty() && warp.groups[0].pc - start < kShortRun;
+    const bool in_vain = !ran || (executor_->has_yielded() && worker_.back_edges <= before + 1) ||
+                         (is_near && worker_.back_edges == before);
     patience_ = in_vain ? std::min((2 * patience_) + 1, kMostPatience) : 0;
     worker_.next_offer = worker_.back_edges + patience_;
     if (ran) note_outcome();
@@ -49,6 +53,7 @@ class Tier final : public FastTier {
     if (version_.generation() == 0) weigh();
     if (const uint32_t generation = version_.generation(); generation != generation_) {
       generation_ = generation;
+      failure_ = kEnded;
       executor_ = std::make_unique<Executor>(version_.program(), worker_, screened_);
       worker_.next_offer = 0;
     }
@@ -71,14 +76,16 @@ class Tier final : public FastTier {
     since_ = Clock::now();
   }
 
-  /// The time until the next offer is what a failed test has cost.
+  /// The time until compiled code runs again is what a failed test has cost.
   void note_outcome() {
     failure_ = executor_->take_blame();
     if (failure_ != kEnded) since_ = Clock::now();
   }
 
   void note_failure() {
-    if (failure_ != kEnded) version_.note_failure(std::exchange(failure_, kEnded), Clock::now() - since_, settings_);
+    if (failure_ == kEnded) return;
+    version_.note_failure(failure_, Clock::now() - since_, settings_);
+    since_ = Clock::now();
   }
 
   static constexpr uint64_t kFirstBlocks = 2;

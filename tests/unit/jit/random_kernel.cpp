@@ -180,6 +180,7 @@ class Generator {
 
   void collective(bool together) {
     emit("{}", together && whole_warps_ ? "mov.u32 %w, -1;" : "activemask.b32 %w;");
+    if (together && whole_warps_ && chance(2)) emit("and.b32 %w, %laneid, 16; shl.b32 %w, 0xffff, %w;");
     switch (below(5)) {
       case 0: return emit("vote.sync.ballot.b32 {}, {}, %w;", value(), predicate());
       case 1: return emit("vote.sync.{}.pred {}, {}, %w;", pick({"all", "any", "uni"}), predicate(), predicate());
