@@ -46,9 +46,10 @@ Schedule schedule_for(const Launch& launch, const Settings& settings, uint32_t n
     schedule.room = clusters_in(launch.resident_blocks);
   }
   // Stale reads need the exact detector, so they are tried only where a load could make use of them.
-  schedule.reads_stale = schedule.reads_stale && std::ranges::any_of(launch.kernel->code, [](const Instruction& it) {
-                           return it.op == Op::load && it.memory.is_strong();
-                         });
+  schedule.reads_stale =
+      schedule.reads_stale && std::ranges::any_of(launch.kernel->code, [](const Instruction& it) {
+        return it.op == Op::load && it.memory.is_strong() && (it.memory.polls || !it.memory.is_volatile);
+      });
   schedule.seed = (settings.seed * 0x9e3779b97f4a7c15) + (uint64_t{number} << 32) + (launch.ordinal << 8);
   if (launch.cooperative) schedule.room = clusters_in(launch.grid.count());
   if (settings.block_order) schedule.order = *settings.block_order;

@@ -28,7 +28,7 @@ struct Request {
 std::string parse_pattern(const std::string& text) {
   if (text.size() > kMaxPatternLength) throw Error("a shorter regular expression");
   try {
-    const std::regex pattern(text);
+    std::regex().assign(text);
   } catch (const std::regex_error&) {
     throw Error("a regular expression, such as 'scan|sort'");
   }

@@ -14,6 +14,10 @@ namespace {
 
 constexpr size_t kSpread = 0x9e3779b97f4a7c15;  // keeps value numbers from differing by a plausible offset
 
+bool is_strong_access(const Instruction& instruction) {
+  return instruction.op != Op::fence && instruction.memory.is_strong();
+}
+
 bool is_strong_read(const Instruction& instruction) {
   return (instruction.op == Op::load || instruction.op == Op::atomic) && instruction.memory.is_strong() &&
          instruction.result_count != 0;
@@ -166,6 +170,30 @@ class Polls {
   std::unordered_set<size_t> polled_, swapped_;
 };
 
+/// A volatile load that does not poll is reported if a volatile store is unordered with it. So unless an atomic may
+/// write the same memory, it sees one value in every schedule of a correct launch.
+class VolatileData {
+ public:
+  explicit VolatileData(const Kernel& kernel) : trusts_polls_(!kernel.module->debug) {
+    for (const Instruction& it : kernel.code) {
+      if (!is_strong_access(it) || it.op == Op::load || it.memory.is_volatile) continue;
+      shared_updated_ |= it.memory.space != Space::global;
+      global_updated_ |= it.memory.space != Space::shared;
+    }
+  }
+
+  bool is_settled(const Instruction& read) const {
+    const MemoryForm& form = read.memory;
+    const bool updated =
+        (shared_updated_ && form.space != Space::global) || (global_updated_ && form.space != Space::shared);
+    return trusts_polls_ && form.is_volatile && !form.polls && !updated;
+  }
+
+ private:
+  bool trusts_polls_;
+  bool shared_updated_ = false, global_updated_ = false;
+};
+
 /// libcu++ groups lanes in ways that are right for any subset; other code may not.
 bool depends_on_convergence(const Kernel& kernel, const Instruction& instruction) {
   if (instruction.op != Op::special || static_cast<Special>(instruction.argument) != Special::activemask) return false;
@@ -216,19 +244,21 @@ void mark_avoidable_barriers(Kernel& kernel) {
 
 void classify_synchronization(Draft& draft) {
   Kernel& kernel = draft.kernel;
+  kernel.has_strong_accesses =
+      std::ranges::any_of(kernel.code, [](const Instruction& it) { return is_strong_access(it) || it.waits; });
+  if (kernel.has_strong_accesses) Polls(draft).mark();
+  const VolatileData volatile_data(kernel);
   for (const Instruction& instruction : kernel.code) {
-    const bool strong = instruction.op != Op::fence && instruction.memory.is_strong();
     // The checks prove that each wait on an mbarrier sees the same phase in every schedule, or else report it.
-    const bool observes = is_strong_read(instruction) || (instruction.waits && !instruction.pipelines);
+    const bool observes = (is_strong_read(instruction) && !volatile_data.is_settled(instruction)) ||
+                          (instruction.waits && !instruction.pipelines && instruction.op != Op::branch);
     kernel.is_pipelined |= instruction.pipelines;
-    const bool replaces =
-        strong && (instruction.op == Op::store || is_atomic(instruction, AtomicForm::Kind::exchange) ||
-                   is_atomic(instruction, AtomicForm::Kind::compare_and_swap));
-    kernel.has_strong_accesses |= strong || instruction.waits;
+    const bool replaces = is_strong_access(instruction) &&
+                          (instruction.op == Op::store || is_atomic(instruction, AtomicForm::Kind::exchange) ||
+                           is_atomic(instruction, AtomicForm::Kind::compare_and_swap));
     kernel.schedule_matters |= observes || depends_on_convergence(kernel, instruction);
     kernel.block_order_matters |= (observes || replaces) && instruction.memory.space != Space::shared;
   }
-  if (kernel.has_strong_accesses) Polls(draft).mark();
   mark_avoidable_barriers(kernel);
 }
 
