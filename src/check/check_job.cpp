@@ -109,7 +109,6 @@ void CheckJob::gather_advice(Leads& leads) {
 
 bool CheckJob::check() {
   Leads leads;
-  if (launch_.kernel->is_pipelined) journal_.incomplete("asynchronous operations are run, but not checked");
   if (settings_.advise) gather_advice(leads);
   std::vector<Finding> hostile_findings;
   std::vector<Hang> hangs;
@@ -150,6 +149,7 @@ bool CheckJob::check() {
   if (watch) watch->annotate();
   if (trial.timeline) drawings_[0].recorder = std::move(trial.timeline);
   result_.footprint = footprint_of(trial);
+  for (EarlyAccesses& early : trial.early) early.add_to(result_.early);
   result_.signals = trial.screen->signals();
   journal_.count({.launches_checked = 1, .schedules = 1 + hostile.size()});
 

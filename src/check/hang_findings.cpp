@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "check/mbarrier_hangs.h"
+
 namespace heddle {
 namespace {
 
@@ -90,6 +92,8 @@ Hang describe_hang(const Launch& launch, Grid& grid, std::string_view cause) {
   const Cluster* deadlocked = deadlocked_cluster(grid);
   const std::vector<Waiter> waiters = representatives(stall, deadlocked);
   if (deadlocked != nullptr) return describe_deadlock(launch, waiters, grid.workers().front().rules);
+
+  if (std::optional<Finding> finding = describe_mbarrier_hang(launch, stall)) return {{std::move(*finding)}};
 
   const Waiter& first = waiters.front();
   const bool polls = first.region != nullptr && launch.kernel->code[first.pc].memory.is_strong();

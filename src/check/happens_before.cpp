@@ -55,6 +55,56 @@ void HappensBefore::learn(const Warp& warp, LaneMask lanes, const Clock& clock) 
   update(warp, lanes, [&](Knowledge& knowledge) { knowledge.known.join(clock); });
 }
 
+void HappensBefore::add_landed(Clock& clock, const Knowledge& knowledge, const Warp& warp, LaneMask lanes) const {
+  for (const Actor actor : {Actor::copy, Actor::bulk_read, Actor::bulk_write}) {
+    if (const uint32_t time = knowledge.landed[Knowledge::index_of(actor)]; time != 0)
+      clock.join({agent_for(actor, times_.agent_of(warp)), lanes, time});
+  }
+}
+
+void HappensBefore::learn_of_own(const Warp& warp, LaneMask lanes, Actor actor, uint32_t time) {
+  update(warp, lanes, [&](Knowledge& knowledge) { knowledge.landed[Knowledge::index_of(actor)] = time; });
+}
+
+Clock HappensBefore::known_by_any(const Warp& warp, LaneMask lanes) const {
+  Clock clock;
+  for (const Share& share : shares_of(warp)) {
+    if ((share.lanes & lanes) == 0) continue;
+    clock.join(share.knowledge.known);
+    add_landed(clock, share.knowledge, warp, share.lanes & lanes);
+  }
+  return clock;
+}
+
+Clock HappensBefore::released_by(const Warp& warp, LaneMask lanes, Order order, Scope scope) const {
+  Clock clock;
+  if (assumed_.releases || releases(order)) {
+    clock = known_by_any(warp, lanes);
+    clock.join({times_.agent_of(warp), lanes, times_.of(*warp.block).now});
+    return clock;
+  }
+  const unsigned level = assumed_.wide_releases ? 0 : level_of(scope, false);
+  for (const Share& share : shares_of(warp)) {
+    if ((share.lanes & lanes) == 0 || share.knowledge.released_at[level] == 0) continue;
+    clock.join(share.knowledge.released[level]);
+    clock.join({times_.agent_of(warp), share.lanes & lanes, share.knowledge.released_at[level]});
+  }
+  return clock;
+}
+
+void HappensBefore::receive(const Warp& warp, LaneMask lanes, const Clock& released, Order order) {
+  const bool acquiring = assumed_.acquires || acquires(order);
+  update(warp, lanes,
+         [&](Knowledge& knowledge) { (acquiring ? knowledge.known : knowledge.pending[0]).join(released); });
+}
+
+void HappensBefore::on_warpgroup_meeting(std::span<const Warp> warps, const Clock& products) {
+  Clock shared = products;
+  for (const Warp& warp : assumed_.warpgroups ? warps : warps.first(0))
+    shared.join(released_by(warp, warp.live, Order::release, Scope::cta));
+  for (const Warp& warp : warps) learn(warp, warp.live, shared);
+}
+
 void HappensBefore::start_block(const Block& block) {
   if (blocks_.size() <= block.serial) blocks_.resize(block.serial + 1);
   BlockState& state = blocks_[block.serial];
@@ -67,6 +117,7 @@ void HappensBefore::gather(Gathered& gathered, const Warp& warp, LaneMask lanes)
   for (const Share& share : shares_of(warp)) {
     if ((share.lanes & lanes) == 0) continue;
     gathered.known.join(share.knowledge.known);
+    add_landed(gathered.known, share.knowledge, warp, share.lanes & lanes);
     gathered.fenced.join(share.knowledge.fenced);
     if (share.knowledge.fenced_at == 0) continue;
     if (share.knowledge.fenced_at == share.knowledge.released_at[kDeviceLevel])
@@ -80,6 +131,7 @@ void HappensBefore::spread(const Gathered& gathered, const Warp& warp, LaneMask 
     knowledge.known = gathered.known;
     knowledge.fenced = gathered.fenced;
     knowledge.fenced_at = 0;
+    knowledge.landed = {};
   });
 }
 
@@ -124,6 +176,7 @@ void HappensBefore::on_fence(const Warp& warp, const MemoryForm& form, LaneMask 
     if (forces) knowledge.known.join(std::exchange(knowledge.pending_fenced, {}));
     for (unsigned level = 0; releases(form.order) && level <= level_of(form.scope, assumed_.wide_releases); ++level) {
       knowledge.released[level] = knowledge.known;
+      add_landed(knowledge.released[level], knowledge, warp, lanes);
       knowledge.released_at[level] = now;
     }
     if (forces) knowledge.fenced_at = now;
@@ -208,6 +261,7 @@ void HappensBefore::release(const Access& access, unsigned lane, Locations& loca
     if (time != clock_time) {
       clock = by_itself ? knowledge.known : knowledge.released[level];
       clock.join({agent, lane_bit(lane), time});
+      if (by_itself) add_landed(clock, knowledge, warp, lane_bit(lane));
       clock_time = time;
     }
     publish(location.latest, warp, level, clock);

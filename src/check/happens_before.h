@@ -7,7 +7,7 @@
 #include <boost/container/small_vector.hpp>
 #include <unordered_map>
 
-#include "check/block_times.h"
+#include "check/async_agents.h"
 #include "engine/observer.h"
 
 namespace heddle {
@@ -17,6 +17,7 @@ struct Assumed {
   bool acquires = false, releases = false;            // by every strong read, and every strong write
   bool wide_acquires = false, wide_releases = false;  // every scope is the device
   bool collectives = false;                           // shuffles and votes order memory
+  bool warpgroups = false;                            // so do the meetings of a `wgmma`
 };
 
 class HappensBefore {
@@ -30,7 +31,14 @@ class HappensBefore {
     std::array<Clock, kLevels> pending;           // what an acquire fence would add
     Clock fenced, pending_fenced;                 // what precedes the SC fences of threads that it has met
     uint32_t fenced_at = 0;                       // its own SC fence, until it next meets others
+    /// By Actor, from `copy`: up to when the thread's own operations have landed. Like its own past, this is left out
+    /// of `known`, so that the lanes of a warp can share one clock.
+    std::array<uint32_t, 3> landed{};
 
+    bool has_landed(Actor actor, uint32_t time) const {
+      return actor >= Actor::copy && actor <= Actor::bulk_write && time <= landed[index_of(actor)];
+    }
+    static size_t index_of(Actor actor) { return (static_cast<size_t>(actor) / kMaxWarpsPerBlock) - 1; }
     bool operator==(const Knowledge&) const = default;
   };
   struct Share {
@@ -43,12 +51,22 @@ class HappensBefore {
   /// Converged lanes usually have one Share.
   std::span<const Share> shares_of(const Warp& warp) const;
   const Clock& known_by(const Warp& warp, unsigned lane) const;
+  const Knowledge& knowledge_of(const Warp& warp, unsigned lane) const;
+  /// What at least one of the lanes knows, apart from their own past.
+  Clock known_by_any(const Warp& warp, LaneMask lanes) const;
+  /// What an operation of these lanes with this order makes known within the scope.
+  Clock released_by(const Warp& warp, LaneMask lanes, Order order, Scope scope) const;
+  /// The lanes have read what was released, with this order, in their block or cluster.
+  void receive(const Warp& warp, LaneMask lanes, const Clock& released, Order order);
+  /// Each lane has waited for what it had issued up to `time`.
+  void learn_of_own(const Warp& warp, LaneMask lanes, Actor actor, uint32_t time);
   /// For orderings that the memory model gives outside the events below.
   void learn(const Warp& warp, LaneMask lanes, const Clock& clock);
 
   void start_block(const Block& block);
   void meet(const Warp& warp, LaneMask lanes);
   void on_collective(const Warp& warp, const Instruction& instruction, LaneMask lanes);
+  void on_warpgroup_meeting(std::span<const Warp> warps, const Clock& products);
   void on_barrier_arrive(const Warp& warp, unsigned number);
   void on_barrier(const BarrierPhase& phase);
   void on_fence(const Warp& warp, const MemoryForm& form, LaneMask lanes);
@@ -86,7 +104,7 @@ class HappensBefore {
   void update(const Warp& warp, LaneMask lanes, Change change);
   void gather(Gathered& gathered, const Warp& warp, LaneMask lanes) const;
   void spread(const Gathered& gathered, const Warp& warp, LaneMask lanes);
-  const Knowledge& knowledge_of(const Warp& warp, unsigned lane) const;
+  void add_landed(Clock& clock, const Knowledge& knowledge, const Warp& warp, LaneMask lanes) const;
   uint32_t group_of(const Warp& warp, unsigned level) const;
   void acquire(const Access& access, LaneMask lanes, const Releases& releases);
   void release(const Access& access, unsigned lane, Locations& locations);

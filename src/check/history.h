@@ -25,8 +25,9 @@ struct Record {
   Agent agent;
   uint32_t time = 0;
   LaneMask lanes = 0;
-  int16_t lane_zero = kSameBytes;  // where lane 0's bytes would start, if each lane follows the one before
-  bool observes = false;           // a strong read that saw the latest write
+  int16_t lane_zero = kSameBytes;            // where lane 0's bytes would start, if each lane follows the one before
+  bool observes = false;                     // a strong read that saw the latest write
+  uint8_t issuer_rank = 0, issuer_warp = 0;  // of the threads behind it, in the cluster of `agent`
 
   LineBytes bytes_of(unsigned lane, unsigned size) const {
     return lane_zero == kSameBytes ? bytes : bytes & bytes_from(lane_zero + static_cast<int>(lane * size), size);
@@ -40,6 +41,7 @@ struct Trail {
   uint32_t pc = 0;
   MemoryForm form;
   bool writes = false;
+  bool in_async_proxy = false;
   LineBytes bytes = 0;        // at least those of the records
   LineBytes overwritten = 0;  // at least those that some record does not have intact
   size_t compact_at = 8;
@@ -53,6 +55,7 @@ struct Trail {
 
 struct LineHistory {
   std::vector<Trail> trails;
+  LineBytes mbarriers = 0;  // the bytes of live ones
 
   Trail& trail_for(uint32_t pc, const MemoryForm& form, bool writes);
 };

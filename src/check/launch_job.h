@@ -13,9 +13,10 @@ namespace heddle {
 
 struct LaunchResult {
   Failure failure = Failure::none;
-  std::string printed;          // for the program's standard output
-  Footprint footprint;          // only if it was checked
-  std::vector<Signal> signals;  // likewise
+  std::string printed;               // for the program's standard output
+  Footprint footprint;               // only if it was checked
+  std::vector<Signal> signals;       // likewise
+  std::vector<AllocationUse> early;  // of a launch that starts early: each instruction's uses before its wait
 };
 
 /// Lasts as long as the process. One launch runs at a time, on all cores.

@@ -13,13 +13,30 @@ enum class Cure : uint8_t { warp_sync, wider_acquire, wider_release, wider_both,
 class Orderings {
  public:
   Orderings(const Kernel& kernel, bool explains) {
-    trackers_.reserve(1 + kCures.size());
+    trackers_.reserve(2 + kCures.size());
     trackers_.emplace_back(times, Assumed{});
-    const size_t cures = !explains ? 0 : kernel.has_strong_accesses ? kCures.size() : 1;
-    for (size_t cure = 0; cure < cures; ++cure) trackers_.emplace_back(times, kCures[cure]);
+    cures_ = !explains ? 0 : kernel.has_strong_accesses ? kCures.size() : 1;
+    for (size_t cure = 0; cure < cures_; ++cure) trackers_.emplace_back(times, kCures[cure]);
+    if (kernel.is_pipelined) trackers_.emplace_back(times, kExecution);
   }
 
   const HappensBefore& actual() const { return trackers_.front(); }
+  /// Only for a pipelined kernel: which instructions must already have run, whether or not their effects can be seen.
+  HappensBefore& executed() { return trackers_.back(); }
+  const HappensBefore& executed() const { return trackers_.back(); }
+  bool explains() const { return cures_ != 0; }
+
+  /// What an mbarrier or the cluster barrier passes on, for each tracker. The last is for `executed`.
+  using Clocks = std::vector<Clock>;
+  Clocks empty_clocks() const { return Clocks(trackers_.size()); }
+  void release(Clocks& into, const Warp& warp, LaneMask lanes, Order order, Scope scope) const {
+    for (size_t index = 0; index < trackers_.size(); ++index)
+      into[index].join(trackers_[index].released_by(warp, lanes, order, scope));
+  }
+  void acquire(const Clocks& from, const Warp& warp, LaneMask lanes, Order order) {
+    for (size_t index = 0; index < trackers_.size(); ++index) trackers_[index].receive(warp, lanes, from[index], order);
+  }
+
   /// Tells every tracker of an event.
   template <class Event>
   void each(Event event) {
@@ -35,7 +52,7 @@ class Orderings {
   /// What would put an earlier access before this lane's next one.
   std::optional<Cure> cure_for(Agent agent, uint32_t time, unsigned earlier_lane, const Warp& warp,
                                unsigned lane) const {
-    for (size_t index = 1; index < trackers_.size(); ++index) {
+    for (size_t index = 1; index <= cures_; ++index) {
       if (has_lane(trackers_[index].known_by(warp, lane).covers(agent, time), earlier_lane))
         return static_cast<Cure>(index - 1);
     }
@@ -45,6 +62,7 @@ class Orderings {
   BlockTimes times;
 
  private:
+  static constexpr Assumed kExecution = {.acquires = true, .releases = true, .collectives = true, .warpgroups = true};
   static constexpr std::array<Assumed, 7> kCures = {{
       {.collectives = true},
       {.wide_acquires = true},
@@ -55,6 +73,7 @@ class Orderings {
       {.acquires = true, .releases = true, .collectives = true},
   }};
 
+  size_t cures_ = 0;
   std::vector<HappensBefore> trackers_;
 };
 

@@ -1,6 +1,7 @@
 #include "check/race_detector.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine/worker.h"
 
@@ -41,6 +42,20 @@ uint32_t changed_by(const Access& access, unsigned lane) {
   return changed;
 }
 
+bool changes(const Access& access, unsigned chunk) {
+  return std::memcmp(access.transfer->payload + (size_t{chunk} * kChunkBytes),
+                     access.region.bytes + access.offsets[chunk], access.form.size()) != 0;
+}
+
+bool is_on_mbarrier(const Access& access) {
+  return access.transfer != nullptr && access.transfer->channel == Channel::mbarrier;
+}
+
+LaneMask threads_behind(const Access& access) {
+  if (access.transfer == nullptr) return access.instruction.pipelines ? access.warp.live : access.lanes;
+  return access.transfer->issuer ? lane_bit(*access.transfer->issuer) : access.lanes;
+}
+
 }  // namespace
 
 RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale)
@@ -49,6 +64,13 @@ RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquir
       orderings_(*launch.kernel, inquiry.explains),
       findings_(launch, orderings_, inquiry) {
   if (reads_stale) stale_reads_.emplace(*launch.kernel, orderings_);
+  if (launch.kernel->is_pipelined) pipelines_.emplace(launch, orderings_);
+}
+
+std::vector<Finding> RaceDetector::take_findings() {
+  std::vector<Finding> all = pipelines_ ? pipelines_->misuses.take() : std::vector<Finding>();
+  std::ranges::move(findings_.take(), std::back_inserter(all));
+  return all;
 }
 
 void RaceDetector::on_block_start(Block& block) {
@@ -57,15 +79,26 @@ void RaceDetector::on_block_start(Block& block) {
   if (shared_.size() <= block.serial) shared_.resize(block.serial + 1);
   shared_[block.serial].clear();
   findings_.start_block(block);
+  if (pipelines_) pipelines_->start_block(block);
 }
 
 void RaceDetector::on_block_end(Block& block) {
   times_.of(block).finished = true;
+  if (pipelines_) pipelines_->lifetimes.end_block(block);
   if (stale_reads_) stale_reads_->forget(block.shared);
 }
 
-void RaceDetector::on_exit(Warp& warp, const Instruction& /*instruction*/, LaneMask /*lanes*/) {
+void RaceDetector::on_exit(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   times_.of(*warp.block).has_exits = true;
+  if (pipelines_) pipelines_->lifetimes.on_exit(warp, instruction, lanes);
+}
+
+void RaceDetector::on_async(const AsyncEvent& event) {
+  if (!pipelines_) return;
+  pipelines_->on_event(event);
+  if (event.kind != AsyncEvent::Kind::init) return;
+  const auto [block, offset] = event.mbarrier;
+  history_of(block->shared, offset / kLineBytes * kLineBytes).mbarriers |= bytes_from(offset % kLineBytes, 8);
 }
 
 void RaceDetector::on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) {
@@ -75,6 +108,11 @@ void RaceDetector::on_fence(Warp& warp, const Instruction& instruction, LaneMask
 }
 
 void RaceDetector::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const bool orders = instruction.detail_as<Collective>().kind == Collective::Kind::sync || orderings_.explains();
+  if (!orders && !(pipelines_ && pipelines_->take_news(warp, lanes))) {
+    ++times_.of(*warp.block).now;  // as in the passes that follow it, which must agree on every time
+    return;
+  }
   orderings_.synchronize(*warp.block, [&](HappensBefore& order) { order.on_collective(warp, instruction, lanes); });
 }
 
@@ -91,8 +129,8 @@ void RaceDetector::on_barrier(const BarrierPhase& phase) {
   if (phase.arrived == phase.block.live_warps) life.last_barrier = life.now;
   if (!life.has_exits && phase.waiting == lanes_below(phase.block.warps.size())) {
     life.known_to_all = life.now;
-    // Only a block of the same cluster could still race with what its shared memory has seen.
-    if (launch_.cluster.count() == 1) {
+    // Only a block of the same cluster, or a copy, could still race with what its shared memory has seen.
+    if (launch_.cluster.count() == 1 && !pipelines_) {
       for (auto& [address, line] : shared_[phase.block.serial]) line.trails.clear();
     }
   }
@@ -100,14 +138,18 @@ void RaceDetector::on_barrier(const BarrierPhase& phase) {
 }
 
 void RaceDetector::before_access(const Access& access) {
-  if (stale_reads_ && access.form.kind != AccessKind::read) stale_reads_->before_write(access);
+  if (stale_reads_ && !is_on_mbarrier(access) && access.form.kind != AccessKind::read)
+    stale_reads_->before_write(access);
   // A store is compared with the value that it replaces.
   if (access.form.kind == AccessKind::write) check_access(access, 0);
 }
 
 void RaceDetector::after_access(const Access& access) {
+  if (is_on_mbarrier(access)) return;
   const LaneMask stale = stale_reads_ ? stale_reads_->after_access(access) : 0;
   if (access.form.kind != AccessKind::write) check_access(access, stale);
+  if (pipelines_) pipelines_->on_access(access, threads_behind(access));
+  if (channel_of(access)) return;
   findings_.note_access(access);
   if (access.form.is_strong()) {
     orderings_.each([&](HappensBefore& order) { order.on_strong_access(access, stale); });
@@ -117,8 +159,17 @@ void RaceDetector::after_access(const Access& access) {
   if (access.warp.block->worker->rules.lockstep_width != 0) on_converged(access.warp, access.warp.active);
 }
 
+bool RaceDetector::watches(const Region& region, uint64_t line) const {
+  return (pipelines_ && region.owner != nullptr) || watched_.contains(region, line);
+}
+
+LineHistory& RaceDetector::history_of(const Region& region, uint64_t line) {
+  return (region.owner == nullptr ? global_ : shared_[region.owner->serial])[region.bytes + line];
+}
+
 void RaceDetector::check_access(const Access& access, LaneMask stale) {
-  if (!watched_.touches(access.region)) return;
+  if (!(pipelines_ && access.region.owner != nullptr) && !watched_.touches(access.region)) return;
+  if (channel_of(access).value_or(Channel::copy) != Channel::copy) return check_chunks(access);
   const bool reads_strongly = access.form.is_strong() && access.form.kind != AccessKind::write;
   const bool observes = reads_strongly && access.instruction.result_count != 0;
   const bool regular = access.form.kind != AccessKind::atomic && stale == 0 &&
@@ -138,26 +189,60 @@ void RaceDetector::check_access(const Access& access, LaneMask stale) {
   }
 }
 
+RaceDetector::Piece RaceDetector::make_piece(const Access& access, LaneMask lanes, uint64_t line) {
+  const Agent issuer = times_.agent_of(access.warp);
+  const std::optional<Channel> channel = channel_of(access);
+  const Agent agent = channel ? agent_behind(access, times_) : issuer;
+  return {.access = access,
+          .knowledge = orderings_.actual().knowledge_of(access.warp, first_lane(lanes)),
+          .line = line,
+          .record = {.serial = ++serial_,
+                     .agent = agent,
+                     .time = times_[agent.block].now,
+                     .lanes = lanes,
+                     .issuer_rank = static_cast<uint8_t>(access.warp.block->rank),
+                     .issuer_warp = static_cast<uint8_t>(access.warp.index)},
+          .issuer = issuer,
+          .in_async_proxy = channel && uses_async_proxy(*channel)};
+}
+
+/// For a bulk copy or a `wgmma`, whose lanes only number the chunks: one record for each line.
+void RaceDetector::check_chunks(const Access& access) {
+  const LaneVector<uint64_t> lines = load_lanes(access.offsets.data()) / uint64_t{kLineBytes};
+  for (LaneMask rest = access.lanes; rest != 0;) {
+    const uint64_t line = access.offsets[first_lane(rest)] / kLineBytes * kLineBytes;
+    const LaneMask chunks = rest & lanes_where(lines == line / kLineBytes);
+    rest &= ~chunks;
+    if (!watches(access.region, line)) continue;
+    Piece piece = make_piece(access, threads_behind(access), line);
+    piece.writes = access.form.kind != AccessKind::read;
+    for (const unsigned chunk : EachLane{chunks}) {
+      const auto first = static_cast<int>(access.offsets[chunk] - line);
+      piece.record.bytes |= bytes_from(first, access.form.size());
+      if (access.form.kind == AccessKind::write && changes(access, chunk))
+        piece.changed |= bytes_from(first, access.form.size());
+    }
+    piece.record.intact = piece.record.bytes;
+    check_piece(piece);
+  }
+}
+
 void RaceDetector::check_lanes(const Access& access, LaneMask lanes, bool observes) {
   const unsigned lead = first_lane(lanes);
   const uint64_t line = access.offsets[lead] / kLineBytes * kLineBytes;
-  if (!watched_.contains(access.region, line)) return;
+  if (!watches(access.region, line)) return;
   const unsigned size = access.form.size();
-  const Agent agent = times_.agent_of(access.warp);
-  Piece piece{
-      access,
-      orderings_.actual().known_by(access.warp, lead),
-      line,
-      {.serial = ++serial_, .agent = agent, .time = times_[agent.block].now, .lanes = lanes, .observes = observes},
-      (access.written & lanes) != 0,
-      0};
+  Piece piece = make_piece(access, lanes, line);
+  piece.record.observes = observes;
+  piece.writes = (access.written & lanes) != 0;
   if (access.pattern == Access::Pattern::contiguous) {
     piece.record.lane_zero = static_cast<int16_t>(access.offsets[lead] - line - (uint64_t{lead} * size));
   }
   for (const unsigned lane : EachLane{access.pattern == Access::Pattern::contiguous ? lanes : lane_bit(lead)}) {
     const auto first = static_cast<int>(access.offsets[lane] - line);
     piece.record.bytes |= bytes_from(first, size);
-    if (access.form.kind == AccessKind::write) piece.changed |= LineBytes{changed_by(access, lane)} << first;
+    if (access.form.kind == AccessKind::write && !is_on_mbarrier(access))
+      piece.changed |= LineBytes{changed_by(access, lane)} << first;
   }
   if (access.form.kind == AccessKind::atomic && piece.writes) piece.changed = piece.record.bytes;
   piece.record.intact = piece.record.bytes;
@@ -167,25 +252,67 @@ void RaceDetector::check_lanes(const Access& access, LaneMask lanes, bool observ
 void RaceDetector::check_piece(const Piece& piece) {
   const Access& access = piece.access;
   const Block* owner = access.region.owner;
-  LineHistory& line = (owner == nullptr ? global_ : shared_[owner->serial])[access.region.bytes + piece.line];
+  LineHistory& line = history_of(access.region, piece.line);
+  if (const LineBytes live = line.mbarriers & piece.record.bytes; live != 0) {
+    const unsigned first = first_byte(live) / 8 * 8;
+    if (!is_on_mbarrier(access)) pipelines_->mbarriers.report_access(access, piece.record.lanes, piece.line + first);
+    line.mbarriers &= ~bytes_from(static_cast<int>(first), 8);
+  }
   const bool one_block = owner != nullptr && launch_.cluster.count() == 1;
   for (const Trail& trail : line.trails) {
     if ((trail.bytes & piece.record.bytes) == 0) continue;
     const Conflict conflict = conflict_between(trail, access.form, piece.writes, one_block);
-    if (conflict != Conflict::none) check_trail(piece, line, trail, conflict);
+    if (conflict == Conflict::none) continue;
+    check_trail(piece, line, trail, conflict);
+    if (piece.in_async_proxy && !trail.in_async_proxy) check_proxies(piece, trail);
   }
   if (piece.writes && access.form.kind == AccessKind::write) supersede(piece, line);
-  line.trail_for(access.instruction.pc, access.form, piece.writes).add(piece.record, times_);
+  Trail& own = line.trail_for(access.instruction.pc, access.form, piece.writes);
+  own.in_async_proxy = piece.in_async_proxy;
+  own.add(piece.record, times_);
+}
+
+bool RaceDetector::is_own(const Piece& piece, const Record& earlier) {
+  const Actor actor = actor_of(earlier.agent);
+  return earlier.agent == agent_for(actor, piece.issuer) &&
+         (actor == Actor::thread || piece.knowledge.has_landed(actor, earlier.time));
+}
+
+/// Whether some lane of the piece comes after each lane of the record.
+bool RaceDetector::follows(const Piece& piece, const Record& earlier) const {
+  return (earlier.lanes & ~known_lanes(piece, earlier) & ~(is_own(piece, earlier) ? piece.record.lanes : 0)) == 0;
+}
+
+void RaceDetector::check_proxies(const Piece& piece, const Trail& trail) {
+  using Fence = AsyncEvent::Kind;
+  const Access& access = piece.access;
+  const bool reads_map = access.transfer != nullptr && access.transfer->operand == Transfer::Operand::tensor_map;
+  const Deed later{piece.issuer, piece.record.lanes};
+  for (const Record& earlier : trail.records) {
+    const LineBytes bytes = earlier.bytes & piece.record.bytes;
+    if (bytes == 0) continue;
+    const Deed deed{earlier.agent, earlier.lanes_on(bytes, trail.form.size()), earlier.time};
+    const auto fenced = [&](Fence kind) {
+      return pipelines_->fences.fenced(kind, access.region.space, deed, later, piece.knowledge.known);
+    };
+    const LaneMask unfenced =
+        deed.lanes & ~(reads_map ? fenced(Fence::tensor_map_release) & fenced(Fence::tensor_map_acquire)
+                                 : fenced(Fence::async_proxy_fence));
+    if (unfenced == 0 || !follows(piece, earlier)) continue;
+    findings_.add({reads_map ? Conflict::tensor_map_proxy : Conflict::async_proxy, trail, earlier, first_lane(unfenced),
+                   access, piece.record, first_lane(piece.record.lanes), piece.writes, piece.line, bytes, false});
+    return;
+  }
 }
 
 LaneMask RaceDetector::known_lanes(const Piece& piece, const Record& earlier) const {
   const BlockTimes::Life& life = times_[earlier.agent.block];
-  if (earlier.agent.block == piece.record.agent.block) {
+  if (earlier.agent.block == piece.issuer.block) {
     if (earlier.time <= life.known_to_all && earlier.agent.warp < kMaxWarpsPerBlock) return kAllLanes;
   } else if (earlier.time > life.published) {
     return 0;
   }
-  return piece.known.covers(earlier.agent, earlier.time);
+  return piece.knowledge.known.covers(earlier.agent, earlier.time);
 }
 
 std::pair<uint64_t, uint64_t> RaceDetector::observed_by(const Piece& piece, unsigned lane, const LineHistory& line,
@@ -195,7 +322,7 @@ std::pair<uint64_t, uint64_t> RaceDetector::observed_by(const Piece& piece, unsi
     if (!trail.form.is_strong() || trail.form.kind == AccessKind::write) continue;
     for (auto read = trail.records.rbegin(); read != trail.records.rend() && read->serial > end; ++read) {
       if (!read->observes || (read->bytes & bytes) == 0) continue;
-      const LaneMask known = known_lanes(piece, *read) | (read->agent == piece.record.agent ? lane_bit(lane) : 0);
+      const LaneMask known = known_lanes(piece, *read) | (read->agent == piece.issuer ? lane_bit(lane) : 0);
       if ((read->lanes_on(bytes, trail.form.size()) & known) != 0) end = read->serial;
     }
   }
@@ -214,25 +341,30 @@ void RaceDetector::check_trail(const Piece& piece, const LineHistory& line, cons
   const Record& own = piece.record;
   const MemoryForm& form = piece.access.form;
   const bool order_helps = conflict != Conflict::non_coherent;
-  PerLane<std::optional<std::pair<uint64_t, uint64_t>>> observed;
+  PerLane<std::array<uint64_t, 2>> observed;
+  LaneMask looked_up = 0;
   LaneMask unreported = own.lanes;
   for (auto earlier = trail.records.rbegin(); earlier != trail.records.rend() && unreported != 0; ++earlier) {
     if ((earlier->bytes & own.bytes) == 0) continue;
     if (conflict == Conflict::narrow_scope &&
-        times_.scope_between(earlier->agent.block, own.agent.block) <= std::min(trail.form.scope, form.scope))
+        times_.scope_between(earlier->agent.block, piece.issuer.block) <= std::min(trail.form.scope, form.scope))
       continue;
-    const bool same_warp = order_helps && earlier->agent == own.agent;
+    const bool same_warp = order_helps && is_own(piece, *earlier);
     if (same_warp && own.lane_zero != Record::kSameBytes && earlier->lane_zero == own.lane_zero &&
         trail.form.size() == form.size())
       continue;
     const LaneMask unknown = earlier->lanes & ~(order_helps ? known_lanes(piece, *earlier) : 0);
     for (const unsigned lane : EachLane{unknown == 0 ? 0 : unreported}) {
       const LineBytes bytes = own.bytes_of(lane, form.size()) & earlier->bytes;
-      const LaneMask others = earlier->lanes_on(bytes, trail.form.size()) & unknown & ~(same_warp ? lane_bit(lane) : 0);
+      // A `wgmma` is issued by the whole warp, so it follows what any lane has done.
+      const LaneMask self = !same_warp ? 0 : piece.in_async_proxy ? own.lanes : lane_bit(lane);
+      const LaneMask others = earlier->lanes_on(bytes, trail.form.size()) & unknown & ~self;
       if (others == 0) continue;
       if (order_helps && trail.writes && trail.form.is_strong()) {
-        if (!observed[lane]) observed[lane] = observed_by(piece, lane, line, bytes);
-        if (earlier->serial >= observed[lane]->first && earlier->serial < observed[lane]->second) continue;
+        auto& [first, end] = observed[lane];
+        if (!has_lane(looked_up, lane)) std::tie(first, end) = observed_by(piece, lane, line, bytes);
+        looked_up |= lane_bit(lane);
+        if (earlier->serial >= first && earlier->serial < end) continue;
       }
       const bool same_value = form.kind == AccessKind::write && trail.form.kind == AccessKind::write &&
                               (bytes & (piece.changed | ~earlier->intact)) == 0;
@@ -247,8 +379,15 @@ void RaceDetector::check_trail(const Piece& piece, const LineHistory& line, cons
 void RaceDetector::supersede(const Piece& piece, LineHistory& line) const {
   for (Trail& trail : line.trails) {
     if ((trail.bytes & piece.record.bytes) == 0) continue;
+    if (piece.record.agent != piece.issuer) {
+      // The end of a copy tells of nothing else, yet whoever has seen it is past all that the copy replaced.
+      std::erase_if(trail.records, [&](Record& old) {
+        if ((old.bytes & piece.record.bytes) != 0 && follows(piece, old)) old.bytes &= ~piece.record.bytes;
+        return old.bytes == 0;
+      });
+    }
     if (trail.form.kind == AccessKind::write && !trail.form.is_strong() && !piece.access.form.is_strong() &&
-        !piece.known.empty()) {
+        !piece.knowledge.known.empty()) {
       // Of the stores that this one follows, the last with another value is all that an equal store could still show.
       std::erase_if(trail.records, [&](Record& store) {
         const LineBytes spent = store.bytes & piece.record.bytes & (store.intact ^ piece.changed);

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "check/pipelines.h"
 #include "check/race_findings.h"
 #include "check/stale_reads.h"
 
@@ -14,6 +15,8 @@ class RaceDetector : public Observer {
   RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale);
 
   RaceFindings& findings() { return findings_; }
+  /// The races, and the misuses of pipelines.
+  std::vector<Finding> take_findings();
 
   void on_block_start(Block& block) override;
   void on_block_end(Block& block) override;
@@ -25,6 +28,7 @@ class RaceDetector : public Observer {
   void on_converged(Warp& warp, LaneMask lanes) override;
   void on_barrier_arrive(Warp& warp, unsigned number) override;
   void on_barrier(const BarrierPhase& phase) override;
+  void on_async(const AsyncEvent& event) override;
   void on_raced_use(OriginId origin) override { findings_.confirm(origin); }
 
  private:
@@ -33,15 +37,25 @@ class RaceDetector : public Observer {
   /// The lanes of an access that fall in one line and know the same.
   struct Piece {
     const Access& access;
-    const Clock& known;
+    const HappensBefore::Knowledge& knowledge;
     uint64_t line;
     Record record;
     bool writes;
     LineBytes changed;  // by a store
+    Agent issuer;       // Record::agent, unless the access is asynchronous
+    bool in_async_proxy;
   };
 
+  bool watches(const Region& region, uint64_t line) const;
+  LineHistory& history_of(const Region& region, uint64_t line);
+  Piece make_piece(const Access& access, LaneMask lanes, uint64_t line);
   void check_access(const Access& access, LaneMask stale);
   void check_lanes(const Access& access, LaneMask lanes, bool observes);
+  void check_chunks(const Access& access);
+  void check_proxies(const Piece& piece, const Trail& trail);
+  /// Whether each of the piece's lanes is past its own part in the earlier access.
+  static bool is_own(const Piece& piece, const Record& earlier);
+  bool follows(const Piece& piece, const Record& earlier) const;
   void check_piece(const Piece& piece);
   void check_trail(const Piece& piece, const LineHistory& line, const Trail& trail, Conflict conflict);
   LaneMask known_lanes(const Piece& piece, const Record& earlier) const;
@@ -56,6 +70,7 @@ class RaceDetector : public Observer {
   BlockTimes& times_ = orderings_.times;
   RaceFindings findings_;
   std::optional<StaleReads> stale_reads_;
+  std::optional<Pipelines> pipelines_;
   Lines global_;
   std::vector<Lines> shared_;  // by Block::serial
   uint64_t serial_ = 0;

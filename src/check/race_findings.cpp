@@ -43,7 +43,7 @@ std::string spell_value(const std::byte* bytes, unsigned size) {
 /// A read that raced with a store sees one of two values, depending on which goes first.
 void add_values(Finding& finding, const Race& race) {
   const Access& access = race.access;
-  if (access.form.kind != AccessKind::write) return;
+  if (access.form.kind != AccessKind::write || access.transfer != nullptr) return;
   const unsigned size = access.form.element_size;
   const uint64_t at = (race.line + first_byte(race.bytes) - access.offsets[race.later_lane]) / size * size;
   std::array<std::byte, 32> stored;
@@ -156,6 +156,7 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) const {
   const MemoryForm& second = race.access.form;
   const Kernel& kernel = *launch_.kernel;
   if (race.conflict == Conflict::non_coherent) return {"non-coherent-load"};
+  if (is_async(race)) return judge_async(race);
   if (race.conflict == Conflict::narrow_scope) return {"narrow-atomic"};
   if (race.same_value) return {"same-value-writes", Severity::warning};
   if ((first.seeds_cas && second.kind == AccessKind::atomic) ||
@@ -199,8 +200,9 @@ void RaceFindings::add_synchronization(Finding& finding, const Race& race) const
 Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   const Access& access = race.access;
   Site first = site_of(*launch_.kernel, race.trail.pc, role_of(race.trail.form.kind));
-  first.threads = Threads{launch_.grid.position_of(orderings_.times[race.earlier.agent.block].index),
-                          race.earlier.agent.warp, lane_bit(race.earlier_lane)};
+  const uint32_t issuer = orderings_.times[race.earlier.agent.block].cluster + race.earlier.issuer_rank;
+  first.threads = Threads{launch_.grid.position_of(orderings_.times[issuer].index), race.earlier.issuer_warp,
+                          lane_bit(race.earlier_lane)};
   Finding finding = make_finding(launch_, Kind::data_race, std::string(verdict.cause),
                                  {std::move(first), site_of(access.warp, access.instruction.pc,
                                                             lane_bit(race.later_lane), role_of(access.form.kind))});
@@ -218,6 +220,7 @@ Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   describe_memory(finding, launch_, access.region, race.line + first_byte(race.bytes));
   finding.facts["size"] = std::to_string(__builtin_popcountg(race.bytes));
   if (race.conflict == Conflict::volatile_data) finding.facts["volatile"] = "volatile";
+  if (is_async(race)) describe_async(finding, race);
   add_values(finding, race);
   add_barrier_place(finding, *launch_.kernel, race);
   return finding;
@@ -228,7 +231,7 @@ uint32_t RaceFindings::doubt(const Race& race) {
   if (!first && !is_plain_load(race.access.form)) return kNone;
   const uint32_t pc = first ? race.trail.pc : race.access.instruction.pc;
   // Only a load into registers can be followed.
-  if (launch_.kernel->code[pc].op != Op::load) return kNone;
+  if (launch_.kernel->code[pc].op != Op::load || launch_.kernel->code[pc].pipelines) return kNone;
   if (inquiry_.used.contains(pc) || ++doubts_by_pc_[pc] > inquiry_.most_doubted) return pc;
   const Record& load = first ? race.earlier : race.later;
   const unsigned lane = first ? race.earlier_lane : race.later_lane;

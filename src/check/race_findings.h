@@ -60,6 +60,12 @@ class RaceFindings {
   };
 
   Verdict judge(const Race& race) const;
+  // In async_races.cpp:
+  static bool is_async(const Race& race);
+  Verdict judge_async(const Race& race) const;
+  Verdict judge_unfenced(const Race& race) const;
+  void describe_async(Finding& finding, const Race& race) const;
+
   Verdict judge_unordered(const Race& race, std::optional<Cure> cure) const;
   bool in_library(uint32_t pc) const;
   Finding describe(const Race& race, Verdict verdict) const;
@@ -74,7 +80,7 @@ class RaceFindings {
   std::map<uint32_t, size_t> doubts_by_pc_;
   bool confirmed_more_ = false;
   LaneMask collided_ = 0;  // lanes of the store in progress
-  mutable std::map<uint32_t, bool> in_library_;
+  mutable std::map<uint32_t, bool> in_library_, in_memcpy_async_;
   std::vector<std::array<Recent, kMaxWarpsPerBlock>> recent_;  // by Block::serial
   std::unordered_map<const std::byte*, std::pair<uint32_t, uint32_t>>
       signals_;  // the write's pc, and its warp's narrow fence

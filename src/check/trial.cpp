@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "check/cluster_detectors.h"
 #include "check/race_detector.h"
 #include "check/schedules.h"
 #include "jit/jit.h"
@@ -32,15 +33,19 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
   bool serial = launch.kernel->block_order_matters || extra || records;
   for (unsigned widenings = 0;;) {
     std::optional<RaceDetector> detector;
-    if (!leads.watched.empty() || schedule.reads_stale)
+    std::optional<ClusterDetectors> cluster_detectors;
+    if (!leads.watched.empty() || schedule.reads_stale || (launch.kernel->is_pipelined && serial))
       detector.emplace(launch, leads.watched, leads.inquiry, schedule.reads_stale);
     Trial trial{
         std::make_unique<Grid>(launch, schedule, rules_for(settings, true), serial || detector ? 1 : settings.jobs),
         std::make_unique<Screen>(launch)};
+    if (launch.kernel->is_pipelined && !detector) cluster_detectors.emplace(launch);
     if (records) trial.timeline = std::make_unique<TimelineRecorder>(launch);
     for (Worker& worker : trial.grid->workers()) {
       trial.screen->watch(worker);
       if (detector) worker.observers.push_back(&*detector);
+      if (cluster_detectors) cluster_detectors->watch(worker);
+      if (launch.starts_early && !schedule.has_budget) worker.observers.push_back(&trial.early.emplace_back());
       if (extra) worker.observers.push_back(extra());
       if (records) worker.observers.push_back(trial.timeline.get());
       jit::equip(worker, trial.grid->workers().size(), settings);
@@ -55,7 +60,8 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
     bool again = trial.screen->wants_restart() && (trial.end == Grid::End::abandoned || !suspects.empty());
     if (!again) {
       const bool eventful = trial.end != Grid::End::finished || !trial.findings.empty();
-      again = eventful && trial.grid->workers().size() > 1;
+      again = (eventful && trial.grid->workers().size() > 1) ||
+              (cluster_detectors && !cluster_detectors->add_warnings(trial.findings));
       serial |= again;
       if (leads.watched.merge(suspects)) {
         again = true;
@@ -63,7 +69,7 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
       }
     }
     if (!again && !(detector && detector->findings().needs_another_pass())) {
-      if (detector) std::ranges::move(detector->findings().take(), std::back_inserter(trial.findings));
+      if (detector) std::ranges::move(detector->take_findings(), std::back_inserter(trial.findings));
       const bool has_news = trial.end != Grid::End::finished || !trial.findings.empty();
       if (records || !settings.timeline || !has_news) return trial;
       records = serial = true;

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "check/early_accesses.h"
 #include "check/race_findings.h"
 #include "engine/grid.h"
 #include "screen/screen.h"
@@ -17,6 +18,7 @@ struct Trial {
   std::unique_ptr<Screen> screen;  // of the last pass, whose changes to memory stand until it is rolled back
   Grid::End end = Grid::End::finished;
   std::vector<Finding> findings;
+  std::deque<EarlyAccesses> early;             // by worker, if the launch starts early
   std::unique_ptr<TimelineRecorder> timeline;  // if the settings ask for one, and there is something to show
 };
 

@@ -74,6 +74,7 @@ std::shared_ptr<const Kernel> decode_kernel(std::shared_ptr<const ptx::Program> 
   find_rejoin_points(*kernel);
   find_live_registers(draft);
   classify_synchronization(draft);
+  if (kernel->is_pipelined) follow_wgmma_registers(draft);
   assign_slots(draft);
   number_sites(*kernel);
   return kernel;

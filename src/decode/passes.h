@@ -11,6 +11,8 @@ void find_rejoin_points(Kernel& kernel);
 void find_live_registers(Draft& draft);
 /// Finds polls and waiting loops, barriers that can be skipped, and whether the schedule matters.
 void classify_synchronization(Draft& draft);
+/// Marks the reads that a `wgmma` makes, and the instructions that may touch its registers too early.
+void follow_wgmma_registers(Draft& draft);
 /// Registers whose lives do not overlap share a slot: real kernels declare tens of thousands.
 void assign_slots(Draft& draft);
 

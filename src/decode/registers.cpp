@@ -35,12 +35,15 @@ std::vector<Mentions> find_mentions(const Draft& draft) {
   return all;
 }
 
-void drop_unread_results(Kernel& kernel, Instruction& atomic) {
-  const std::vector<Operand> live = kernel.live_before(atomic.pc + 1);
-  const auto is_read = [&](const Operand& result) {
+bool is_read_later(const Kernel& kernel, const Instruction& instruction) {
+  const std::vector<Operand> live = kernel.live_before(instruction.pc + 1);
+  return std::ranges::any_of(instruction.results(), [&](const Operand& result) {
     return std::ranges::find(live, result.offset, &Operand::offset) != live.end();
-  };
-  if (std::ranges::any_of(atomic.results(), is_read)) return;
+  });
+}
+
+void drop_unread_results(Kernel& kernel, Instruction& atomic) {
+  if (is_read_later(kernel, atomic)) return;
   atomic.operands += atomic.result_count;
   atomic.result_count = 0;
 }
@@ -123,6 +126,7 @@ void find_live_registers(Draft& draft) {
   }
   for (Instruction& instruction : kernel.code) {
     if (instruction.op == Op::atomic) drop_unread_results(kernel, instruction);
+    if (instruction.pipelines && instruction.waits) instruction.argument = is_read_later(kernel, instruction) ? 0 : 1;
     if (instruction.op == Op::call)
       const_cast<CallSite&>(instruction.detail_as<CallSite>()).saved = kernel.live_before(instruction.pc + 1);
   }

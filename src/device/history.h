@@ -18,6 +18,7 @@ namespace heddle::device {
 /// What a report needs to know about a task that has run.
 struct TaskRecord {
   Epoch epoch;
+  Epoch previous;            // the task before it in its stream
   Role role = Role::launch;  // or copy, allocation, free
   const char* operation = "";
   unsigned device = 0;

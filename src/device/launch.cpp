@@ -128,6 +128,7 @@ Launch make_launch(KernelWork work, unsigned device) {
           .stack_bytes = std::max<uint32_t>(Launch{}.stack_bytes, machine().devices[device].limit(Limit::stack_bytes)),
           .parameters = std::move(work.parameters),
           .cooperative = shape.cooperative,
+          .starts_early = shape.starts_early,
           .device = device,
           .multiprocessors = kMultiprocessors,
           .resident_blocks = static_cast<uint32_t>(std::max(room, (shape.cooperative ? shape.grid : cluster).count())),

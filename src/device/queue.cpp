@@ -54,8 +54,10 @@ Queue::~Queue() = default;
 void Queue::submit(Work work, Position& position, Submitter submitter) {
   position.clock.join(host_);
   Task task{.work = std::move(work), .after = position.clock, .held = exploring_ != nullptr};
+  const Epoch previous{position.chain, position.clock[position.chain]};
   const Epoch epoch = place(position, submitted_);
   task.record = {.epoch = epoch,
+                 .previous = previous,
                  .device = submitter.device,
                  .stream = std::move(submitter.stream),
                  .stack = std::move(submitter.stack)};

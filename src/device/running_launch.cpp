@@ -74,6 +74,7 @@ bool RunningLaunch::advance() {
 Footprint RunningLaunch::conclude(TaskRecord& record) {
   LaunchResult& result = job_->result();
   pass_on(result, record.device);
+  machine().races.check_early(record, result.early);
   record.signals = std::move(result.signals);
   return std::move(result.footprint);
 }

@@ -63,7 +63,42 @@ const char* cause_of(const Mark& earlier, const Mark& later) {
   return in_graph ? "unordered-graph-nodes" : "unordered-streams";
 }
 
+/// Without a trigger, the next kernel starts only as this one's blocks exit, when their reads are over.
+bool triggers_dependents(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.sources, [](const Source& source) {
+    return source.instruction->opcode == "griddepcontrol" && source.instruction->modifiers[0] == "launch_dependents";
+  });
+}
+
 }  // namespace
+
+void TaskRaces::check_early(const TaskRecord& task, std::span<const AllocationUse> uses) {
+  for (const AllocationUse& use : uses) {
+    const auto& buffer = static_cast<const Buffer&>(*use.allocation);
+    const bool writes = !use.writes.empty() || !use.strong_writes.empty();
+    const bool strong = !use.strong_reads.empty() || !use.strong_writes.empty();
+    std::optional<bool> triggers;
+    const auto compare = [&](const Mark& mark, ByteRange bytes) {
+      const TaskRecord& other = *mark.visit->task;
+      if (!other.kernel || other.epoch.chain != task.previous.chain || other.epoch.time != task.previous.time) return;
+      if (!triggers) triggers = triggers_dependents(*other.kernel);
+      if ((strong && mark.strong) || !(mark.writes || (writes && *triggers))) return;
+      if (!reported_.emplace(other.stack.returns, task.stack.returns).second) return;
+      Finding finding{
+          .cause = "access-before-dependency-wait",
+          .kernel = task.kernel->name,
+          .grid = task.grid,
+          .block = task.block,
+          .sites = {site_of(mark), heddle::site_of(*task.kernel, use.pcs[0], writes ? Role::write : Role::read),
+                    host_site(Role::launch, task.stack)}};
+      describe_allocation(finding, buffer, bytes.first);
+      machine().journal.record(std::move(finding));
+    };
+    for (const auto* ranges : {&use.reads, &use.writes, &use.strong_reads, &use.strong_writes}) {
+      for (const ByteRange range : *ranges) buffer.history.for_each(range, machine().queue.host(), compare);
+    }
+  }
+}
 
 void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) {
   Machine& m = machine();

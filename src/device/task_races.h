@@ -14,6 +14,8 @@ class TaskRaces {
  public:
   /// A task has finished. `after` covers all that is ordered before it.
   void add(TaskRecord record, const Clock& after, Footprint footprint);
+  /// Before `add`, for what a programmatic dependent launch did while the kernel before it may still have been running.
+  void check_early(const TaskRecord& task, std::span<const AllocationUse> uses);
   /// What recent launches outside `after` have overwritten with strong writes.
   std::vector<Signal> signals_not_covered_by(const Clock& after) const;
   /// Once for each pair of host stacks and kernels.

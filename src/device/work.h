@@ -13,6 +13,7 @@ struct LaunchShape {
   uint64_t dynamic_shared_bytes = 0;
   std::optional<Dim3> cluster;
   bool cooperative = false;
+  bool starts_early = false;
 };
 
 struct KernelWork {

@@ -57,11 +57,11 @@ struct AsyncEvent {
     init,
     inval,
     arrive,
-    arrive_after_copies,
-    expect_bytes,
-    complete_bytes,  // of a transfer in `channel`, or by hand
+    arrive_after_copies,  // `count` is 1 if the phase has counted on this arrival from its start
+    expect_bytes,         // `count` of them
+    complete_bytes,       // likewise
     phase_end,
-    phase_seen,  // a wait has succeeded
+    phase_seen,  // a wait has succeeded; Instruction::argument is 1 if nothing reads its answer
     // The cluster barrier.
     cluster_arrive,
     cluster_phase_end,
@@ -73,7 +73,7 @@ struct AsyncEvent {
     tensor_map_acquire,
     // `wgmma`.
     wgmma_fence,
-    wgmma_issue,
+    wgmma_issue,  // `count` is 1 if its registers may have been written since the last fence
     warpgroup_meeting,
     accumulator_use,  // the instruction touches a register that the `wgmma` at pc `count` may still own
     // Programmatic dependent launch.
@@ -89,6 +89,9 @@ struct AsyncEvent {
   uint32_t count = 0;
   Mbarrier mbarrier;
 };
+
+/// The warps that make a `wgmma` together with this one.
+std::span<Warp> warpgroup_of(const Warp& warp);
 
 inline void announce(const AsyncEvent& event) {
   for (Observer* observer : event.warp.block->worker->observers) observer->on_async(event);

@@ -113,6 +113,10 @@ void Grid::run_in_parallel() {
 Grid::End Grid::run() {
   try {
     if (workers_.size() > 1 && next_ == 0) run_in_parallel();
+    // The checks of a pipeline cannot follow a block to another worker; they start again with one.
+    if (workers_.size() > 1 && !left_over_.empty() && launch_.kernel->is_pipelined &&
+        workers_[0].rules.tracks_definedness)
+      return abandoned() ? End::abandoned : End::undecided;
     // Only one worker can prove a hang, so it takes over whatever the others could not finish.
     const bool done = left_over_.empty() && unstarted_clusters() == 0;
     const End end = done ? End::finished : Runner(*this, workers_[0]).run();

@@ -85,8 +85,8 @@ void MbarrierOperation::require_local() const {
   if (mbarrier_.block != warp_.block) fail("mbarrier-of-other-block");
 }
 
-void MbarrierOperation::tell(Event kind, Channel channel) const {
-  announce({kind, warp_, instruction_, lanes_, channel, 0, mbarrier_});
+void MbarrierOperation::tell(Event kind, uint32_t count) const {
+  announce({kind, warp_, instruction_, lanes_, Channel::mbarrier, count, mbarrier_});
 }
 
 void MbarrierOperation::init(uint32_t count) {
@@ -117,7 +117,7 @@ void MbarrierOperation::expect_bytes(uint64_t bytes) {
   add_bytes(static_cast<int64_t>(bytes));
   ledger().expected_bytes += bytes;
   ledger().expect_pc = instruction_.pc;
-  tell(Event::expect_bytes);
+  tell(Event::expect_bytes, bytes);
   end_phase_if_due();
 }
 
@@ -126,7 +126,7 @@ void MbarrierOperation::complete_bytes(uint64_t bytes, Channel channel) {
   if (channel != Channel::mbarrier) word_->state = MbarrierWord::awaits_copies;
   ledger().arrived_bytes += bytes;
   ledger().copy_pc = instruction_.pc;
-  tell(Event::complete_bytes, channel);
+  tell(Event::complete_bytes, bytes);
   end_phase_if_due();
 }
 
@@ -156,7 +156,7 @@ void MbarrierOperation::arrive_after_copies(bool counted) {
   require_valid();
   if (counted) count_down(std::popcount(lanes_));
   word_->state = MbarrierWord::awaits_copies;
-  tell(Event::arrive_after_copies, Channel::copy);
+  tell(Event::arrive_after_copies, counted ? 1 : 0);
   if (counted) end_phase_if_due();
 }
 

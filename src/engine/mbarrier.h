@@ -54,7 +54,7 @@ class MbarrierOperation {
   void add_bytes(int64_t bytes);
   void count_down(uint64_t count);
   void end_phase_if_due();
-  void tell(AsyncEvent::Kind kind, Channel channel = Channel::mbarrier) const;
+  void tell(AsyncEvent::Kind kind, uint32_t count = 0) const;
 
   Warp& warp_;
   const Instruction& instruction_;

@@ -37,9 +37,7 @@ void end_cluster_phase_if_due(Warp& last, const Instruction& instruction) {
 }
 
 void end_meeting_if_due(Warp& last) {
-  std::vector<Warp>& warps = last.block->warps;
-  const size_t first = size_t{last.index} / kWarpsPerWarpgroup * kWarpsPerWarpgroup;
-  const std::span group = std::span(warps).subspan(first, std::min<size_t>(kWarpsPerWarpgroup, warps.size() - first));
+  const std::span<Warp> group = warpgroup_of(last);
   if (std::ranges::any_of(group, [](const Warp& warp) { return warp.lanes_in(Wait::warpgroup) != warp.live; })) return;
   const auto present = std::ranges::find_if(group, [](const Warp& warp) { return warp.live != 0; });
   if (present == group.end()) return;
@@ -52,6 +50,11 @@ void end_meeting_if_due(Warp& last) {
 }
 
 }  // namespace
+
+std::span<Warp> warpgroup_of(const Warp& warp) {
+  const std::span rest = std::span(warp.block->warps).subspan(warp.index - (warp.index % kWarpsPerWarpgroup));
+  return rest.first(std::min<size_t>(kWarpsPerWarpgroup, rest.size()));
+}
 
 Flow run_cluster_arrive(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (const LaneMask again = lanes & warp.cluster_owing; again != 0)

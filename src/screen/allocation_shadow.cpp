@@ -104,7 +104,7 @@ void AllocationShadow::expect(Use use) {
 }
 
 void AllocationShadow::doubt_guess() {
-  if (guess.doubted.load(kRelaxed)) return;
+  if (guess.needs_threads || guess.doubted.load(kRelaxed)) return;
   guess.doubted = true;
   *guess.attempt_flag = true;
 }

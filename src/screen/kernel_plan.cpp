@@ -92,7 +92,7 @@ std::vector<bool> find_quiet_loads(const Kernel& kernel, const KernelPlan& plan)
 KernelPlan make_plan(const Kernel& kernel) {
   const std::vector<bool> none(kernel.code.size());
   KernelPlan plan{.divides = none, .quiet = none, .needs_threads = none};
-  if (kernel.calls || kernel.blocks.empty()) return plan;
+  if (kernel.calls || kernel.is_pipelined || kernel.blocks.empty()) return plan;
   for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) plan.divides[pc] = stops_whole_block(kernel, kernel.code[pc]);
   plan.quiet = find_quiet_loads(kernel, plan);
   plan.has_quiet_loads = plan.quiet != none;

@@ -53,7 +53,7 @@ void Watcher::on_barrier(const BarrierPhase& phase) {
   if (!is_as_planned(phase, whole_block)) suspects.add(phase.block.shared, 0, attempt_.launch.shared_bytes());
 }
 
-Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region) {
+Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, bool is_async) {
   const Use use = use_of(form);
   Probe probe{.watcher = this,
               .size = form.size(),
@@ -65,7 +65,7 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region) {
   AllocationShadow*& shadow = shadows_[&region];
   if (shadow == nullptr) shadow = &attempt_.enrol(static_cast<Allocation&>(region), pc);
   probe.shadow = shadow;
-  const bool clashes_with_all = form.non_coherent && use == kRead;
+  const bool clashes_with_all = is_async || (form.non_coherent && use == kRead);
   if (shadow->guess.needs_threads && !clashes_with_all) return probe;
 
   // To other blocks a narrow scope is as good as none, so only the block's own records can clear such an access.
@@ -96,15 +96,25 @@ void Watcher::touch(const Probe& probe, const Access& access) {
   }
 }
 
+void Watcher::suspect_all(const Access& access) {
+  for (const unsigned lane : EachLane{access.lanes})
+    suspects.add(access.region, access.offsets[lane], access.form.size());
+}
+
 void Watcher::before_access(const Access& access) {
   const Instruction& instruction = access.instruction;
   const bool is_shared = access.region.space != Space::global;
+  // Barriers alone say little about a pipeline, so the exact detector always watches its shared memory.
+  if (is_shared && attempt_.launch.kernel->is_pipelined) return;
   if (is_shared && access.region.owner != access.warp.block) {
     // Only a cluster barrier can order this, which is for the exact detector to judge.
-    for (const unsigned lane : EachLane{access.lanes}) {
-      suspects.add(access.region, access.offsets[lane], access.form.size());
-    }
-    return;
+    return suspect_all(access);
+  }
+  if (access.transfer != nullptr) {
+    const Probe probe = make_probe(instruction.pc, access.form, access.region, true);
+    // Only an allocation that is guessed to be written once is checked for marks that are made twice.
+    if (probe.use == kWrite && probe.shadow->guess.needs_threads) suspect_all(access);
+    return touch(probe, access);
   }
   if (is_shared && attempt_.plan.quiet[instruction.pc]) return;
   if (is_shared || instruction.op < Op::load || instruction.op > Op::atomic || &access.form != &instruction.memory) {

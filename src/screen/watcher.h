@@ -23,7 +23,8 @@ class alignas(64) Watcher final : public Observer {
   void on_barrier(const BarrierPhase& phase) override;
   void before_access(const Access& access) override;
 
-  Probe make_probe(uint32_t pc, const MemoryForm& form, Region& region);
+  /// Nothing that the screen knows of orders an asynchronous access.
+  Probe make_probe(uint32_t pc, const MemoryForm& form, Region& region, bool is_async = false);
   /// Hands everything over to the allocations' shadows, even of blocks that have not ended.
   void finish();
 
@@ -38,6 +39,7 @@ class alignas(64) Watcher final : public Observer {
   };
 
   bool is_as_planned(const BarrierPhase& phase, bool whole_block) const;
+  void suspect_all(const Access& access);
   void touch(const Probe& probe, const Access& access);
 
   Attempt& attempt_;

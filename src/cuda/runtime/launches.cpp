@@ -56,9 +56,7 @@ void heddle::runtime::apply_attribute(LaunchShape& shape, cudaLaunchAttributeID 
       shape.cluster = Dim3{value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
       break;
     case cudaLaunchAttributeProgrammaticStreamSerialization:
-      if (value.programmaticStreamSerializationAllowed != 0 && machine().checking()) {
-        machine().journal.incomplete("the overlap that a programmatic dependent launch allows is not checked");
-      }
+      shape.starts_early = value.programmaticStreamSerializationAllowed != 0;
       break;
     case cudaLaunchAttributeProgrammaticEvent:
     case cudaLaunchAttributeLaunchCompletionEvent: throw Unsupported("events that a launch triggers before its end");

@@ -105,11 +105,12 @@ uint32_t immediate(const Decoding& decoding, size_t index) {
   return operand.bits;
 }
 
-void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause, uint64_t amount) {
+void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause, uint64_t amount,
+                    Failure failure) {
   Finding finding = make_finding(*warp.block->launch, Kind::memory_error, cause,
                                  {site_of(warp, instruction.pc, lane_bit(lane), Role::copy)});
   finding.facts["amount"] = std::to_string(amount);
-  throw Fault{Failure::illegal_instruction, std::move(finding)};
+  throw Fault{failure, std::move(finding)};
 }
 
 void proxy_fence(Decoding& decoding) {
@@ -134,14 +135,17 @@ void mbarrier_init_fence(Decoding& decoding) {
   emit_event(decoding, Event::init_fence);
 }
 
+void emit_wgmma_issue(Decoding& decoding) { emit_event(decoding, Event::wgmma_issue, Channel::wgmma); }
+
 bool wgmma_synchronization(Decoding& decoding) {
   const auto which = decoding.take_one_of({"fence", "commit_group", "wait_group"});
   if (!which) return false;
-  if (*which == 2) {
-    emit_pipelined(decoding, run_warpgroup_meeting, {}, {}).argument = immediate(decoding, 0);
-  } else {
-    emit_event(decoding, *which == 0 ? Event::wgmma_fence : Event::commit, Channel::wgmma);
+  // The warps meet at a fence too, but wait for no group there.
+  if (*which != 1) {
+    const uint32_t pending = *which == 2 ? immediate(decoding, 0) : kNone;
+    emit_pipelined(decoding, run_warpgroup_meeting, {}, {}).argument = pending;
   }
+  if (*which != 2) emit_event(decoding, *which == 0 ? Event::wgmma_fence : Event::commit, Channel::wgmma);
   return true;
 }
 

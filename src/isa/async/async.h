@@ -13,6 +13,8 @@ void proxy_fence(Decoding& decoding);
 void mbarrier_init_fence(Decoding& decoding);
 /// `st.async` and `red.async`.
 void async_store(Decoding& decoding);
+/// Comes first in a `wgmma.mma_async`.
+void emit_wgmma_issue(Decoding& decoding);
 /// `wgmma.fence`, `wgmma.commit_group` and `wgmma.wait_group`. Returns false for any other `wgmma`.
 bool wgmma_synchronization(Decoding& decoding);
 

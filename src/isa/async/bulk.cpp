@@ -96,7 +96,8 @@ class BulkCopy {
       corner[dimension] = static_cast<int32_t>(input(kSize + dimension));
       if (form_.to_global && corner[dimension] < 0) refuse("tensor-store-before-start", dimension);
     }
-    if (const uint64_t excess = corner[0] * map.element_size() % uint64_t{kChunkBytes}; excess != 0)
+    if (const uint64_t excess = corner[0] * map.element_size() % uint64_t{kChunkBytes};
+        excess != 0 && map.interleave == 0)
       refuse("tensor-box-misaligned", excess);
     return corner;
   }
@@ -104,7 +105,8 @@ class BulkCopy {
   uint64_t move_box() {
     const TensorMap map = read_map();
     const uint64_t start = form_.to_global ? input(kSource) : in_target_block(kDestination);
-    if (start % kTensorAlignment != 0) refuse("tensor-tile-misaligned", start % kTensorAlignment);
+    if (const uint64_t excess = start % kTensorAlignment; excess != 0)
+      refuse_operand(warp_, instruction_, lane_, "tensor-tile-misaligned", excess, Failure::misaligned_address);
     TensorBox box(map, read_corner(map), start);
     if (box.chunks() * kChunkBytes > warp_.block->shared.size) refuse("bulk-copy-size", box.chunks() * kChunkBytes);
     for (uint64_t done = 0; done < box.chunks(); done += kWarpSize) {
@@ -135,9 +137,21 @@ class BulkCopy {
   Transfer transfer_;
 };
 
+bool all_agree(const Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  for (const Operand& input : instruction.inputs()) {
+    for (const unsigned lane : EachLane{lanes}) {
+      if (warp.value(input, lane) != warp.value(input, first_lane(lanes))) return false;
+    }
+  }
+  return true;
+}
+
 Flow run_bulk_copy(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const auto& form = instruction.detail_as<BulkForm>();
+  // CUTLASS lets a whole warp issue the same store, which leaves what one would.
+  if (form.to_global && !form.reduces && all_agree(warp, instruction, lanes)) lanes = lane_bit(first_lane(lanes));
   for (const unsigned lane : EachLane{lanes}) {
-    if (!instruction.detail_as<BulkForm>().multicasts) {
+    if (!form.multicasts) {
       BulkCopy(warp, instruction, lane, std::nullopt).run();
       continue;
     }

@@ -35,10 +35,13 @@ void mapa(Decoding& decoding) {
   const Operand rank = decoding.input(2, Type::u32);
   const Operand result = decoding.result(0, type);
   if (width_of(type) == Width::b32) {
-    lanewise(decoding, result, {address, rank}, [](uint32_t a, uint32_t to) { return (a & ~kRankField) | tag_of(to); });
+    lanewise(decoding, result, {address, rank}, [](uint32_t a, uint32_t to) {
+      return (a & ~kRankField) | tag_of(to);
+    }).pipelines = true;
   } else {
-    lanewise(decoding, result, {address, rank},
-             [](uint64_t a, uint32_t to) { return (a & ~uint64_t{kRankField}) | tag_of(to); });
+    lanewise(decoding, result, {address, rank}, [](uint64_t a, uint32_t to) {
+      return (a & ~uint64_t{kRankField}) | tag_of(to);
+    }).pipelines = true;
   }
 }
 

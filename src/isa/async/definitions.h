@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/async.h"
+#include "engine/fault.h"
 #include "engine/parcel.h"
 #include "isa/async/async.h"
 
@@ -25,6 +26,6 @@ Operand generic_address(Decoding& decoding, size_t index, Space space);
 uint32_t immediate(const Decoding& decoding, size_t index);
 /// Ends the launch over an operand that the hardware refuses.
 [[noreturn]] void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause,
-                                 uint64_t amount);
+                                 uint64_t amount, Failure failure = Failure::illegal_instruction);
 
 }  // namespace heddle

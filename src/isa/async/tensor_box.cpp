@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "support/error.h"
-
 namespace heddle {
 namespace {
 
@@ -26,32 +24,44 @@ uint32_t round_to_tf32(uint32_t bits) {
 }  // namespace
 
 TensorBox::TensorBox(const TensorMap& map, const Coordinates& corner, uint64_t shared)
-    : map_(map), corner_(corner), shared_(shared), chunks_(map.box[0] * map.element_size() / kChunk) {
-  if (map.interleave != 0) throw Unsupported("a tensor map with an interleaved layout");
-  for (unsigned dimension = 1; dimension <= map.last_dimension; ++dimension)
-    chunks_ *= (map.box[dimension] + map.steps[dimension] - 1) / map.steps[dimension];
+    : map_(map), corner_(corner), shared_(shared), unit_(map.element_size()) {
+  if (map.interleave == 0) {
+    map_.steps[0] = 1;
+  } else {
+    // The innermost dimension counts whole slices of channels, and a box holds one slice, as on an H100.
+    unit_ = (kChunk / 2) << map.interleave;
+    map_.box[map.last_dimension - 1] = 1;
+  }
+  chunks_ = row_bytes_ = count_along(0) * unit_;
+  for (unsigned dimension = 1; dimension <= map.last_dimension; ++dimension) chunks_ *= count_along(dimension);
+  chunks_ /= kChunk;
   start_row();
+}
+
+uint32_t TensorBox::count_along(unsigned dimension) const {
+  return (map_.box[dimension] + map_.steps[dimension] - 1) / map_.steps[dimension];
 }
 
 void TensorBox::start_row() {
   row_address_ = map_.address;
-  row_bytes_ = extent_of(map_, 0) * map_.element_size();
+  row_end_ = extent_of(map_, 0) * unit_;
   for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
     const int64_t index = corner_[dimension] + position_[dimension];
-    if (index < 0 || index >= extent_of(map_, dimension)) row_bytes_ = 0;
+    if (index < 0 || index >= extent_of(map_, dimension)) row_end_ = 0;
     row_address_ += index * map_.strides[dimension - 1];
   }
 }
 
 TensorBox::Chunk TensorBox::next() {
-  const int64_t at = (corner_[0] * map_.element_size()) + position_[0];
+  const uint32_t skipped = map_.steps[0] == 1 ? 0 : position_[0] / unit_ * (map_.steps[0] - 1);
+  const int64_t at = ((corner_[0] + skipped) * unit_) + position_[0];
   const Chunk chunk{swizzled(shared_, map_.swizzle_bytes()), row_address_ + at,
-                    at < 0 || at >= row_bytes_ ? 0 : static_cast<uint64_t>(row_bytes_ - at)};
+                    at < 0 || at >= row_end_ ? 0 : static_cast<uint64_t>(row_end_ - at)};
   shared_ += kChunk;
   position_[0] += kChunk;
-  if (position_[0] < map_.box[0] * map_.element_size()) return chunk;
+  if (position_[0] < row_bytes_) return chunk;
   // A row that is narrower than the swizzle still takes up its whole width.
-  if (map_.swizzle != 0) shared_ += map_.swizzle_bytes() - position_[0];
+  if (map_.swizzle != 0 && map_.interleave == 0) shared_ += map_.swizzle_bytes() - row_bytes_;
   position_[0] = 0;
   for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
     position_[dimension] += map_.steps[dimension];

@@ -15,7 +15,7 @@ class TensorBox {
   };
   using Coordinates = std::array<int64_t, TensorMap::kMostRank>;
 
-  /// `map` is valid and outlives this. The box starts at `shared` in shared memory.
+  /// `map` is valid. The box starts at `shared` in shared memory.
   TensorBox(const TensorMap& map, const Coordinates& corner, uint64_t shared);
 
   uint64_t chunks() const { return chunks_; }
@@ -24,15 +24,18 @@ class TensorBox {
   void finish_load(std::span<std::byte, 16> chunk, uint64_t length) const;
 
  private:
+  uint32_t count_along(unsigned dimension) const;
   void start_row();
 
-  const TensorMap& map_;
+  TensorMap map_;
   Coordinates corner_;
   uint64_t shared_;
-  uint64_t chunks_;
+  uint32_t unit_;           // the bytes of one step in the innermost dimension
+  uint32_t row_bytes_ = 0;  // of the box
+  uint64_t chunks_ = 0;
   std::array<uint32_t, TensorMap::kMostRank> position_{};  // in the box; the first counts bytes
   uint64_t row_address_ = 0;
-  int64_t row_bytes_ = 0;  // 0 if the row lies outside the tensor
+  int64_t row_end_ = 0;  // in bytes; 0 if the row lies outside the tensor
 };
 
 }  // namespace heddle

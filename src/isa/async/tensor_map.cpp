@@ -36,9 +36,10 @@ bool TensorMap::is_valid() const {
       return false;
   }
   if (address % alignment != 0 || fills_with_nan > (element >= f16 ? 1 : 0)) return false;
-  if (interleave != 0) return last_dimension >= 2 && (interleave != 2 || swizzle == 1);
   const unsigned row = box[0] * element_size();
-  return row % 16 == 0 && (swizzle == 0 || row <= swizzle_bytes());
+  if (row % 16 != 0) return false;
+  if (interleave != 0) return last_dimension >= 2 && (interleave != 2 || swizzle == 1);
+  return swizzle == 0 || row <= swizzle_bytes();
 }
 
 std::optional<TensorMap> encode_tiled(const TiledTensor& tensor) {

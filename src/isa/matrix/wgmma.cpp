@@ -140,6 +140,7 @@ void define_product(Decoding& decoding) {
 void define_wgmma(Decoding& decoding) {
   take_convergence(decoding);
   if (decoding.take("mma_async")) {
+    emit_wgmma_issue(decoding);
     define_product(decoding);
   } else if (!wgmma_synchronization(decoding)) {
     decoding.unsupported();

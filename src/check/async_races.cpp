@@ -1,0 +1,93 @@
+// The part of RaceFindings that names races in which a copy or a `wgmma` takes part.
+#include <algorithm>
+
+#include "check/race_findings.h"
+#include "engine/fault.h"
+#include "engine/mbarrier.h"
+
+namespace heddle {
+namespace {
+
+/// For an operation that had been issued, and was not known to be over.
+std::string_view cause_for_pending(const Race& race, bool issuer_has_waited) {
+  const Actor actor = actor_of(race.earlier.agent);
+  if (actor == Actor::wgmma) return "wgmma-operand-overwritten";
+  if (issuer_has_waited) return "only-issuer-has-waited";
+  if (!race.trail.writes) return "copy-source-reused";
+  if (race.later_writes && actor_of(race.later.agent) != Actor::thread) return "copies-overlap";
+  if (actor == Actor::copy) return "copy-group-not-awaited";
+  return actor == Actor::mbarrier ? "phase-not-awaited" : "bulk-store-not-awaited";
+}
+
+bool issuer_has_waited(const Race& race, const Orderings& orderings) {
+  const Block& block = *race.access.warp.block;
+  const Actor actor = actor_of(race.earlier.agent);
+  if (actor == Actor::mbarrier || race.earlier.agent.block != orderings.times.id_of(block)) return false;
+  const auto& knowledge = orderings.actual().knowledge_of(block.warps[race.earlier.issuer_warp], race.earlier_lane);
+  return knowledge.has_landed(actor, race.earlier.time) ||
+         has_lane(knowledge.known.covers(race.earlier.agent, race.earlier.time), race.earlier_lane);
+}
+
+/// CUTLASS lets one thread release a stage for its warpgroup, and CuTe feeds `wgmma` from `cp.async` with no barrier.
+bool rests_on_warpgroup(const Race& race, const Orderings& orderings) {
+  const Actor first = actor_of(race.earlier.agent);
+  const bool relied_on =
+      first == Actor::thread ? !race.trail.writes : first == Actor::copy && actor_of(race.later.agent) == Actor::wgmma;
+  const Clock& executed = orderings.executed().known_by(race.access.warp, race.later_lane);
+  return relied_on && has_lane(executed.covers(race.earlier.agent, race.earlier.time), race.earlier_lane);
+}
+
+}  // namespace
+
+bool RaceFindings::is_async(const Race& race) {
+  return actor_of(race.earlier.agent) != Actor::thread || actor_of(race.later.agent) != Actor::thread;
+}
+
+RaceFindings::Verdict RaceFindings::judge_unfenced(const Race& race) const {
+  if (race.conflict == Conflict::tensor_map_proxy) return {"missing-tensor-map-fence"};
+  if (!race.trail.writes) return {"refill-without-proxy-fence", Severity::warning};
+  // CUTLASS feeds wgmma from cp.async without a fence, and cuda::memcpy_async issues none.
+  const auto [entry, added] = in_memcpy_async_.try_emplace(race.access.instruction.pc);
+  if (added) {
+    entry->second = std::ranges::any_of(
+        site_of(*launch_.kernel, entry->first, Role::copy).frames,
+        [](const Frame& frame) { return is_library(frame) && frame.file.find("memcpy_async") != std::string::npos; });
+  }
+  const bool tolerated = entry->second || actor_of(race.earlier.agent) != Actor::thread;
+  return {"missing-proxy-fence", tolerated ? Severity::warning : Severity::error};
+}
+
+RaceFindings::Verdict RaceFindings::judge_async(const Race& race) const {
+  if (race.conflict == Conflict::async_proxy || race.conflict == Conflict::tensor_map_proxy)
+    return judge_unfenced(race);
+  if (race.same_value) return {"same-value-writes", Severity::warning};
+  const Warp& warp = race.access.warp;
+  const std::optional<Cure> cure =
+      orderings_.cure_for(race.earlier.agent, race.earlier.time, race.earlier_lane, warp, race.later_lane);
+  const bool one_warp = race.earlier.issuer_rank == warp.block->rank && race.earlier.issuer_warp == warp.index;
+  if (cure == Cure::warp_sync && (!race.trail.writes || !one_warp)) return {"ordered-by-shuffle", Severity::warning};
+  if (cure && cure != Cure::warp_sync) return {"relaxed-handover"};
+  if (orderings_.explains() && rests_on_warpgroup(race, orderings_)) return {"ordered-by-warpgroup", Severity::warning};
+  if (actor_of(race.earlier.agent) != Actor::thread)
+    return {cause_for_pending(race, issuer_has_waited(race, orderings_))};
+  return {race.trail.writes ? "operation-overtakes-write" : "stage-refilled-early"};
+}
+
+void RaceFindings::describe_async(Finding& finding, const Race& race) const {
+  const auto name = [&](const char* fact, Agent agent) {
+    if (actor_of(agent) != Actor::thread) finding.facts[fact] = actor_of(agent) == Actor::wgmma ? "wgmma" : "copy";
+  };
+  name("operation1", race.earlier.agent);
+  name("operation2", race.later.agent);
+  if (actor_of(race.earlier.agent) == Actor::bulk_read) finding.facts["wait"] = "cp.async.bulk.wait_group.read";
+  const Agent signalled = actor_of(race.earlier.agent) == Actor::mbarrier ? race.earlier.agent : race.later.agent;
+  if (actor_of(signalled) != Actor::mbarrier) return;
+  for (Block& block : race.access.warp.block->cluster->blocks) {
+    if (orderings_.times.id_of(block) != signalled.block) continue;
+    finding.facts["mbarrier"] = name_of(Mbarrier{&block, mbarrier_offset_of(signalled)});
+    if (const MbarrierLedger* ledger = ledger_of(block, mbarrier_offset_of(signalled)))
+      finding.facts["phase"] = std::to_string(ledger->phase);
+  }
+}
+
+}  // namespace heddle

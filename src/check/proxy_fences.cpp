@@ -1,0 +1,34 @@
+#include "check/proxy_fences.h"
+
+namespace heddle {
+
+void ProxyFences::add(const AsyncEvent& event) {
+  for (const HappensBefore::Share& share : orderings_.actual().shares_of(event.warp)) {
+    if ((share.lanes & event.lanes) == 0) continue;
+    const Deed deed = deed_of(event.warp, event.instruction.pc, share.lanes & event.lanes, orderings_.times);
+    fences_[deed.agent.block].push_back(
+        {event.kind, event.instruction.memory.space, deed, orderings_.actual().known_by_any(event.warp, deed.lanes)});
+  }
+}
+
+LaneMask ProxyFences::fenced(AsyncEvent::Kind kind, Space space, const Deed& earlier, const Deed& later,
+                             const Clock& known) const {
+  LaneMask fenced = 0;
+  for (const uint32_t block : {earlier.agent.block, later.agent.block}) {
+    const auto list = fences_.find(block);
+    if (list == fences_.end()) continue;
+    for (auto fence = list->second.rbegin(); fence != list->second.rend(); ++fence) {
+      const Deed& deed = fence->deed;
+      if (block == earlier.agent.block && deed.time < earlier.time) break;
+      if (fence->kind != kind || (fence->space != Space::generic && fence->space != space)) continue;
+      const LaneMask passed =
+          deed.lanes & (known.covers(deed.agent, deed.time) | (deed.agent == later.agent ? later.lanes : 0));
+      if (passed == 0) continue;
+      fenced |= fence->known.covers(earlier.agent, earlier.time) | (deed.agent == earlier.agent ? passed : 0);
+      if ((earlier.lanes & ~fenced) == 0) return fenced;
+    }
+  }
+  return fenced;
+}
+
+}  // namespace heddle

@@ -1,0 +1,48 @@
+#include "check/shared_lifetimes.h"
+
+#include "engine/mbarrier.h"
+
+namespace heddle {
+
+void SharedLifetimes::start_block(const Block& block) {
+  blocks_.start(block);
+  if (block.cluster->blocks.size() == 1) return;
+  const Clock started(agent_for(Actor::block_start, {orderings_.times.id_of(block)}), kAllLanes, 1);
+  for (const Warp& warp : block.warps) orderings_.executed().learn(warp, kAllLanes, started);
+}
+
+void SharedLifetimes::on_visit(const Block& owner, const Warp& warp, const Deed& deed) {
+  const uint32_t id = orderings_.times.id_of(owner);
+  if (orderings_.times[id].finished) return report_late(owner, deed);
+  if (&owner != warp.block &&
+      orderings_.executed().known_by_any(warp, deed.lanes).covers(agent_for(Actor::block_start, {id}), 1) == 0) {
+    if (Finding* finding = misuses_.add(Kind::data_race, "peer-may-not-have-started", {{deed, Role::use}}))
+      finding->facts["rank"] = std::to_string(owner.rank);
+  }
+  blocks_[owner].visits[{deed.agent.block, deed.agent.warp, deed.lanes}] = deed;
+}
+
+void SharedLifetimes::on_exit(const Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  State& state = blocks_[*warp.block];
+  state.before_end.join(orderings_.executed().known_by_any(warp, lanes));
+  state.last_exit = deed_of(warp, instruction.pc, lanes, orderings_.times);
+}
+
+void SharedLifetimes::end_block(const Block& block) {
+  const State& state = blocks_[block];
+  for (const auto& [key, visit] : state.visits) {
+    if (!visit.is_known_to(state.before_end)) report_late(block, visit);
+  }
+}
+
+void SharedLifetimes::report_late(const Block& owner, const Deed& visit) {
+  const bool own = owner.launch->grid.index_of(visit.issuer.block) == owner.index;
+  Finding* finding = misuses_.add(Kind::data_race, own ? "exit-with-copy-in-flight" : "peer-may-have-exited",
+                                  {{visit, own ? Role::copy : Role::use}, {blocks_[owner].last_exit, Role::exit}});
+  if (finding == nullptr) return;
+  finding->facts["rank"] = std::to_string(owner.rank);
+  if (actor_of(visit.agent) == Actor::bulk_read) finding->facts["wait"] = "cp.async.bulk.wait_group.read 0";
+  if (actor_of(visit.agent) == Actor::wgmma) finding->facts["wait"] = "wgmma.wait_group 0";
+}
+
+}  // namespace heddle
