@@ -83,7 +83,8 @@ void TaskRaces::check_early(const TaskRecord& task, std::span<const AllocationUs
       if (!other.kernel || other.epoch.chain != task.previous.chain || other.epoch.time != task.previous.time) return;
       if (!triggers) triggers = triggers_dependents(*other.kernel);
       if ((strong && mark.strong) || !(mark.writes || (writes && *triggers))) return;
-      if (!reported_.emplace(other.stack.returns, task.stack.returns).second) return;
+      if (!reported_.emplace(other.stack.returns, task.stack.returns, other.kernel.get(), task.kernel.get()).second)
+        return;
       Finding finding{
           .cause = "access-before-dependency-wait",
           .kernel = task.kernel->name,

@@ -1,4 +1,5 @@
 // Bulk copies and reductions, of a range of bytes or of a tensor's box. One lane issues the whole of one.
+#include <cmath>
 #include <cstring>
 
 #include "engine/mbarrier.h"
@@ -117,7 +118,8 @@ class BulkCopy {
       for (unsigned index = 0; index < count; ++index) {
         const TensorBox::Chunk chunk = box.next();
         shared.set(index, chunk.shared, kChunkBytes, kChunkBytes);
-        global.set(index, chunk.global, chunk.length, kChunkBytes);
+        // An H100 stores the whole of a chunk in which a row ends.
+        global.set(index, chunk.global, form_.to_global && chunk.length != 0 ? kChunkBytes : chunk.length, kChunkBytes);
         lengths[index] = chunk.length;
       }
       Parcel parcel(warp_, instruction_, transfer_);
@@ -163,6 +165,14 @@ Flow run_bulk_copy(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   return Flow::next;
 }
 
+/// Unlike an atomic in global memory, it keeps subnormals.
+uint64_t add_tensor_floats(uint64_t old, uint64_t operand) {
+  constexpr uint32_t kCanonicalNan = 0x7fff'ffff;
+  const float sum =
+      std::bit_cast<float>(static_cast<uint32_t>(old)) + std::bit_cast<float>(static_cast<uint32_t>(operand));
+  return std::isnan(sum) ? kCanonicalNan : std::bit_cast<uint32_t>(sum);
+}
+
 Parcel::Reduction reduction_of(std::string_view operation, Type type) {
   return {find_atomic_operation(operation, type, Space::global), static_cast<uint8_t>(ptx::bits_of(type) / 8)};
 }
@@ -176,6 +186,9 @@ void take_reductions(Decoding& decoding, BulkForm& form) {
                                  Type::f16, Type::f32, Type::f32, Type::f64, Type::bf16};
   for (size_t element = 0; element < kTypes.size(); ++element)
     form.reductions[element] = reduction_of(operation, given.value_or(kTypes[element]));
+  static constexpr AtomicForm kAddTensorFloats{AtomicForm::Kind::add_f32, add_tensor_floats};
+  if (form.rank != 0 && operation == "add")
+    form.reductions[static_cast<size_t>(TensorElement::f32)].operation = &kAddTensorFloats;
   if (std::ranges::none_of(form.reductions, &Parcel::Reduction::operation)) decoding.unsupported();
 }
 
