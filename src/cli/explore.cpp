@@ -51,17 +51,19 @@ class Tour {
       Settings settings = request_.settings;
       settings.replay = {.choices = std::move(pending_.back())};
       pending_.pop_back();
-      const Budget left{request_.budget.states - whole_.exploration.states,
-                        request_.budget.seconds - std::min(static_cast<uint64_t>(seconds()), request_.budget.seconds)};
+      const Budget left = budget_left();
       setenv(kBudgetVariable, fmt::format("{} {}", left.states, left.seconds).c_str(), 1);
       Report report = execute(target_, settings, streams());
-      take(read_run(report, read_file(streams().output)), report);
+      Run run = read_run(report, read_file(streams().output));
+      if (left.states == 0 && !run.others.empty()) {
+        whole_.add_gap(describe(Omission::states));
+        run.others.clear();
+      }
+      take(std::move(run), report);
     }
     if (host_can_race_ && whole_.gaps.empty()) look_for_host_races();
-    if (unexplored_ != 0 || !pending_.empty()) {
-      whole_.add_gap(fmt::format("{} reached but not followed up, and {} of the program not made",
-                                 counted(unexplored_, "state"), counted(pending_.size(), "run")));
-    }
+    if (unexplored_ != 0) whole_.add_gap(counted(unexplored_, "state") + " reached but not followed up");
+    if (!pending_.empty()) whole_.add_gap(counted(pending_.size(), "run") + " of the program not made");
     whole_.exploration.seconds = seconds();
     whole_.status = whole_.exploration.status();
     if (shows_progress_) std::fputs("\r\x1b[K", stderr);
@@ -71,11 +73,18 @@ class Tour {
  private:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
 
+  /// A search leaves some time for the runs that follow up what it has found.
+  Budget budget_left() const {
+    const Budget& budget = request_.budget;
+    const uint64_t for_searching = budget.seconds - (budget.seconds / 8);
+    return {budget.states - std::min(whole_.exploration.states, budget.states),
+            for_searching - std::min(static_cast<uint64_t>(seconds()), for_searching)};
+  }
+
   bool is_spent() {
     const bool is_late = seconds() >= static_cast<double>(request_.budget.seconds);
-    const bool has_too_many = whole_.exploration.states >= request_.budget.states;
-    if (is_late || has_too_many) whole_.add_gap(describe(is_late ? Omission::time : Omission::states));
-    return is_late || has_too_many;
+    if (is_late) whole_.add_gap(describe(Omission::time));
+    return is_late;
   }
 
   void show_progress(uint64_t states_in_this_run) const {

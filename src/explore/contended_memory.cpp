@@ -65,7 +65,8 @@ unsigned ContendedAccess::choose_write(bool must_write) {
   }
   const std::vector<Guess> guesses = open_guesses(turn_, actor_, location_, history());
   if (options.empty() && guesses.empty()) return kNoWrite;
-  const size_t choice = turn_.chooser.choose(options.size() + guesses.size());
+  // A promise made at random is seldom kept.
+  const size_t choice = turn_.chooser.choose(options.size() + guesses.size(), options.size());
   return choice < options.size() ? options[choice]
                                  : make_promise(turn_.state, edit(), guesses[choice - options.size()]);
 }

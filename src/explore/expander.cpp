@@ -32,6 +32,15 @@ bool can_come_back(const Problem& problem, const State& before, Move move, const
   return after.threads.size() == before.threads.size() && after.threads[move.index].outlook().steps.has(step);
 }
 
+/// A stale read of a location that nobody can write any more is in no fair cycle.
+bool is_passing(const Facts& facts, const State& state, const Motion& motion) {
+  if (!motion.reads_overwritten || !std::has_single_bit(motion.read_stale)) return false;
+  if (motion.read_stale == kFurtherLocations) return facts.locations().size() < 64;
+  const Location& location = facts.locations()[std::countr_zero(motion.read_stale)];
+  return std::ranges::none_of(state.threads,
+                              [&](const Thread& thread) { return thread.outlook().steps.meets(location.writers); });
+}
+
 bool is_wait(const State& before, const Turn& turn, Move move) {
   return move.kind == Move::Kind::thread && !turn.has_effect && turn.state.threads.size() == before.threads.size() &&
          turn.state.threads[move.index].lane->hash == before.threads[move.index].lane->hash;
@@ -83,7 +92,8 @@ std::optional<Successor> Expander::attempt(const State& state, Move move, Choose
   machine_.make(turn, move);
   const bool ends_in_vain = turn.state.threads.empty() && turn.state.withholds_blocks;
   if (turn.impossible || ends_in_vain || !promises_can_be_kept(turn.state, facts_)) return std::nullopt;
-  Successor successor{.path = {move.code()}, .motion = {mover_of(state, move), turn.read_stale, turn.wrote}};
+  Successor successor{.path = {move.code()},
+                      .motion = {mover_of(state, move), turn.read_stale, turn.wrote, !turn.could_be_last}};
   successor.path.insert(successor.path.end(), chooser.taken().begin(), chooser.taken().end());
   if (is_wait(state, turn, move)) {
     may_stay |= turn.could_be_last && turn.state.promises == state.promises;
@@ -112,7 +122,8 @@ Expander::Tried Expander::try_all(const State& state, Move move, const Lookup& l
     if (successor->state) {
       successor->fingerprint = fingerprinter_(*successor->state);
       const Seen seen = lookup(successor->fingerprint);
-      tried.closes_cycle |= seen == Seen::not_deeper && can_come_back(problem_, state, move, *successor->state);
+      tried.closes_cycle |= seen == Seen::not_deeper && !is_passing(facts_, state, successor->motion) &&
+                            can_come_back(problem_, state, move, *successor->state);
       if (seen != Seen::no) successor->state.reset();
     }
     tried.successors.push_back(std::move(*successor));

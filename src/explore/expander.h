@@ -22,6 +22,7 @@ using Path = std::vector<uint32_t>;
 struct Motion {
   uint64_t mover = 0;                  // its Lane::hash
   uint64_t read_stale = 0, wrote = 0;  // as in Turn
+  bool reads_overwritten = false;
 };
 
 struct Successor {

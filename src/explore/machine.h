@@ -45,6 +45,7 @@ class Machine {
   LaneMask halted(const Warp& warp, LaneMask lanes);
   LaneMask run_each(Warp& warp, const Instruction& instruction, LaneMask lanes);
   Halt halt_before(const Warp& warp, const Instruction& instruction, unsigned lane, Spot spot);
+  bool is_settled(const Thread& thread, Spot spot, unsigned size) const;
   void step(Warp& warp, const Instruction& instruction, LaneMask lanes);
   void execute(Warp& warp, const Instruction& instruction, LaneMask lanes);
   void track_promises(Warp& warp, const Instruction& instruction, LaneMask lanes);

@@ -15,6 +15,9 @@ namespace {
 
 // A long loop is cut into moves. If it never ends, that shows as a cycle of states.
 constexpr uint32_t kWorkOfOneMove = 1024;
+constexpr uint32_t kWorkOfSettledRead = 15;
+// With fewer threads, halting at every contended read costs little and tells a fuller story.
+constexpr size_t kCrowd = 16;
 constexpr Spot kOutputSpot = 1;
 
 bool accesses_memory(const Instruction& instruction) {
@@ -101,6 +104,25 @@ void Machine::step(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (effect == Effect::clock && part.clocks_matter) turn_->omit(Omission::clocks);
 }
 
+/// Whether the thread can see only one write to a location, and there will never be another.
+bool Machine::is_settled(const Thread& thread, Spot spot, unsigned size) const {
+  const State& state = turn_->state;
+  const Location& location = *turn_->facts.find(spot, size);
+  if (state.threads.size() < kCrowd || location.size != size || location.is_proxied ||
+      !problem_.reductions.persistent_sets)
+    return false;
+  const auto is_open = [&](const Shared<History>& history) {
+    if (history->spot != spot) return false;
+    size_t hidden = 0;
+    history->before_any(history->known_in(thread.view)).each([&](unsigned /*write*/) { ++hidden; });
+    return history->writes.size() > hidden + 1;
+  };
+  const auto may_write = [&](const Thread& other) {
+    return other.lane && other.outlook().steps.meets(location.writers);
+  };
+  return std::ranges::none_of(state.histories, is_open) && std::ranges::none_of(state.threads, may_write);
+}
+
 /// Halt::parked if it need not halt.
 Halt Machine::halt_before(const Warp& warp, const Instruction& instruction, unsigned lane, Spot spot) {
   const bool interleaved = turn_->facts.interleaved();
@@ -128,6 +150,10 @@ Halt Machine::halt_before(const Warp& warp, const Instruction& instruction, unsi
   if (instruction.op == Op::other)
     return !instruction.pipelines && std::ranges::any_of(turn_->facts.locations(), is_read) ? Halt::read : Halt::parked;
   if (spot == 0 || turn_->facts.find(spot, instruction.memory.size()) == nullptr) return Halt::parked;
+  if (instruction.op == Op::load && is_settled(*stage_.player(warp, lane).thread, spot, instruction.memory.size())) {
+    stage_.player(warp, lane).work += kWorkOfSettledRead;
+    return Halt::parked;
+  }
   if (instruction.op != Op::store) return Halt::read;
   return interleaved || !problem_.reductions.persistent_sets ? Halt::write : Halt::parked;
 }

@@ -4,10 +4,10 @@
 
 namespace heddle::explore {
 
-uint32_t Chooser::choose(size_t count) {
+uint32_t Chooser::choose(size_t count, size_t usual) {
   if (count == 1) return 0;
   if (position_ == script_.size()) {
-    script_.push_back(random_ != nullptr ? (*random_)() % count : 0);
+    script_.push_back(random_ != nullptr ? (*random_)() % std::max<size_t>(usual, 1) : 0);
     limits_.push_back(0);
   }
   if (script_[position_] >= count) throw misfit();

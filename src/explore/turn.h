@@ -18,7 +18,9 @@ class Chooser {
   explicit Chooser(std::mt19937& random) : random_(&random) {}
 
   /// One of `count` options. Throws Error if a script has no such option.
-  uint32_t choose(size_t count);
+  uint32_t choose(size_t count) { return choose(count, count); }
+  /// One of the first `usual` options, if it chooses at random.
+  uint32_t choose(size_t count, size_t usual);
   /// Goes on to the next combination, if there is one.
   bool advance();
   std::span<const uint32_t> taken() const { return {script_.data(), position_}; }

@@ -70,17 +70,20 @@ int* map_again(CUmemGenericAllocationHandle& handle) {
 cudaArray_t set_up(Memory::Handles& at, int slot, const Test& test, CUmemGenericAllocationHandle* physical) {
   const Address& address = test.addresses.begin()[slot];
   const Location& location = test.locations.begin()[address.location];
-  const cudaChannelFormatDesc format = cudaCreateChannelDesc<int>();
+  const cudaChannelFormatDesc format{32, 0, 0, 0, cudaChannelFormatKindSigned};
   cudaResourceDesc resource{};
   if (location.backing == array) {
     resource.resType = cudaResourceTypeArray;
     must(cudaMallocArray(&resource.res.array.array, &format, 1, 0, cudaArraySurfaceLoadStore));
-    must(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, &location.initial, sizeof(int), sizeof(int), 1, cudaMemcpyDefault));
+    must(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, &location.initial, sizeof(int), sizeof(int), 1,
+                             cudaMemcpyDefault));
     must(cudaCreateSurfaceObject(&at.surface, &resource));
   } else {
-    if (location.backing == linear) must(test.gpus > 1 ? cudaMallocManaged(&at.pointer, sizeof(int)) : cudaMalloc(&at.pointer, sizeof(int)));
+    if (location.backing == linear)
+      must(test.gpus > 1 ? cudaMallocManaged(&at.pointer, sizeof(int)) : cudaMalloc(&at.pointer, sizeof(int)));
     if (location.backing == mapped) at.pointer = map_again(physical[address.location]);
-    if (location.backing == symbol) must(cudaGetSymbolAddress(reinterpret_cast<void**>(&at.pointer), constants)), at.pointer += slot;
+    if (location.backing == symbol)
+      must(cudaGetSymbolAddress(reinterpret_cast<void**>(&at.pointer), constants)), at.pointer += slot;
     must(cudaMemcpy(at.pointer, &location.initial, sizeof(int), cudaMemcpyDefault));
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {at.pointer, format, sizeof(int)};

@@ -142,6 +142,8 @@ class Axioms {
         where([&](unsigned a, unsigned b) {
           return (is(b, Type::read) && source_[b] == a && strong(a, b)) || events_[b].own_read == a;
         }).closed();
+    const Relation observed_writes =
+        where([&](unsigned a, unsigned b) { return is(a, Type::write) && observation(a, b); });
     const auto starts_release = [&](unsigned first, unsigned write) {
       if (!is(write, Type::write) || op(write).order == Order::weak || is(first, Type::read) ||
           !releases(op(first).order))
@@ -167,7 +169,7 @@ class Axioms {
       return a < b && op(a).order == Order::sc && op(b).order == Order::sc && strong(a, b);
     });
     orient(fence_pairs, (order | synchronizes).closed(),
-           [&](const Relation& base) { judge_coherence(base | observation.then(base)); });
+           [&](const Relation& base) { judge_coherence(base | observed_writes.then(base)); });
   }
 
   /// Calls `visit` with each acyclic extension of `order` that relates all these pairs.
