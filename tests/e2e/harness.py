@@ -97,6 +97,9 @@ class Heddle:
     def check(self, *words: Word, **options: Any) -> Result:
         return self.reporting("check", *TIER, "--witnesses", self.scratch, *words, **options)
 
+    def explore(self, *words: Word, **options: Any) -> Result:
+        return self.reporting("explore", "--witnesses", self.scratch, *words, **options)
+
     def run(self, *words: Word, **options: Any) -> Result:
         return self.reporting("run", *TIER, "--witnesses", self.scratch, *words, **options)
 

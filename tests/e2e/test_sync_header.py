@@ -1,0 +1,74 @@
+"""Each primitive of <heddle/sync.cuh> is verified by `explore` at a small size, and by `check` at a larger one."""
+
+import pytest
+from harness import PROGRAMS, ROOT, execute, nvcc
+
+SOURCE = PROGRAMS / "sync_primitives.cu"
+HEADERS = sorted((ROOT / "include").rglob("*.cuh"))
+
+
+@pytest.fixture(scope="module")
+def primitives():
+    # The flag makes a change to the header compile the program anew.
+    newest = max(header.stat().st_mtime_ns for header in HEADERS)
+    return nvcc(SOURCE, "-arch=sm_90", "-I", ROOT / "include", f"-DHEADER_TIME={newest}")
+
+
+# The scenario, then blocks, threads and rounds for `explore` and for `check`.
+SCENARIOS = [
+    ("one-thread", "1 8 2", "2 64 2"),
+    ("in-warp", "1 32 2", "2 64 3"),
+    ("whole-warps", "1 128 2", "2 128 3"),
+    ("ragged", "1 34 2", "2 64 3"),
+    ("ragged-wide", "1 71 1", "2 96 3"),
+    ("overlapping", "1 96 1", "2 96 3"),
+    ("out-of-ids", "1 576 1", "1 576 2"),
+    ("runtime-range", "1 66 1", "2 100 12"),
+    ("split", "1 34 2", "2 100 3"),
+    ("mutex", "2 2 1", "4 64 2"),
+    ("mutex-try", "3 1 1", "4 40 2"),
+    ("mutex-block", "1 3 2", "2 64 2"),
+    ("once", "2 2 1", "4 64 1"),
+    ("chain", "4 2 1", "40 32 1"),
+    ("last-block", "4 2 1", "40 64 1"),
+    ("grid", "4 2 1", "8 64 3"),
+]
+
+
+@pytest.mark.parametrize(("scenario", "small", "large"), SCENARIOS)
+def test_is_right_in_every_execution(heddle, primitives, scenario, small, large):
+    result = heddle.explore(primitives, scenario, *small.split())
+    assert [(it["stdout"], it["hang"]) for it in result.report["outcomes"]] == [("ok\n", False)], result.stderr
+    assert (result.status, result.report["complete"]) == (0, True), result.stderr
+    checked = heddle.check("--pedantic", primitives, scenario, *large.split())
+    checked.assert_clean()
+    assert not checked.warnings, checked.stderr
+
+
+def test_a_grid_that_cannot_be_resident_is_refused(heddle, primitives):
+    assert heddle.run(primitives, "grid", 8000, 256, 1).stdout == "cudaErrorCooperativeLaunchTooLarge\n"
+
+
+def test_a_range_beyond_the_block_traps(heddle, primitives):
+    assert [error["cause"] for error in heddle.run(primitives, "ragged-wide", 1, 64, 1).errors] == ["trap"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "barriers"),
+    [
+        ((), ["1, 64", "2, 64", "1, 64"]),
+        (("-DHEDDLE_FIRST_BARRIER_ID=15",), ["15, 64", "15, 64"]),
+        (("-rdc=true",), ["8, 64", "8, 64"]),
+    ],
+)
+def test_no_two_ranges_share_a_named_barrier(tmp_path, flags, barriers):
+    source = tmp_path / "ranges.cu"
+    source.write_text(
+        "#include <heddle/sync/local_barrier.cuh>\n"
+        "using heddle::local_barrier;\n"
+        "__global__ void k() { local_barrier<0, 63>(); local_barrier<32, 95>(); local_barrier<0, 63>(); }\n"
+    )
+    ptx = execute(
+        "nvcc", "-I", ROOT / "include", "-Werror=all-warnings", "-ptx", *flags, source, "-o", "/dev/stdout"
+    ).stdout
+    assert [line.split("bar.sync")[1].strip(" ;}") for line in ptx.splitlines() if "bar.sync" in line] == barriers
