@@ -1,6 +1,6 @@
-// Classic locks and a grid barrier, for `heddle explore`. Prints `ok` if the plain data that they guard comes out right.
-// Usage: locks ALGORITHM BLOCKS THREADS [WEAKENED]. WEAKENED numbers one of the algorithm's fences, which becomes the
-// next weaker kind.
+// Classic locks and a grid barrier, for `heddle explore`. Prints `ok` if the plain data that they guard comes out
+// right. Usage: locks ALGORITHM BLOCKS THREADS [WEAKENED]. WEAKENED numbers one of the algorithm's fences, which
+// becomes the next weaker kind.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
