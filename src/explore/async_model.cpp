@@ -161,6 +161,8 @@ void AsyncModel::on_cluster_event(Turn& turn, const AsyncEvent& event) {
 }
 
 void AsyncModel::on_event(Turn& turn, const AsyncEvent& event) {
+  // An arrival may order no memory, which an interleaving cannot show.
+  if (turn.facts.interleaved()) turn.learn({Lesson::Kind::not_interleaved});
   if (event.kind >= AsyncKind::cluster_arrive && event.kind <= AsyncKind::cluster_wait)
     return on_cluster_event(turn, event);
   Thread& thread = *stage_.player(event.warp, first_lane(event.lanes)).thread;

@@ -4,7 +4,8 @@
 
 namespace heddle::explore {
 
-Facts::Facts(const Problem& problem) : problem_(problem), may_interleave_(problem.reductions.interleaving) {}
+Facts::Facts(const Problem& problem)
+    : problem_(problem), may_interleave_(problem.reductions.interleaving && !problem.room) {}
 
 const Location* Facts::find(Spot spot, uint64_t size) const {
   spot = in_any_block(spot);

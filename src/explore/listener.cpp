@@ -22,6 +22,11 @@ uint64_t value_of(const std::byte* bytes, unsigned size) {
 
 AtomicForm::Kind atomic_kind(const Access& access) { return access.instruction.detail_as<AtomicForm>().kind; }
 
+/// One thread has waited for another in a way that may order no memory, which an interleaving cannot show.
+void note_unordered_wait(Turn& turn) {
+  if (turn.facts.interleaved()) turn.learn({Lesson::Kind::not_interleaved});
+}
+
 bool commutes_with_its_kind(AtomicForm::Kind kind) {
   using Kind = AtomicForm::Kind;
   return kind <= Kind::bit_xor || (kind >= Kind::min_signed && kind <= Kind::max_unsigned);
@@ -217,6 +222,7 @@ void Listener::meet(Thread news) {
 }
 
 void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (stage_.part().block_threads > 1) note_unordered_wait(*turn_);
   if (std::has_single_bit(lanes)) return;
   turn_->has_effect = true;
   if (instruction.detail_as<Collective>().kind != Collective::Kind::sync) return;
@@ -242,6 +248,7 @@ void Listener::on_barrier(const BarrierPhase& phase) {
   }
   for (const unsigned warp : EachLane{phase.waiting})
     add_threads(phase.block.warps[warp], phase.block.warps[warp].live);
+  if (meeting_.size() < stage_.part().block_threads) note_unordered_wait(*turn_);  // the others may have exited
   meet(std::move(news));
 }
 

@@ -16,7 +16,7 @@ namespace {
 // A long loop is cut into moves. If it never ends, that shows as a cycle of states.
 constexpr uint32_t kWorkOfOneMove = 1024;
 constexpr uint32_t kWorkOfSettledRead = 15;
-// With fewer threads, halting at every contended read costs little and tells a fuller story.
+// With fewer threads, halting before a location's only value costs little and tells a fuller story.
 constexpr size_t kCrowd = 16;
 constexpr Spot kOutputSpot = 1;
 
@@ -108,9 +108,11 @@ void Machine::step(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 bool Machine::is_settled(const Thread& thread, Spot spot, unsigned size) const {
   const State& state = turn_->state;
   const Location& location = *turn_->facts.find(spot, size);
-  if (state.threads.size() < kCrowd || location.size != size || location.is_proxied ||
-      !problem_.reductions.persistent_sets)
-    return false;
+  if (location.size != size || location.is_proxied || !problem_.reductions.persistent_sets) return false;
+  const auto has_several = [&](const Shared<History>& history) {
+    return history->spot == spot && history->writes.size() > 1;
+  };
+  if (problem_.threads < kCrowd && std::ranges::none_of(state.histories, has_several)) return false;
   const auto is_open = [&](const Shared<History>& history) {
     if (history->spot != spot) return false;
     size_t hidden = 0;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/texture.h"
 #include "explore/hash.h"
 
 namespace heddle::explore {
@@ -16,6 +17,8 @@ struct StandIn : Allocation {
     // Pages of it that nothing touches cost nothing.
     bytes = static_cast<std::byte*>(std::calloc(original->size + kSlackBytes, 1));
     if (bytes == nullptr) throw std::bad_alloc();
+    // A lookup reads its texture object unannounced, and no kernel changes one.
+    if (original->size == sizeof(Texture)) std::memcpy(bytes, original->bytes, sizeof(Texture));
     size = original->size;
     address = original->address;
     kind = original->kind;

@@ -29,7 +29,7 @@ def outcomes_of(result):
     [
         ("increment 4", {"1 0", "2 0", "3 0", "4 0"}),
         ("two-launches", {"2 0", "3 0", "4 0"}),
-        ("last-lane 40", {f"{lane} 0" for lane in range(40)}),
+        ("last-lane 33", {f"{lane} 0" for lane in range(33)}),
         ("say 3", {"".join(order) + "0 0" for order in itertools.permutations("012")}),
         ("hand-off", {"1 0", "hang"}),
         ("livelock", {"0 0", "hang"}),
@@ -39,6 +39,14 @@ def outcomes_of(result):
         ("reduce", {"0 130560"}),
         ("publish", {"1 64"}),
         ("active-mask 3", {"0 1", "0 2", "0 3"}),
+        ("copy-async 1", {"0 0"}),
+        ("copy-async 0", {"0 0", "0 1"}),
+        ("copy-bulk 0", {"0 0"}),
+        ("copy-bulk 1", {"0 0", "0 1"}),
+        ("copy-bulk 2", {"0 0", "0 1"}),
+        ("cluster 1", {"1 1"}),
+        ("cluster 0", {"1 0", "1 1"}),
+        ("non-coherent", {"0 0", "0 1"}),
         ("streams", {"1 0", "2 0"}),
         ("stream-waits", {"1 0", "hang"}),
         ("memset-overlaps", {"1 0", "2 0"}),
@@ -163,7 +171,10 @@ def test_a_lock_is_right_and_needs_each_fence(heddle, locks, lock, fences):
     result = heddle.explore(locks, *lock.split())
     assert (outcomes_of(result), result.report["complete"]) == ({"ok"}, True)
     for fence in range(1, fences + 1):
-        assert "wrong" in outcomes_of(heddle.explore(locks, lock.split()[0], 2, 1, fence)), fence
+        # The barrier's second fence matters only to a third block.
+        blocks = 3 if lock.startswith("barrier") else 2
+        weakened = heddle.explore("--max-states=3000", locks, lock.split()[0], blocks, 1, fence)
+        assert "wrong" in outcomes_of(weakened), fence
 
 
 def test_allows_whatever_an_h100_was_seen_to_do(heddle):

@@ -6,7 +6,8 @@
 #include <cuda/atomic>
 
 __device__ volatile int x, y;
-__device__ int seen[64], counter;
+__device__ __align__(16) int seen[64];
+__device__ int counter;
 __device__ float sum;
 
 template <class T>
@@ -89,6 +90,60 @@ __global__ void long_loop(int rounds) {
   for (int i = 0; i < rounds; ++i) seen[threadIdx.x] = seen[threadIdx.x] * 3 % 1000 + i % 2;
 }
 
+__global__ void copy_async(bool waits) {
+  __shared__ int tile;
+  tile = 1;
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(&tile));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;"
+               :
+               : "r"(to), "l"(__cvta_generic_to_global(seen))
+               : "memory");
+  if (waits) asm volatile("cp.async.wait_group 0;" : : : "memory");
+  counter = tile;
+}
+
+// `omitted` is 1 for the proxy fence, and 2 for the wait.
+__global__ void copy_bulk(int omitted) {
+  __shared__ alignas(16) int tile[4];
+  __shared__ unsigned long long full;
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(tile));
+  const auto barrier = static_cast<unsigned>(__cvta_generic_to_shared(&full));
+  if (threadIdx.x == 0) {
+    tile[0] = 1;
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" : : "r"(barrier) : "memory");
+    if (omitted != 1) asm volatile("fence.proxy.async;" : : : "memory");
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared.b64 _, [%2], 16;"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];"
+        :
+        : "r"(to), "l"(__cvta_generic_to_global(seen)), "r"(barrier)
+        : "memory");
+  }
+  for (int done = omitted == 2; !done;) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(barrier)
+                 : "memory");
+  }
+  if (threadIdx.x == 63) counter = tile[0];
+}
+
+__global__ void __cluster_dims__(2) meet_in_cluster(bool orders) {
+  if (blockIdx.x == 0) x = 1;
+  if (orders) asm volatile("barrier.cluster.arrive;" : : : "memory");
+  if (!orders) asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");
+  asm volatile("barrier.cluster.wait;" : : : "memory");
+  if (blockIdx.x == 1) counter = x;
+}
+
+__global__ void read_through_cache() {
+  seen[0] = 1;
+  asm volatile("ld.global.nc.b32 %0, [%1];" : "=r"(counter) : "l"(__cvta_generic_to_global(seen)) : "memory");
+}
+
 __global__ void read_clock() { counter = clock() > 1000; }
 
 int main(int argc, char** argv) {
@@ -155,6 +210,10 @@ int main(int argc, char** argv) {
   if (is("reduce")) reduce<<<4, 256>>>();
   if (is("publish")) publish<<<2, 64>>>();
   if (is("active-mask")) count_lanes<<<1, number>>>();
+  if (is("copy-async")) copy_async<<<1, 1>>>(number);
+  if (is("copy-bulk")) copy_bulk<<<1, 64>>>(number);
+  if (is("cluster")) meet_in_cluster<<<2, 1>>>(number);
+  if (is("non-coherent")) read_through_cache<<<1, 1>>>();
   if (is("clock")) read_clock<<<1, 1>>>();
 
   if (const cudaError_t error = cudaDeviceSynchronize()) return std::puts(cudaGetErrorName(error)), 1;

@@ -41,7 +41,7 @@ class Clause:
     """Evaluates a final condition in one state, by recursive descent."""
 
     def __init__(self, text: str, state: dict[str, int]) -> None:
-        self.tokens = re.findall(r"/\\|\\/|[=!]=|[=~()]|P\d+:\w+|-?\w+", text)
+        self.tokens: list[str] = re.findall(r"/\\|\\/|[=!]=|[=~()]|P\d+:\w+|-?\w+", text)
         self.state = state
 
     def take(self, *tokens: str) -> bool:

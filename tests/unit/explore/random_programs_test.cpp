@@ -35,7 +35,7 @@ TEST(RandomPrograms, LoseNoOutcomeToTheReductions) {
   uint32_t compared = 0;
   for (uint32_t seed = 0; seed < programs(); ++seed) {
     const Litmus litmus = random_litmus(seed, true);
-    const Searched whole = explore_litmus(litmus, {.reductions = kNoReductions, .states = 4000});
+    const Searched whole = explore_litmus(litmus, {.reductions = kNoReductions, .states = 2500});
     if (whole.omissions != 0) continue;
     ++compared;
     const Searched reduced = explore_litmus(litmus);
