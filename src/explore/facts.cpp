@@ -79,10 +79,12 @@ void Facts::derive() {
       waits_ |= part.outlooks->at(step - part.first_step).in_cycle;
     });
   }
+  const bool may_wait = std::ranges::any_of(
+      problem_.parts, [](const Part& part) { return std::ranges::any_of(part.kernel().code, &Instruction::waits); });
   // Writes that nobody reads cost nothing in a history, but every order of them in an interleaving. So does a
   // write that many threads wait for.
   interleaved_ =
-      may_interleave_ && (endless_ || (all_read && !(waits_ && locations_.size() == 1))) && !locations_.empty();
+      may_interleave_ && (endless_ || (all_read && !(may_wait && locations_.size() == 1))) && !locations_.empty();
   if (!interleaved_) find_speculative_loads(problem_, locations_);
   speculates_ = std::ranges::any_of(locations_, [](const Location& location) { return !location.speculative.empty(); });
 }

@@ -23,10 +23,6 @@ MEMORY_MODEL = {
         1,
     ),
     "texture": ("{x = 0; t @ texture aliases x;} P0@cta 0,gpu 0; st.weak x, 1; tld.weak r0, t; exists (P0:r0 == 0)", 1),
-    "constant": (
-        "{x = 0; c @ constant aliases x;} P0@cta 0,gpu 0; st.weak x, 1; cold.weak r0, c; exists (P0:r0 == 0)",
-        1,
-    ),
     "surface": (
         "{x = 0; s @ surface aliases x;} P0@cta 0,gpu 0; sust.weak s, 1; suld.weak r0, s; forall (P0:r0 == 1)",
         1,
@@ -52,7 +48,7 @@ def test_memory_model(tmp_path):
     assert lines[1:] == [
         "cannot be expressed: PTX has no fence for the surface, texture or constant proxy",
         "  texture-fence",
-        "explore: 7/8 right; 1 of 9 cannot be expressed",
+        "explore: 6/7 right; 1 of 8 cannot be expressed",
     ]
 
 

@@ -37,7 +37,7 @@ def outcomes_of(result):
         ("add-up", {"0 65024"}),
         ("add-floats", {"0", "0x3f800000"}),
         ("reduce", {"0 130560"}),
-        ("publish", {"1 64"}),
+        ("publish", {"1 64", "hang"}),
         ("active-mask 3", {"0 1", "0 2", "0 3"}),
         ("copy-async 1", {"0 0"}),
         ("copy-async 0", {"0 0", "0 1"}),

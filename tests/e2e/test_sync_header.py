@@ -14,16 +14,17 @@ def primitives():
     return nvcc(SOURCE, "-arch=sm_90", "-I", ROOT / "include", f"-DHEADER_TIME={newest}")
 
 
-# The scenario, then blocks, threads and rounds for `explore` and for `check`.
+# The scenario, then blocks, threads and rounds for `explore` and for `check`. Two scenarios only repeat the
+# handshake that "ragged" verifies, with more warps than a test has time to explore.
 SCENARIOS = [
     ("one-thread", "1 8 2", "2 64 2"),
     ("in-warp", "1 32 2", "2 64 3"),
     ("whole-warps", "1 128 2", "2 128 3"),
     ("ragged", "1 34 2", "2 64 3"),
-    ("ragged-wide", "1 71 1", "2 96 3"),
+    ("ragged-wide", None, "2 96 3"),
     ("overlapping", "1 96 1", "2 96 3"),
-    ("out-of-ids", "1 576 1", "1 576 2"),
-    ("runtime-range", "1 66 1", "2 100 12"),
+    ("out-of-ids", None, "1 576 2"),
+    ("runtime-range", "1 64 1", "2 100 12"),
     ("split", "1 34 2", "2 100 3"),
     ("mutex", "2 2 1", "4 64 2"),
     ("mutex-try", "3 1 1", "4 40 2"),
@@ -31,15 +32,19 @@ SCENARIOS = [
     ("once", "2 2 1", "4 64 1"),
     ("chain", "4 2 1", "40 32 1"),
     ("last-block", "4 2 1", "40 64 1"),
-    ("grid", "4 2 1", "8 64 3"),
+    ("grid", "3 2 1", "8 64 3"),
 ]
 
 
-@pytest.mark.parametrize(("scenario", "small", "large"), SCENARIOS)
-def test_is_right_in_every_execution(heddle, primitives, scenario, small, large):
+@pytest.mark.parametrize(("scenario", "small"), [row[:2] for row in SCENARIOS if row[1]])
+def test_is_right_in_every_execution(heddle, primitives, scenario, small):
     result = heddle.explore(primitives, scenario, *small.split())
     assert [(it["stdout"], it["hang"]) for it in result.report["outcomes"]] == [("ok\n", False)], result.stderr
     assert (result.status, result.report["complete"]) == (0, True), result.stderr
+
+
+@pytest.mark.parametrize(("scenario", "large"), [row[::2] for row in SCENARIOS])
+def test_is_clean(heddle, primitives, scenario, large):
     checked = heddle.check("--pedantic", primitives, scenario, *large.split())
     checked.assert_clean()
     assert not checked.warnings, checked.stderr

@@ -177,6 +177,7 @@ int run(const Scenario& scenario, unsigned blocks, unsigned threads, int rounds)
   }
   static Data result;
   if (error == cudaSuccess) error = cudaMemcpy(&result, data, sizeof(Data), cudaMemcpyDeviceToHost);
+  cudaFree(data);
   if (error != cudaSuccess) return std::printf("%s\n", cudaGetErrorName(error)), 1;
   const unsigned total = scenario.counts ? blocks * threads * rounds : 0;
   if (result.wrong == 0 && result.total == total && result.counter.count == 0) return std::puts("ok"), 0;

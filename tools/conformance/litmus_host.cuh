@@ -7,7 +7,7 @@
 
 constexpr int kMostAddresses = 16, kMostResults = 64;
 
-enum Backing { linear, mapped, array, symbol };
+enum Backing { linear, mapped, array };
 struct Location {
   Backing backing;
   int initial;
@@ -33,8 +33,6 @@ struct Test {
   std::initializer_list<Address> addresses;
   std::initializer_list<int> printed;  // an address, or -1 for a register
 };
-
-__constant__ int constants[kMostAddresses];
 
 template <class Status>
 void must(Status status) {
@@ -82,8 +80,6 @@ cudaArray_t set_up(Memory::Handles& at, int slot, const Test& test, CUmemGeneric
     if (location.backing == linear)
       must(test.gpus > 1 ? cudaMallocManaged(&at.pointer, sizeof(int)) : cudaMalloc(&at.pointer, sizeof(int)));
     if (location.backing == mapped) at.pointer = map_again(physical[address.location]);
-    if (location.backing == symbol)
-      must(cudaGetSymbolAddress(reinterpret_cast<void**>(&at.pointer), constants)), at.pointer += slot;
     must(cudaMemcpy(at.pointer, &location.initial, sizeof(int), cudaMemcpyDefault));
     resource.resType = cudaResourceTypeLinear;
     resource.res.linear = {at.pointer, format, sizeof(int)};

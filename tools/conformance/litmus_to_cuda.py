@@ -21,7 +21,7 @@ PROXY_OF = {
     "sust": "surface",
 }
 # The ways to make memory, and the proxies through which each can be reached.
-BACKINGS = {"linear": {"generic", "texture"}, "array": {"surface", "texture"}, "symbol": {"generic", "constant"}}
+BACKINGS = {"linear": {"generic", "texture"}, "array": {"surface", "texture"}}
 
 
 class InexpressibleError(Exception):
@@ -46,6 +46,8 @@ def accesses(test: Test) -> list[tuple[str, str]]:
 def backing_of(test: Test, location: str) -> str:
     uses = [(name, proxy) for name, proxy in accesses(test) if test.location(name) == location]
     proxies = {proxy for _, proxy in uses}
+    if "constant" in proxies:
+        raise InexpressibleError("a kernel may not write to memory that is read through the constant proxy")
     backing = next((name for name, allowed in BACKINGS.items() if proxies <= allowed), "")
     if not backing:
         raise InexpressibleError(
@@ -54,9 +56,7 @@ def backing_of(test: Test, location: str) -> str:
     if len({test.virtual_address(name) for name, _ in uses}) <= 1:
         return backing
     if backing != "linear":
-        raise InexpressibleError(
-            "only linear memory can be mapped at two virtual addresses, and not an array or a constant"
-        )
+        raise InexpressibleError("only linear memory can be mapped at two virtual addresses, and not an array")
     return "mapped"
 
 
@@ -117,12 +117,6 @@ class Translation:
         result, at = f'"=r"({operands[0]})', f"m.at[{self.slot(operands[1])}]"
         if opcode == "ld":
             return assembly(f"{mnemonic}.b32 %0, [%1];", result, f'"l"({at}.pointer)')
-        if opcode == "cold":
-            return assembly(
-                "ld.const.b32 %0, [%1];",
-                result,
-                f'"l"(__cvta_generic_to_constant(constants + {self.slot(operands[1])}))',
-            )
         if opcode == "suld":
             return assembly("suld.b.1d.b32.trap {%0}, [%1, {0}];", result, f'"l"({at}.surface)')
         return assembly(
