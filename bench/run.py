@@ -50,6 +50,10 @@ class Benchmark:
     def measure(self, tool: Tool, workload: Workload, size: str = "large") -> Measurement | None:
         return self.runner.measure(tool, workload, workload.size(self.options.size or size))
 
+    def warm_up(self, tool: Tool, workload: Workload) -> None:
+        """Fills the code cache, so that the compiler counts towards neither time nor memory."""
+        self.runner.measure(replace(tool, once=True), workload, workload.small)
+
     def table(self, title: str, workloads: Sequence[Workload], row: Callable[[Workload], dict[str, Cell]]) -> None:
         """A column with a failure in it gets no mean."""
         rows: list[list[Cell]] = []
@@ -68,9 +72,8 @@ class Benchmark:
             print_figures("geometric mean", [geometric_mean(c) if len(c) == len(rows) else None for c in columns])
 
     def compare(self, workload: Workload) -> dict[str, Cell]:
-        # Fills the code cache, so that the compiler counts towards neither time nor memory.
-        for command in ("run", "check"):
-            self.runner.measure(replace(self.heddle(command), once=True), workload, workload.small)
+        self.warm_up(self.heddle("run"), workload)
+        self.warm_up(self.heddle("check"), workload)
         run, check = (self.measure(self.heddle(command), workload) for command in ("run", "check"))
         cells = {"run ms": milliseconds(run), "check ms": milliseconds(check)}
         cells["first check ms"] = check.first * 1000 if check else None
@@ -143,6 +146,7 @@ class Benchmark:
     def growth(self) -> None:
         def row(workload: Workload) -> dict[str, Cell]:
             tool = self.heddle("check")
+            self.warm_up(tool, workload)
             small, large = (self.runner.measure(tool, workload, size) for size in (workload.small, workload.large))
             return {
                 "size": workload.large,
