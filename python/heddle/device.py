@@ -10,7 +10,7 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 LIBRARIES = Path(__file__).resolve().parents[2]
 DEEPEST_STACK = 16
@@ -104,7 +104,7 @@ def called_from_python() -> Iterator[None]:
     """Reports about the CUDA calls made inside show Python's stack."""
     forgive_leaks()
     frames = users_frames()
-    types = (ctypes.c_char_p, ctypes.c_uint, ctypes.c_char_p)
+    types: tuple[Any, ...] = (ctypes.c_char_p, ctypes.c_uint, ctypes.c_char_p)
     columns = [(kind * len(frames))(*(frame[i] for frame in frames)) for i, kind in enumerate(types)]
     library().heddle_set_script_stack(len(frames), *columns)
     try:

@@ -17,9 +17,11 @@ from heddle import device, tensors
 
 
 class Launcher(CudaLauncher):  # type: ignore[misc]
+    launch: Callable[..., None]
+
     def __init__(self, source: Any, metadata: Any) -> None:
         super().__init__(source, metadata)
-        launch: Callable[..., None] = self.launch
+        launch = self.launch
         names = [str(name) for name in source.signature]
 
         def launch_with_tensors(*arguments: Any) -> None:

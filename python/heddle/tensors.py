@@ -11,7 +11,7 @@ import torch
 
 from heddle import device
 
-MULTIPROCESSORS, MAJOR, MINOR = 16, 75, 76  # as CUdevice_attribute numbers them
+MULTIPROCESSORS = 16  # as CUdevice_attribute numbers it
 
 
 def spans_in(value: Any, name: str) -> Iterator[device.Span]:
@@ -53,18 +53,15 @@ class CudaIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def properties(*_: Any, **__: Any) -> SimpleNamespace:
-    return SimpleNamespace(
-        name="heddle",
-        major=device.attribute(MAJOR),
-        minor=device.attribute(MINOR),
-        multi_processor_count=device.attribute(MULTIPROCESSORS),
-    )
+    """The driver's capability follows the first PTX in the process, which in a CUDA build of PyTorch is too new."""
+    return SimpleNamespace(name="heddle", major=9, minor=0, multi_processor_count=device.attribute(MULTIPROCESSORS))
 
 
 def pretend_cuda() -> None:
     """Each launch ends before its call returns, so there is one stream and nothing to wait for."""
     CudaIsCpu().__enter__()
     answers = {
+        "get_device_capability": (9, 0),
         "is_available": True,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,

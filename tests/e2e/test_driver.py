@@ -13,7 +13,7 @@ TOOLKIT_LIBRARIES = Path(shutil.which("nvcc")).resolve().parents[1] / "lib64"
 
 @pytest.fixture(scope="module")
 def program():
-    libraries = ["-lcuda", "-lnvrtc", "-lcublas", "-lcublasLt"]
+    libraries = ["-lcuda", "-lnvrtc", "-lcublas", "-lcublasLt", "-Xlinker=-z,now"]
     return nvcc(SOURCE, "-arch=sm_90", f"-L{BUILD / 'lib/heddle'}", f"-Xlinker=-rpath={TOOLKIT_LIBRARIES}", *libraries)
 
 

@@ -9,6 +9,8 @@ typedef int Compile(void* program, int count, const char* const* options);
 static Compile* compile;
 
 static int compile_with_lines(void* program, int count, const char* const* options) {
+  enum { kInternalError = 11 };
+  if (compile == NULL) return kInternalError;
   if (count < 0 || (count > 0 && options == NULL)) return compile(program, count, options);
   const char* all[count + 1];
   bool has_lines = false;
@@ -20,6 +22,9 @@ static int compile_with_lines(void* program, int count, const char* const* optio
   all[count] = "-lineinfo";
   return compile(program, has_lines ? count : count + 1, all);
 }
+
+/// Programs that are linked with NVRTC find this one first.
+__attribute__((alias("compile_with_lines"), visibility("default"))) Compile nvrtcCompileProgram;
 
 static void replace(const struct SymbolTable* table, Elf64_Addr base, const char* name, const char* by) {
   const Elf64_Sym *symbol = find_symbol(table, name), *replacement = find_symbol(table, by);
@@ -36,7 +41,7 @@ void adapt_nvrtc(const struct SymbolTable* table, Elf64_Addr base) {
   replace(table, base, "nvrtcGetCUBIN", "nvrtcGetPTX");
   replace(table, base, "nvrtcGetCUBINSize", "nvrtcGetPTXSize");
   if (compile != NULL) return;
-  // This function is still needed, so its symbol is changed instead of its code. Lazy binding and dlsym see that.
+  // For programs that use dlsym. The function is still needed, so its symbol is changed instead of its code.
   compile = (Compile*)(base + symbol->st_value);
   Elf64_Sym* loaded = (Elf64_Sym*)(base + table->address) + (symbol - table->symbols);
   protect((Elf64_Addr)loaded, (Elf64_Addr)(loaded + 1), PROT_READ | PROT_WRITE | PROT_EXEC);
