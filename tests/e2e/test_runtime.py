@@ -107,9 +107,10 @@ def test_only_the_api_is_exported(name):
     assert [symbol for symbol in symbols if not re.fullmatch(rf"_*cuda\w+@@{name}", symbol)] == []
 
 
-def test_the_manual_lists_the_entry_points():
-    """To bring it up to date, copy the table from the build's runtime.md."""
-    rows = (BUILD / "src" / "cuda" / "generated" / "runtime.md").read_text().splitlines()
+@pytest.mark.parametrize("table", ["runtime.md", "driver.md", "blas.md"])
+def test_the_manual_lists_the_entry_points(table):
+    """To bring it up to date, copy the table from the build."""
+    rows = (BUILD / "src" / "cuda" / "generated" / table).read_text().splitlines()
     manual = (ROOT / "docs" / "compatibility.md").read_text().splitlines()
     # Which functions are missing depends on the toolkit.
     assert [row for row in rows if row not in manual and "Unsupported" not in row] == []
