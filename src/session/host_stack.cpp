@@ -61,7 +61,7 @@ void set_script_stack(const std::vector<Frame>& frames) {
 }
 
 HostStack HostStack::here() {
-  if (script_depth != 0) return {{script_returns.begin(), script_returns.begin() + script_depth}};
+  if (script_depth != 0) return {std::vector<void*>(script_returns.begin(), script_returns.begin() + script_depth)};
   std::array<void*, kMaxFrames> returns;
   const int count = backtrace(returns.data(), kMaxFrames);
   return {std::vector<void*>(returns.begin(), returns.begin() + count)};
