@@ -29,6 +29,11 @@ void RunJob::report(Finding finding, uint32_t schedule) {
   if (settings_.replay && (settings_.replay->launch != launch_.ordinal || settings_.replay->schedule != schedule))
     return;
   finding.execution.schedule = schedule;
+  // Triton lays out this buffer and synchronizes its use itself, so users can do nothing about a warning there.
+  const auto variable = finding.facts.find("variable");
+  if (finding.severity == Severity::warning && variable != finding.facts.end() && variable->second == "global_smem") {
+    finding.in_library = true;
+  }
   if (drawings_.contains(schedule)) drawings_[schedule].findings.push_back(finding);
   journal_.record(std::move(finding));
 }

@@ -142,14 +142,18 @@ void place_cluster(Cluster& cluster, Worker& worker, uint64_t index) {
   const Dim3 grid = worker.launch.grid;
   const Dim3 extent = worker.launch.cluster;
   const bool single = cluster.blocks.size() == 1;  // which spares most of the divisions
-  const Dim3 corner =
-      (single ? grid : Dim3{grid.x / extent.x, grid.y / extent.y, grid.z / extent.z}).position_of(index);
+  const Dim3 clusters = single ? grid : Dim3{grid.x / extent.x, grid.y / extent.y, grid.z / extent.z};
+  const Dim3 corner = index < clusters.x ? Dim3{static_cast<uint32_t>(index), 0, 0} : clusters.position_of(index);
   cluster.index = index;
   cluster.live_blocks = cluster.blocks.size();
   for (Block& block : cluster.blocks) {
     const Dim3 within = single ? Dim3{0, 0, 0} : extent.position_of(block.rank);
-    block.position = {(corner.x * extent.x) + within.x, (corner.y * extent.y) + within.y,
-                      (corner.z * extent.z) + within.z};
+    const uint64_t x = (corner.x * extent.x) + within.x;
+    const uint64_t y = (corner.y * extent.y) + within.y;
+    // One store, since x and y are read back in one load: that would otherwise wait for all the last block's stores.
+    const uint64_t both = x | (y << 32);
+    std::memcpy(static_cast<void*>(&block.position), &both, sizeof both);
+    block.position.z = (corner.z * extent.z) + within.z;
     place_block(block, worker);
   }
   for (Block& block : cluster.blocks) {
