@@ -127,6 +127,19 @@ IndexSet Forgetter::unreadable(const State& state, const History& history) {
     };
     if (source != kNoWrite && std::ranges::any_of(history.writes, is_between)) needed.add(source);
   }
+  for (unsigned index = 0; index < history.writes.size(); ++index) {
+    history.writes[index].never_before.each([&](unsigned other) {
+      if (history.writes[index].before.has(other)) return;
+      needed.add(index);
+      needed.add(other);
+    });
+  }
+  // Knowing a write hides those before it.
+  const IndexSet readable = needed;
+  overwritten.each([&](unsigned index) {
+    const Write& write = history.writes[index];
+    if (write.before.meets(readable) && (write.common || use_of(write.mark).holders != 0)) needed.add(index);
+  });
   IndexSet dropped;
   overwritten.each([&](unsigned index) {
     if (!needed.has(index)) dropped.add(index);

@@ -106,8 +106,12 @@ void History::erase(const IndexSet& dropped) {
   unsigned count = 0;
   for (unsigned write = 0; write < writes.size(); ++write) renamed[write] = dropped.has(write) ? kNoWrite : count++;
   for (Write& write : writes) {
-    // A chain of atomics stays unbroken when its middle goes.
-    while (write.source != kNoWrite && dropped.has(write.source)) write.source = writes[write.source].source;
+    // A chain of atomics stays unbroken when its middle goes. Only ordered links count: racing exchanges can read each
+    // other in a ring.
+    while (write.source != kNoWrite && dropped.has(write.source)) {
+      const Write& middle = writes[write.source];
+      write.source = middle.before.has(middle.source) ? middle.source : kNoWrite;
+    }
   }
   for (unsigned index = 0; index < writes.size(); ++index) {
     if (dropped.has(index)) continue;

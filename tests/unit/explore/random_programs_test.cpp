@@ -8,9 +8,9 @@
 namespace heddle::explore::test {
 namespace {
 
-uint32_t programs() {
+uint32_t programs(uint32_t usually) {
   const char* given = std::getenv("HEDDLE_TEST_PROGRAMS");
-  return given != nullptr ? std::stoul(given) : 200;
+  return given != nullptr ? std::stoul(given) : usually;
 }
 
 std::string differences(const std::set<Outcome>& expected, const std::set<Outcome>& found) {
@@ -23,7 +23,7 @@ std::string differences(const std::set<Outcome>& expected, const std::set<Outcom
 }
 
 TEST(RandomPrograms, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
-  for (uint32_t seed = 0; seed < programs(); ++seed) {
+  for (uint32_t seed = 0; seed < programs(1000); ++seed) {
     const Litmus litmus = random_litmus(seed, false);
     const Searched searched = explore_litmus(litmus);
     EXPECT_EQ(searched.omissions, 0U) << "seed " << seed;
@@ -33,7 +33,7 @@ TEST(RandomPrograms, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
 
 TEST(RandomPrograms, LoseNoOutcomeToTheReductions) {
   uint32_t compared = 0;
-  for (uint32_t seed = 0; seed < programs(); ++seed) {
+  for (uint32_t seed = 0; seed < programs(200); ++seed) {
     const Litmus litmus = random_litmus(seed, true);
     const Searched whole = explore_litmus(litmus, {.reductions = kNoReductions, .states = 2500});
     if (whole.omissions != 0) continue;
@@ -42,7 +42,7 @@ TEST(RandomPrograms, LoseNoOutcomeToTheReductions) {
     EXPECT_EQ(reduced.omissions, 0U) << "seed " << seed;
     EXPECT_EQ(differences(whole.outcomes, reduced.outcomes), "") << "seed " << seed << "\n" << litmus.ptx();
   }
-  EXPECT_GT(compared, programs() * 4 / 5);
+  EXPECT_GT(compared, programs(200) * 4 / 5);
 }
 
 }  // namespace
