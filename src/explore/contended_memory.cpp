@@ -139,7 +139,7 @@ void ContendedAccess::write(uint64_t value) {
   }
   if (write.depends_on == 0 && !location_.speculative.empty() &&
       std::ranges::count(location_.guesses, guess_of(write)) == 0) {
-    turn_.suspect({Lesson::Kind::guess, location_.spot, 0, guess_of(write)});
+    turn_.learn({Lesson::Kind::guess, location_.spot, 0, guess_of(write)});
   }
   const bool same_value = source_ != kNoWrite && history().writes[source_].value == value;
   turn_.has_effect |= !same_value;
