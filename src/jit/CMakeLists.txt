@@ -12,6 +12,10 @@ find_library(LLVM_LIBRARY LLVM HINTS ${llvm}/lib REQUIRED)
 
 # The objects of the instruction set also carry their bitcode, so the interpreter and the compiler cannot disagree.
 target_compile_options(heddle_isa PRIVATE -flto -ffat-lto-objects)
+if(HEDDLE_SANITIZE)
+  # Instrumented lane functions could not be inlined into compiled kernels.
+  target_compile_options(heddle_isa PRIVATE -fno-sanitize=all -O2)
+endif()
 add_custom_command(
   OUTPUT lane_bitcode.cpp
   COMMAND ${CMAKE_COMMAND} -DTOOLS=${llvm}/bin "-DOBJECTS=$<JOIN:$<TARGET_OBJECTS:heddle_isa>,$<SEMICOLON>>" -P
