@@ -15,6 +15,8 @@ target_compile_options(heddle_isa PRIVATE -flto -ffat-lto-objects)
 if(HEDDLE_SANITIZE)
   # Instrumented lane functions could not be inlined into compiled kernels.
   target_compile_options(heddle_isa PRIVATE -fno-sanitize=all -O2)
+  # That check reads the bytes before a function, and compiled code starts its page.
+  target_compile_options(heddle_jit PRIVATE -fno-sanitize=function)
 endif()
 add_custom_command(
   OUTPUT lane_bitcode.cpp
