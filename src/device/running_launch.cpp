@@ -52,6 +52,7 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
     unstarted_ = std::move(launch);
     return;
   }
+  launch.services = &requests_;
   std::vector<Signal> concurrent;
   if (m.checking()) {
     m.memory.define_what_the_host_touched();
@@ -62,13 +63,6 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
     if (launch.kernel->schedule_matters) concurrent = m.races.signals_not_covered_by(after);
   }
   job_ = m.launcher.start(std::move(launch), std::move(concurrent));
-}
-
-bool RunningLaunch::advance() {
-  running_services = &requests_;
-  const bool ended = job_->advance();
-  running_services = nullptr;
-  return ended;
 }
 
 Footprint RunningLaunch::conclude(TaskRecord& record) {

@@ -18,7 +18,7 @@ class RunningLaunch {
   Launch take() { return std::move(unstarted_); }
 
   /// See Launcher::Job.
-  bool advance();
+  bool advance() { return job_->advance(); }
   void give_up() { job_->give_up(); }
 
   /// Prints its output, passes on its fault and adds its signals to `record`. Ends the process after a hang.

@@ -25,7 +25,4 @@ class DeviceServices {
   virtual uint64_t call(Service service, Warp& warp, const Instruction& instruction, unsigned lane) = 0;
 };
 
-/// Those of the launch that is running, if it has any. Only one launch runs at a time.
-inline DeviceServices* running_services = nullptr;
-
 }  // namespace heddle

@@ -61,7 +61,7 @@ Grid::Grid(const Launch& launch, const Schedule& schedule, WarpRules rules, unsi
   parameters_.bytes = const_cast<std::byte*>(launch.parameters.data());  // writes to it are refused
   parameters_.size = launch.parameters.size();
   parameters_.space = Space::param;
-  if (running_services != nullptr) running_services->begin_attempt();
+  if (launch.services != nullptr) launch.services->begin_attempt();
   rules.interleaves = schedule.interleaving != Schedule::Interleaving::none;
   rules.lanes_descending = schedule.descending;
   for (unsigned count = workers_for(launch, schedule, jobs); count != 0; --count) {

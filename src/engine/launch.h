@@ -9,6 +9,8 @@
 
 namespace heddle {
 
+class DeviceServices;
+
 constexpr uint32_t kMaxWarpsPerBlock = 32;
 
 /// All that a launch starts from. The device has already checked it against its limits.
@@ -26,6 +28,7 @@ struct Launch {
   uint32_t resident_blocks = 1;  // how many the device holds at once
   uint64_t ordinal = 0;          // counts the process's launches from 0
   AddressSpace* memory = nullptr;
+  DeviceServices* services = nullptr;  // none under `explore`
   HostStack launched_from;
 
   uint32_t warps_per_block() const { return (block.count() + kWarpSize - 1) / kWarpSize; }

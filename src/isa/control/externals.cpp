@@ -21,9 +21,10 @@ Flow run_assert_fail(Warp& warp, const Instruction& instruction, LaneMask lanes)
 template <Service kService>
 Flow run_service(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   constexpr uint64_t kOutOfMemory = 2;
-  if (running_services == nullptr) throw Unsupported("exploring a kernel that allocates memory or launches kernels");
+  DeviceServices* services = warp.block->launch->services;
+  if (services == nullptr) throw Unsupported("exploring a kernel that allocates memory or launches kernels");
   for (const unsigned lane : EachLane{lanes}) {
-    const uint64_t value = running_services->call(kService, warp, instruction, lane);
+    const uint64_t value = services->call(kService, warp, instruction, lane);
     warp.set_value(instruction.result(), lane, value);
     if (instruction.result_count > 1) warp.set_value(instruction.result(1), lane, value == 0 ? kOutOfMemory : 0);
   }
