@@ -18,16 +18,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_compile_options(-march=x86-64-v3)
 endif()
 
-set(HEDDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
-if(HEDDLE_SANITIZE)
-  # heddle's library is loaded into programs that were built without the sanitizer, so its runtime must be shared too.
-  string(SUBSTRING ${HEDDLE_SANITIZE} 0 1 initial)
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${initial}san-${CMAKE_SYSTEM_PROCESSOR}.so
-                  OUTPUT_VARIABLE HEDDLE_SANITIZER_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
-  cmake_path(GET HEDDLE_SANITIZER_RUNTIME PARENT_PATH runtime_folder)
-  add_compile_options(-fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr -O1 -gline-tables-only)
-  add_link_options(-fsanitize=${HEDDLE_SANITIZE} -shared-libsan LINKER:-rpath,${runtime_folder})
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Sanitizers.cmake)
 
 # heddle_stage(NAME DEPENDENCY...): the sources of this folder as the static library heddle_NAME.
 function(heddle_stage name)

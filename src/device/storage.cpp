@@ -12,6 +12,7 @@
 #include "device/hardware.h"
 #include "device/status.h"
 #include "support/error.h"
+#include "support/thread_sanitizer.h"
 
 namespace heddle::device {
 namespace {
@@ -65,7 +66,10 @@ std::byte* DeviceBytes::acquire(uint64_t size) {
 }
 
 void DeviceBytes::release() {
-  if (mapped_ != 0) {
+  if constexpr (tsan::kEnabled) {
+    // These addresses are left to the program for good, so heddle's own data must never take their place.
+    if (mapped_ != 0) madvise(block_, mapped_, MADV_DONTNEED);
+  } else if (mapped_ != 0) {
     munmap(block_, mapped_);
   } else {
     std::free(block_);

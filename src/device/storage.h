@@ -12,8 +12,12 @@
 namespace heddle::device {
 
 constexpr uint64_t kPageBytes = 4096;
-constexpr uint64_t kRangeBytes = uint64_t{1} << 44;
-constexpr uint64_t kDeviceRange = 0x3000'0000'0000, kHostRange = kDeviceRange + kRangeBytes;
+#ifdef HEDDLE_TSAN  // which leaves a program few addresses
+constexpr uint64_t kRangeBytes = uint64_t{1} << 39, kDeviceRange = kRangeBytes;
+#else
+constexpr uint64_t kRangeBytes = uint64_t{1} << 44, kDeviceRange = 0x3000'0000'0000;
+#endif
+constexpr uint64_t kHostRange = kDeviceRange + kRangeBytes;
 
 constexpr bool in_device_range(uint64_t address) { return address - kDeviceRange < kRangeBytes; }
 constexpr bool in_host_range(uint64_t address) { return address - kHostRange < kRangeBytes; }

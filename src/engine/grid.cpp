@@ -1,17 +1,12 @@
 #include "engine/grid.h"
 
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_group.h>
-#include <oneapi/tbb/task_scheduler_observer.h>
-#include <pthread.h>
-
 #include <numeric>
 #include <random>
 #include <utility>
 
 #include "engine/device_services.h"
 #include "engine/runner.h"
+#include "engine/threads.h"
 
 namespace heddle {
 namespace {
@@ -25,33 +20,6 @@ unsigned workers_for(const Launch& launch, const Schedule& schedule, unsigned jo
                      launch.grid.count() * launch.warps_per_block() * kernel.code.size() < kWorthSharing;
   if (small || (schedule.interleaving != Schedule::Interleaving::none && !schedule.isolated)) return 1;
   return std::min<uint64_t>({jobs, launch.clusters(), schedule.room});
-}
-
-/// The device tells the program's threads from heddle's by their names.
-struct Naming : tbb::task_scheduler_observer {
-  explicit Naming(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(); }
-  void on_scheduler_entry(bool is_worker) override {
-    thread_local bool named = false;
-    if (is_worker && !std::exchange(named, true)) pthread_setname_np(pthread_self(), "heddle");
-  }
-};
-
-struct Threads {
-  explicit Threads(unsigned count)
-      : count(count), limit(tbb::global_control::max_allowed_parallelism, count), arena(static_cast<int>(count)) {}
-  unsigned count;
-  tbb::global_control limit;
-  tbb::task_arena arena;
-  Naming naming{arena};
-};
-
-tbb::task_arena& arena_for(unsigned workers) {
-  static Threads* threads = nullptr;  // never destroyed: programs launch kernels from their own destructors
-  if (threads == nullptr || threads->count < workers) {
-    delete threads;
-    threads = new Threads(workers);
-  }
-  return threads->arena;
 }
 
 }  // namespace
@@ -101,11 +69,7 @@ void Grid::run_in_parallel() {
     --running_;
     worker.has_company = false;
   };
-  arena_for(workers_.size()).execute([&] {
-    tbb::task_group group;
-    for (size_t index = 1; index < workers_.size(); ++index) group.run([&, index] { work(workers_[index]); });
-    group.run_and_wait([&] { work(workers_[0]); });
-  });
+  on_threads(workers_.size(), [&](unsigned index) { work(workers_[index]); });
   stopped_ = false;
   if (error_) std::rethrow_exception(error_);
 }

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "support/thread_sanitizer.h"
+
 namespace heddle {
 namespace {
 
@@ -29,6 +31,7 @@ void keep_nearer(std::shared_ptr<const Allocation>& best, const Allocations& all
 
 void AddressSpace::add(std::shared_ptr<Allocation> allocation) {
   const std::unique_lock lock(mutex_);
+  tsan::leave_to_program(allocation->bytes, allocation->size);
   allocation->id = ++added_;
   const uint64_t address = allocation->address;
   live_[address] = std::move(allocation);

@@ -1,14 +1,14 @@
 #include "explore/search.h"
 
 #include <sys/resource.h>
-#include <tbb/parallel_for.h>
-#include <tbb/task_arena.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cfenv>
 #include <unordered_set>
 
+#include "engine/threads.h"
 #include "explore/fair_cycles.h"
 #include "explore/narrator.h"
 
@@ -46,11 +46,7 @@ class DefaultFloats {
 class Search {
  public:
   Search(const Problem& problem, const Limits& limits)
-      : problem_(problem),
-        limits_(limits),
-        facts_(problem),
-        arena_(static_cast<int>(limits.jobs)),
-        expanders_(limits.jobs) {}
+      : problem_(problem), limits_(limits), facts_(problem), expanders_(limits.jobs) {}
 
   Found run() {
     while (!spent() && !sweep()) dive_until_quiet();
@@ -172,12 +168,10 @@ class Search {
     if (limits_.jobs == 1 || batch.size() < kSmallestParallelBatch) {
       for (size_t index = 0; index < batch.size(); ++index) expand_one(index, 0);
     } else {
-      arena_.execute([&] {
-        tbb::parallel_for(tbb::blocked_range<size_t>(0, batch.size()), [&](const tbb::blocked_range<size_t>& range) {
-          const DefaultFloats floats;
-          for (size_t index = range.begin(); index < range.end(); ++index)
-            expand_one(index, tbb::this_task_arena::current_thread_index());
-        });
+      std::atomic<size_t> next = 0;
+      on_threads(limits_.jobs, [&](unsigned slot) {
+        const DefaultFloats floats;
+        for (size_t index = next++; index < batch.size(); index = next++) expand_one(index, slot);
       });
     }
     for (size_t index = 0; index < batch.size(); ++index) merge(batch[index].node, expansions[index]);
@@ -223,8 +217,7 @@ class Search {
   const Problem& problem_;
   const Limits& limits_;
   Facts facts_;
-  tbb::task_arena arena_;
-  std::vector<std::unique_ptr<Expander>> expanders_;  // by slot in the arena
+  std::vector<std::unique_ptr<Expander>> expanders_;  // one for each thread
   std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): the same program must give the same witnesses
   bool may_split_ = limits_.shards > 1;
   uint32_t spent_on_ = 0;

@@ -11,18 +11,21 @@ execute_process(COMMAND ${LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm OUTPUT_STRI
 find_library(LLVM_LIBRARY LLVM HINTS ${llvm}/lib REQUIRED)
 
 # The objects of the instruction set also carry their bitcode, so the interpreter and the compiler cannot disagree.
-target_compile_options(heddle_isa PRIVATE -flto -ffat-lto-objects)
+set(lanes heddle_isa)
 if(HEDDLE_SANITIZE)
-  # Instrumented lane functions could not be inlined into compiled kernels.
-  target_compile_options(heddle_isa PRIVATE -fno-sanitize=all -O2)
-  # That check reads the bytes before a function, and compiled code starts its page.
-  target_compile_options(heddle_jit PRIVATE -fno-sanitize=function)
+  # Instrumented lane functions could not be inlined into compiled kernels, so those come from a second build.
+  set(lanes heddle_lanes)
+  get_target_property(isa_sources heddle_isa SOURCES)
+  add_library(heddle_lanes OBJECT ${isa_sources})
+  target_link_libraries(heddle_lanes PRIVATE heddle_engine)
+  set_target_properties(heddle_lanes PROPERTIES UNSANITIZED ON)
 endif()
+target_compile_options(${lanes} PRIVATE -flto -ffat-lto-objects)
 add_custom_command(
   OUTPUT lane_bitcode.cpp
-  COMMAND ${CMAKE_COMMAND} -DTOOLS=${llvm}/bin "-DOBJECTS=$<JOIN:$<TARGET_OBJECTS:heddle_isa>,$<SEMICOLON>>" -P
+  COMMAND ${CMAKE_COMMAND} -DTOOLS=${llvm}/bin "-DOBJECTS=$<JOIN:$<TARGET_OBJECTS:${lanes}>,$<SEMICOLON>>" -P
           ${CMAKE_CURRENT_SOURCE_DIR}/lane_bitcode.cmake
-  DEPENDS $<TARGET_OBJECTS:heddle_isa> lane_bitcode.cmake
+  DEPENDS $<TARGET_OBJECTS:${lanes}> lane_bitcode.cmake
   VERBATIM)
 
 file(GLOB compiler CONFIGURE_DEPENDS compiler/*.cpp)
@@ -34,7 +37,7 @@ target_compile_options(heddle_compiler PRIVATE -O1)
 target_include_directories(heddle_compiler SYSTEM PRIVATE ${llvm}/include)
 target_link_libraries(heddle_compiler PRIVATE heddle_engine ${LLVM_LIBRARY})
 target_link_options(heddle_compiler PRIVATE LINKER:--no-undefined)
-add_dependencies(heddle_compiler heddle_isa)
+add_dependencies(heddle_compiler ${lanes})
 
 # The runtime looks for the compiler beside its own binary, which for a unit test is the test.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

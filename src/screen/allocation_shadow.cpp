@@ -1,12 +1,11 @@
 #include "screen/allocation_shadow.h"
 
-#include <oneapi/tbb/parallel_for.h>
-
 #include <algorithm>
 #include <cstring>
 #include <thread>
 #include <utility>
 
+#include "engine/threads.h"
 #include "screen/suspects.h"
 
 namespace heddle::screen {
@@ -215,7 +214,7 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
     sweep_groups(groups_, use, suspects, signals);
   } else {
     std::vector<Swept> parts(count);
-    tbb::parallel_for(size_t{0}, count, [&](size_t i) {
+    on_threads(count, [&](size_t i) {
       const std::span groups(groups_.data() + (groups_.size() * i / count),
                              groups_.data() + (groups_.size() * (i + 1) / count));
       sweep_groups(groups, parts[i].use, parts[i].suspects, parts[i].signals);
