@@ -1,7 +1,5 @@
 """Compares matrix instructions with an H100's results. docs/matrices.md describes the method."""
 
-import struct
-
 import pytest
 from harness import BUILD, execute
 
@@ -11,13 +9,7 @@ RECORDED = record_units.load()["matrix"]
 
 
 def agrees(form, output):
-    if not record_units.is_rounded(form):
-        return record_units.summarise(form, output) == RECORDED[form]
-    code = "<e" if ".row.col.f16" in form else "<f"
-    pairs = zip(struct.iter_unpack(code, output), struct.iter_unpack(code, bytes.fromhex(RECORDED[form])), strict=True)
-    # Inexact sums reach about 64, and may be off by an ulp there. The rest differ only in zeros and f32 subnormals.
-    tolerance = 2**-17 if form.endswith(" real") else 1e-44
-    return all(abs(ours - theirs) <= tolerance for (ours,), (theirs,) in pairs)
+    return record_units.digest(output) == RECORDED[form]
 
 
 def disagreements(kernels, folder, jit):

@@ -1,6 +1,6 @@
 """A kernel, with seeded inputs, for each form of the matrix instructions.
 
-PTX leaves the order and rounding of sums open, so most inputs are small numbers whose sums are exact.
+Most inputs are small numbers whose sums are exact, and test layouts. The `inexact` family tests rounding.
 """
 
 import functools
@@ -14,6 +14,8 @@ BITS |= {"tf32": 32, "f32": 32, "s32": 32, "f64": 64}
 SMALL = [-3, -2, -1, -0.5, 0.5, 1, 2, 3]
 SMALL_E4M3 = [0xC4, 0xC0, 0xB8, 0xB0, 0x30, 0x38, 0x40, 0x44]
 LAYOUTS = ["row", "col"]
+FRACTION_BITS = {"e4m3": 3, "e5m2": 2, "f16": 10, "bf16": 7, "tf32": 23, "f32": 23}
+SPREADS = ["close", "wide", "tiny", "huge", "largest"]
 
 
 def encode(kind: str, value: float) -> bytes:
@@ -21,6 +23,23 @@ def encode(kind: str, value: float) -> bytes:
         return bytes([SMALL_E4M3[SMALL.index(value)]])
     code = {"f16": "<e", "e5m2": "<e", "f64": "<d"}.get(kind, "<f")
     return struct.pack(code, value)[-BITS[kind] // 8 :]
+
+
+def spread(kind: str, values: str, index: int) -> bytes:
+    """Any fraction. `tiny` and `huge` bring products and accumulators to the ends of their range."""
+    noise = int.from_bytes(hashlib.shake_128(f"{kind} {values} {index}".encode()).digest(8), "little")
+    width = FRACTION_BITS[kind]
+    bias = (1 << (BITS[kind] - width - 2)) - 1
+    tiny = {"f32": (-127, -118), "bf16": (-76, -62), "tf32": (-76, -62)}.get(kind, (-bias, 6 - bias))
+    huge = {"f32": (120, 127), "bf16": (58, 64), "tf32": (58, 64)}.get(kind, (4, 7))
+    low, high = {"close": (-2, 1), "wide": (-16, 6), "tiny": tiny, "huge": huge, "largest": (0, 0)}[values]
+    exponent = max(bias + low + (noise >> 32) % (high - low + 1), 0)
+    sign, fraction = noise >> 63, noise % (1 << width)
+    if values == "largest":
+        sign, fraction = 0, fraction | 63 << width >> 6
+    elif index % 8 == 0:
+        exponent = fraction = 0
+    return (sign << (BITS[kind] - 1) | exponent << width | fraction).to_bytes(BITS[kind] // 8, "little")
 
 
 @functools.cache
@@ -33,6 +52,8 @@ def choices(kind: str, values: str) -> list[bytes]:
         return [struct.pack("<i", [i * 977, 2**31 - 1 - i, i - 2**31, -i][i % 4]) for i in range(256)]
     if kind[0] in "us" or kind in ("b1", "bytes"):
         return [bytes([i]) for i in range(256)]
+    if values in SPREADS:
+        return [spread(kind, values, i) for i in range(256)]
     if values == "real" or kind == "f64":
         return [encode(kind, (i - 127.3) / 37.1) for i in range(256)]
     size = BITS[kind] // 8
@@ -113,7 +134,8 @@ def mma(m: int, k: int, types: str, extra: str = "", values: str = "small", sele
     sparse = selector is not None
     opcode = f"mma{'.sp::ordered_metadata' * sparse}.sync.aligned.m{m}n8k{k}.row.col.{types}{extra}"
     kernel = Kernel(f"{opcode} {values}" + f" {selector}" * sparse)
-    inputs = [kernel.load(a, count(m, k // (1 + sparse), a), values), kernel.load(b, count(8, k, b))]
+    inputs = [kernel.load(a, count(m, k // (1 + sparse), a), values)]
+    inputs.append(kernel.load(b, count(8, k, b), values if values in SPREADS else "small"))
     inputs.append(kernel.load(c, count(m, 8, c), values))
     metadata = f", {kernel.load('meta', 1, a)[0]}, {selector}" if sparse else ""
     result = kernel.fresh(d, count(m, 8, d))
@@ -138,12 +160,17 @@ def dense() -> Iterator[Kernel]:
             yield mma(m, bits // width, f"s32.{a}{width}.{b}{width}.s32", extra)
 
 
-def quad_pairs() -> Iterator[Kernel]:
+def labelled(form: str, values: str) -> str:
+    return form if values == "small" else f"{form} {values}"
+
+
+def quad_pairs(values: str = "small") -> Iterator[Kernel]:
     for a, b, (d, c) in product(LAYOUTS, LAYOUTS, (("f16", "f16"), ("f32", "f16"), ("f32", "f32"))):
-        kernel = Kernel(f"mma.sync.aligned.m8n8k4.{a}.{b}.{d}.f16.f16.{c}")
-        inputs = [kernel.load("f16", 2), kernel.load("f16", 2), kernel.load(c, BITS[c] // 4)]
+        opcode = f"mma.sync.aligned.m8n8k4.{a}.{b}.{d}.f16.f16.{c}"
+        kernel = Kernel(labelled(opcode, values))
+        inputs = [kernel.load("f16", 2, values), kernel.load("f16", 2, values), kernel.load(c, BITS[c] // 4, values)]
         result = kernel.fresh(d, BITS[d] // 4)
-        kernel.code.append(f"{kernel.name} {braces(result, *inputs)};")
+        kernel.code.append(f"{opcode} {braces(result, *inputs)};")
         yield kernel.store(result)
 
 
@@ -209,32 +236,37 @@ def wmma_fragments() -> Iterator[Kernel]:
             yield kernel.store(wmma_load(kernel, matrix, layout, shape, kind, "bytes"))
 
 
-def wmma_products() -> Iterator[Kernel]:
+def wmma_products(values: str = "small") -> Iterator[Kernel]:
     cases = [(shape, a, c, c) for shape, a, c in WMMA]
     cases += [(shape, "f16", c, d) for shape in WMMA_SHAPES for c, d in (("f16", "f32"), ("f32", "f16"))]
     for (shape, a, c, d), first, second in product(cases, LAYOUTS, LAYOUTS):
-        if BITS[a] < 8 and (first, second) != ("row", "col"):
+        if (BITS[a] < 8 or values != "small") and (first, second) != ("row", "col"):
+            continue
+        if values != "small" and a not in FRACTION_BITS:
             continue
         size = "m{}n{}k{}".format(*shape)
         types = f"{d}.{c}" if a == "f16" else f"{d}.{a}.{a}.{c}" + ".satfinite" * (a[0] == "s")
-        kernel = Kernel(f"wmma.mma{'.xor.popc' * (a == 'b1')}.sync.aligned.{first}.{second}.{size}.{types}")
+        opcode = f"wmma.mma{'.xor.popc' * (a == 'b1')}.sync.aligned.{first}.{second}.{size}.{types}"
+        kernel = Kernel(labelled(opcode, values))
         operands = (("a", first, a), ("b", second, a), ("c", first, c))
-        inputs = [wmma_load(kernel, matrix, layout, shape, kind, "small") for matrix, layout, kind in operands]
+        inputs = [wmma_load(kernel, matrix, layout, shape, kind, values) for matrix, layout, kind in operands]
         result = kernel.fresh(d, count(*shape[:2], d))
-        kernel.code.append(f"{kernel.name} {braces(result, *inputs)};")
+        kernel.code.append(f"{opcode} {braces(result, *inputs)};")
         kernel.code.append(f"wmma.store.d.sync.aligned.{second}.{size}.{d} [%out], {braces(result)}, 48;")
         kernel.output_bytes = 32 * 48 * BITS[d] // 8
         yield kernel
 
 
-def wgmma(n: int, types: str, swizzle: int, a_from: str, b_from: str = "K", **options: int) -> Kernel:
+def wgmma(
+    n: int, types: str, swizzle: int, a_from: str, b_from: str = "K", values: str = "small", /, **options: int
+) -> Kernel:
     """`a_from` and `b_from` say which dimension is contiguous, or that A is in registers."""
     d, a, b, *_ = types.split(".")
     sparse = "selector" in options
     opcode = f"wgmma.mma_async{'.sp' * sparse}.sync.aligned.m64n{n}k{256 * (1 + sparse) // BITS[a]}.{types}"
-    kernel = Kernel(f"{opcode} swizzle {swizzle} {a_from} {b_from} {options}", 128)
-    kernel.data(a, 12288)
-    kernel.data(b, 34816)
+    kernel = Kernel(labelled(f"{opcode} swizzle {swizzle} {a_from} {b_from} {options}", values), 128)
+    kernel.data(a, 12288, values)
+    kernel.data(b, 34816, values)
     kernel.fill_shared(0, len(kernel.input))
     for register, start, major in (("%a", 0, a_from), ("%b", 12288, b_from)):
         atom = [128, 1024, 512, 256][swizzle]
@@ -242,8 +274,8 @@ def wgmma(n: int, types: str, swizzle: int, a_from: str, b_from: str = "K", **op
         fields = leading >> 4 << 16 | stride >> 4 << 32 | options.get("base", 0) << 49 | swizzle << 62
         kernel.code.append(f"""add.u32 %at, %s, {start + options.get("start", 0)}; bfe.u32 %at, %at, 4, 14;
             cvt.u64.u32 {register}, %at; or.b64 {register}, {register}, {fields:#x};""")
-    result = kernel.load(d, count(16, n, d))
-    operands = [braces(result), braces(kernel.load(a, 4)) if a_from == "registers" else "%a", "%b"]
+    result = kernel.load(d, count(16, n, d), values)
+    operands = [braces(result), braces(kernel.load(a, 4, values)) if a_from == "registers" else "%a", "%b"]
     operands += [kernel.load("meta", 1, a)[0], str(options["selector"])] if sparse else []
     operands.append("%p")
     operands += [str(options.get("a", 1)), str(options.get("b", 1))] * (d != "s32")
@@ -274,7 +306,23 @@ def warpgroups() -> Iterator[Kernel]:
         yield wgmma(24, half, swizzle, *major, selector=0)
 
 
-FAMILIES = [dense, quad_pairs, sparse, moves, wmma_fragments, wmma_products, warpgroups]
+def inexact() -> Iterator[Kernel]:
+    pairs = ["f16.f16", "bf16.bf16", "tf32.tf32", "e4m3.e4m3", "e5m2.e4m3", "e5m2.e5m2"]
+    for values in SPREADS:
+        for d, pair in product(("f32", "f16"), pairs):
+            if d == "f16" and pair in ("bf16.bf16", "tf32.tf32"):
+                continue
+            step = 128 // BITS[pair.partition(".")[0]]
+            yield from (mma(16, k, f"{d}.{pair}.{d}", values=values) for k in (step, 2 * step))
+            depths = (2 * step, 4 * step) if step < 16 else (4 * step,) * (d == "f32")
+            yield from (mma(16, k, f"{d}.{pair}.{d}", values=values, selector=0) for k in depths)
+            for options in ({}, {"selector": 0}, {"d": 0, "a": -1}):
+                yield wgmma(24, f"{d}.{pair}", 1, "registers", "K", values, **options)
+        yield from wmma_products(values)
+        yield from list(quad_pairs(values))[3:6]
+
+
+FAMILIES = [dense, quad_pairs, sparse, moves, wmma_fragments, wmma_products, warpgroups, inexact]
 
 
 def module(kernels: list[Kernel]) -> str:

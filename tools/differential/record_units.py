@@ -17,17 +17,12 @@ SURVEY_FAMILIES = ["addressing", "formats", "cubemaps", "mipmaps", "surfaces", "
 SAMPLES = 48
 
 
-def is_rounded(form: str) -> bool:
-    """Whether the result depends on what PTX leaves open. Such results are kept whole, and others as digests."""
-    return form.endswith((" real", " subnormal"))
-
-
-def summarise(form: str, output: bytes) -> str:
-    return output.hex() if is_rounded(form) else hashlib.sha256(output).hexdigest()[:16]
+def digest(output: bytes) -> str:
+    return hashlib.sha256(output).hexdigest()[:16]
 
 
 def save(products: dict[str, bytes], surveys: dict[str, str]) -> None:
-    summaries = {form: summarise(form, output) for form, output in products.items()}
+    summaries = {form: digest(output) for form, output in products.items()}
     PATH.write_bytes(lzma.compress(json.dumps({"matrix": summaries, "textures": surveys}).encode()))
 
 

@@ -44,12 +44,13 @@ void multiply_quad_pairs(Warp& warp, const Instruction& instruction, LaneMask la
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     for (unsigned index = 0; index < kQuadPairResults; ++index) {
       const auto [row, column] = cell_of(form.d, lane, index);
-      float sum =
-          form.c == Type::f16 ? half_of(warp, c, (lane & 28) + (row % 4), column) : warp.read<float>(c[index])[lane];
+      // As on an H100, which does this form with ordinary instructions.
+      float sum = form.d == Type::f16 ? -0.0F : 0.0F;
       for (unsigned k = 0; k < kQuadPairDepth; ++k) {
         sum = std::fma(multiplicand(warp, a, lane, row, k, form.a_by_rows),
                        multiplicand(warp, b, lane, column, k, form.b_by_columns), sum);
       }
+      sum += form.c == Type::f16 ? half_of(warp, c, (lane & 28) + (row % 4), column) : warp.read<float>(c[index])[lane];
       if (form.d == Type::f16) {
         results[index / 2][lane] |= uint32_t{Float16::narrow(sum)} << (index % 2 * 16);
       } else {

@@ -1,12 +1,12 @@
-// The multiplicands are widened once, and each 8 x 8 block of the result is then eight vectors that take one
-// multiply-add for each step along K. PTX leaves the order and rounding of the sum open, except for .f64; here it runs
-// in order of K, in single precision, rounding to nearest.
+// The multiplicands are widened once, and each 8 x 8 block of the result is then eight vectors. Integers and .f64 take
+// one multiply-add for each step along K; other floats are added as tensor_core.h says.
 #include "isa/matrix/product.h"
 
 #include <cfenv>
 #include <cstring>
 
 #include "engine/warp.h"
+#include "isa/matrix/tensor_core.h"
 #include "support/error.h"
 
 namespace heddle::matrix {
@@ -15,8 +15,6 @@ namespace {
 constexpr unsigned kMostRows = 32, kMostColumns = 256, kMostDepth = 128;
 constexpr unsigned kMostBlocks = 64;
 
-template <class T>
-using Line = T __attribute__((ext_vector_type(kCoreLines)));
 template <class T>
 using Tile = std::array<Line<T>, kCoreLines>;
 
@@ -95,6 +93,17 @@ struct Plan : Collective {
   unsigned left_steps = 0, right_steps = 0;
 };
 
+bool is_byte_float(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
+
+/// An H100 has 8-bit floats only in `wgmma`. For `mma` it widens them to .f16, and adds C afterwards.
+bool goes_through_halves(const Product& product) { return is_byte_float(product.a) && product.family != Family::wgmma; }
+
+/// Some products are two sums, one after the other. The second takes the steps along K that have this bit.
+unsigned second_sum_bit(const Product& product) {
+  if (goes_through_halves(product)) return 2;
+  return product.a == Type::tf32 && product.family == Family::wmma ? 4 : 0;
+}
+
 /// `T` is float, double, int32_t, or uint32_t for words of single bits.
 template <class T>
 class Multiplication {
@@ -105,7 +114,10 @@ class Multiplication {
         plan_(detail_of<Plan>(instruction)),
         product_(plan_.product),
         groups_(product_.shape.m / kCoreLines),
-        depth_(plan_.left_steps * plan_.left.per_line) {}
+        depth_(plan_.left_steps * plan_.left.per_line),
+        second_sum_bit_(second_sum_bit(product_)),
+        core_(is_byte_float(product_.a) && !goes_through_halves(product_),
+              product_.c == product_.d ? product_.c : Type::f32, product_.c == product_.d ? product_.d : Type::f32) {}
 
   /// Results are written last, since they may share registers with any input.
   void run(LaneMask lanes) {
@@ -115,10 +127,12 @@ class Multiplication {
     const bool accumulates = warp_.predicate(instruction_.input(0)) != 0;
     widen_left(a);
     if (product_.sparse) find_places();
+    if constexpr (kOnTensorCore) prepare_left();
     unsigned blocks = 0;
     for (unsigned column = 0; column < product_.shape.n; column += kCoreLines) {
       for (unsigned step = 0; step < plan_.right_steps; ++step)
         plan_.right.into_columns(warp_.read<std::byte>(*b++), &right_[step * plan_.right.per_line]);
+      if constexpr (kOnTensorCore) prepare_right();
       for (unsigned group = 0; group < groups_; ++group, c += registers_per_block(product_.c))
         results_[blocks++] = multiply(group * kCoreLines, accumulates ? read_block(c) : Tile<T>{});
     }
@@ -128,7 +142,7 @@ class Multiplication {
 
  private:
   using Elements = std::array<T, kBlockElements>;
-  static constexpr bool kFloating = std::is_floating_point_v<T>;
+  static constexpr bool kOnTensorCore = std::is_same_v<T, float>;
 
   void widen_left(const Operand* cores) {
     for (unsigned index = 0; index < groups_ * plan_.left_steps; ++index) {
@@ -161,8 +175,68 @@ class Multiplication {
     }
   }
 
+  int least_exponent(Type type) const {
+    return TensorCore::least_exponent(goes_through_halves(product_) ? Type::f16 : type);
+  }
+
+  /// Puts the terms of the first sum first.
+  void split_row(unsigned row) {
+    const auto values = left_[row];
+    const auto places = places_[row];
+    std::array<unsigned, 2> next{0, depth_ / 2};
+    for (unsigned k = 0; k < depth_; ++k) {
+      const unsigned to = next[(k & second_sum_bit_) != 0]++;
+      left_[row][to] = values[k];
+      places_[row][to] = product_.sparse ? places[k] : k;
+    }
+  }
+
+  void prepare_left() {
+    const int floor = least_exponent(product_.a);
+    for (unsigned row = 0; row < product_.shape.m; ++row) {
+      if (second_sum_bit_ != 0) split_row(row);
+      for (unsigned k = 0; k < depth_; k += kCoreLines) {
+        const auto exponents = TensorCore::exponents_of(*reinterpret_cast<Line<T>*>(&left_[row][k]), floor);
+        std::memcpy(&left_exponents_[row][k], &exponents, sizeof exponents);
+      }
+    }
+  }
+
+  void prepare_right() {
+    const int floor = least_exponent(product_.b);
+    for (unsigned k = 0; k < product_.shape.k; ++k) right_exponents_[k] = TensorCore::exponents_of(right_[k], floor);
+  }
+
+  Terms terms_of(unsigned row, unsigned first, unsigned count) const {
+    return {&left_[row][first],      &left_exponents_[row][first], right_.data(),
+            right_exponents_.data(), &places_[row][first],         count};
+  }
+
+  Line<T> add_in_two_sums(unsigned row, Line<T> c) const {
+    const bool adds_c_last = goes_through_halves(product_);
+    Line<T> sum = adds_c_last ? 0 : c;
+    for (const unsigned first : {0U, depth_ / 2}) {
+      sum = core_.add<true>(terms_of(row, first, depth_ / 2), sum);
+      if (product_.d == Type::f16) sum = __builtin_convertvector(__builtin_convertvector(sum, Line<_Float16>), Line<T>);
+    }
+    return adds_c_last ? sum + c : sum;
+  }
+
+  Tile<T> add_on_tensor_core(unsigned first_row, Tile<T> sums) const {
+    for (unsigned i = 0, row = first_row; i < kCoreLines; ++i, ++row) {
+      if (second_sum_bit_ != 0) {
+        sums[i] = add_in_two_sums(row, sums[i]);
+      } else if (product_.sparse) {
+        sums[i] = core_.add<true>(terms_of(row, 0, depth_), sums[i]);
+      } else {
+        sums[i] = core_.add<false>(terms_of(row, 0, depth_), sums[i]);
+      }
+    }
+    return sums;
+  }
+
   Line<T> multiply_add(T a, Line<T> b, Line<T> sum) const {
-    if constexpr (kFloating) {
+    if constexpr (std::is_floating_point_v<T>) {
       return __builtin_elementwise_fma(Line<T>(a), b, sum);
     } else if constexpr (std::is_signed_v<T>) {
       return sum + (a * b);
@@ -182,6 +256,7 @@ class Multiplication {
   }
 
   Tile<T> multiply(unsigned first_row, const Tile<T>& c) const {
+    if constexpr (kOnTensorCore) return add_on_tensor_core(first_row, c);
     // Integer products cannot overflow until C is added.
     const Tile<T> start = std::is_same_v<T, int32_t> ? Tile<T>{} : c;
     Tile<T> sums = product_.sparse ? add_products<true>(first_row, start) : add_products<false>(first_row, start);
@@ -237,6 +312,10 @@ class Multiplication {
   const Plan& plan_;
   const Product& product_;
   unsigned groups_, depth_;  // of the left multiplicand, as it is stored
+  unsigned second_sum_bit_;
+  TensorCore core_;
+  std::array<std::array<int32_t, kMostDepth>, kMostRows> left_exponents_;
+  std::array<Line<int32_t>, kMostDepth> right_exponents_;
   alignas(64) std::array<std::array<T, kMostDepth>, kMostRows> left_;
   std::array<std::array<uint8_t, kMostDepth>, kMostRows> places_;
   std::array<Line<T>, kMostDepth> right_;
@@ -256,7 +335,7 @@ void multiply_with_rounding(Warp& warp, const Instruction& instruction, LaneMask
 }
 
 bool is_integer(Type type) { return type == Type::s8 || type == Type::u8 || type == Type::s4 || type == Type::u4; }
-bool is_narrow_float(Type type) { return type == Type::f16 || type == Type::e4m3 || type == Type::e5m2; }
+bool is_narrow_float(Type type) { return type == Type::f16 || is_byte_float(type); }
 
 bool accumulates_in(Type multiplicand, Type accumulator) {
   if (is_integer(multiplicand) || multiplicand == Type::b1) return accumulator == Type::s32;

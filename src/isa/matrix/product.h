@@ -8,6 +8,8 @@
 
 namespace heddle::matrix {
 
+enum class Family : uint8_t { mma, wmma, wgmma };
+
 struct Product {
   Shape shape;
   Type d = Type::f32, a = Type::f16, b = Type::f16, c = Type::f32;
@@ -17,6 +19,7 @@ struct Product {
   bool saturates = false;
   bool counts_differences = false;  // `.xor.popc` rather than `.and.popc`
   Rounding rounding = Rounding::nearest;
+  Family family = Family::mma;
 
   unsigned left_steps() const { return right_steps() / (sparse ? 2 : 1); }
   unsigned right_steps() const { return shape.k / line_elements(b); }

@@ -94,6 +94,7 @@ std::vector<Operand> emit_shared_reads(Decoding& decoding, Operand descriptor, c
 Product take_product(Decoding& decoding) {
   Product product{take_matrix_shape(decoding), decoding.take_type(), decoding.take_type(), decoding.take_type()};
   product.c = product.d;
+  product.family = Family::wgmma;
   product.sparse = decoding.take("sp");
   take_arithmetic(decoding, product);
   const auto [m, n, k] = product.shape;

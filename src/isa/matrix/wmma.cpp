@@ -165,7 +165,10 @@ void define_product(Decoding& decoding) {
   // A fragment is the same whichever layout it was loaded from.
   take_layout(decoding);
   take_layout(decoding);
-  Product product{.shape = take_matrix_shape(decoding), .d = decoding.take_type(), .c = decoding.take_type()};
+  Product product{.shape = take_matrix_shape(decoding),
+                  .d = decoding.take_type(),
+                  .c = decoding.take_type(),
+                  .family = Family::wmma};
   if (std::ranges::any_of(decoding.remaining(), [](std::string_view it) { return ptx::type_named(it).has_value(); })) {
     product.a = product.c;
     product.b = decoding.take_type();
