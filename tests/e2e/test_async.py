@@ -90,6 +90,11 @@ def test_tensor_copy_is_refused_as_on_an_h100(heddle, tensor_copies, name):
     assert (result.status, result.stdout) == (FOUND_ERRORS, f"{name} {ON_H100[name]}\n")
 
 
+def test_im2col_offset_that_a_gpu_would_wrap_is_an_error(heddle, tensor_copies):
+    result = heddle.check(tensor_copies, "refused-only-here-large-offset")
+    assert [error["cause"] for error in result.errors] == ["im2col-offset-too-large"]
+
+
 def test_library_pipelines_raise_no_error(heddle):
     heddle.check(nvcc(PROGRAMS / "library_pipelines.cu", *HOPPER)).assert_clean()
 

@@ -69,8 +69,10 @@ T* managed(size_t count) {
   return values;
 }
 
-inline auto tensor_map_encoder() {
+inline void* driver_function(const char* name) {
   void* function = nullptr;
-  cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+  return function;
 }
+
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(driver_function(#name))

@@ -171,7 +171,21 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   return call([&] {
     const auto encoded = heddle::encode_tiled(
-        {type, rank, as_address(address), extents, strides, box, steps, interleave, swizzle, promotion, fill});
+        {type, rank, as_address(address), extents, strides, steps, interleave, swizzle, promotion, fill}, box);
+    if (!encoded) throw Refusal{Status::invalid_value};
+    store(map, *encoded);
+  });
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                 const cuuint64_t* extents, const cuuint64_t* strides, const int* lower,
+                                 const int* upper, cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
+                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return call([&] {
+    const auto encoded = heddle::encode_im2col(
+        {type, rank, as_address(address), extents, strides, steps, interleave, swizzle, promotion, fill},
+        {lower, upper, channels, pixels});
     if (!encoded) throw Refusal{Status::invalid_value};
     store(map, *encoded);
   });

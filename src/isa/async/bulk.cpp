@@ -14,13 +14,15 @@ namespace {
 
 constexpr unsigned kTensorAlignment = 128;  // of a box in shared memory
 
-// Inputs. The global address of a tensor is that of its map, and its coordinates stand in place of the size.
+// Inputs. The global address of a tensor is that of its map, and its coordinates, then any im2col offsets, stand in
+// place of the size.
 constexpr unsigned kDestination = 0, kSource = 1, kMbarrier = 2, kBlocks = 3, kSize = 4;
 
 struct BulkForm {
   bool to_global = false;
   bool multicasts = false;
   unsigned rank = 0;  // of the tensor, if there is one
+  bool im2col = false;
   bool reduces = false;
   /// By TensorElement, since only the map knows the type. Without a tensor, the first.
   std::array<Parcel::Reduction, 16> reductions{};
@@ -84,7 +86,7 @@ class BulkCopy {
     std::memcpy(&map, parcel.chunk(0).data(), sizeof map);
     const uint64_t window = address & kWindowMask;
     if (window == kLocalWindow || window == kSharedWindow) refuse("tensor-map-out-of-reach", address);
-    if (!map.is_valid() || map.last_dimension + 1 != form_.rank ||
+    if (!map.is_valid() || map.last_dimension + 1 != form_.rank || map.is_im2col() != form_.im2col ||
         (form_.reduces && form_.reductions[static_cast<size_t>(map.element)].operation == nullptr)) {
       refuse("bad-tensor-map", form_.rank);
     }
@@ -100,7 +102,24 @@ class BulkCopy {
     if (const uint64_t excess = corner[0] * map.element_size() % uint64_t{kChunkBytes};
         excess != 0 && map.interleave == 0)
       refuse("tensor-box-misaligned", excess);
+    for (unsigned index = 0; form_.im2col && index < map.image_rank(); ++index) {
+      const unsigned dimension = map.image_dimension(index);
+      if (corner[dimension] < map.lower[index] || corner[dimension] >= map.window_end(index))
+        refuse("im2col-start-outside-window", dimension);
+      if (form_.to_global && (map.lower[index] < 0 || map.upper[index] > 0))
+        refuse("im2col-store-with-padding", dimension);
+    }
     return corner;
+  }
+
+  TensorBox::Coordinates read_offsets(const TensorMap& map) const {
+    TensorBox::Coordinates offsets{};
+    for (unsigned index = 0; form_.im2col && !form_.to_global && index < map.image_rank(); ++index) {
+      const auto offset = static_cast<uint16_t>(input(kSize + form_.rank + index));
+      if ((offset >> map.im2col_bits()) != 0) refuse("im2col-offset-too-large", offset);
+      offsets[map.image_dimension(index)] = offset;
+    }
+    return offsets;
   }
 
   uint64_t move_box() {
@@ -108,7 +127,7 @@ class BulkCopy {
     const uint64_t start = form_.to_global ? input(kSource) : in_target_block(kDestination);
     if (const uint64_t excess = start % kTensorAlignment; excess != 0)
       refuse_operand(warp_, instruction_, lane_, "tensor-tile-misaligned", excess, Failure::misaligned_address);
-    TensorBox box(map, read_corner(map), start);
+    TensorBox box(map, read_corner(map), read_offsets(map), start);
     if (box.chunks() * kChunkBytes > warp_.block->shared.size) refuse("bulk-copy-size", box.chunks() * kChunkBytes);
     for (uint64_t done = 0; done < box.chunks(); done += kWarpSize) {
       const unsigned count = std::min<uint64_t>(kWarpSize, box.chunks() - done);
@@ -200,7 +219,7 @@ void bulk_copy(Decoding& decoding, bool reduces) {
     const auto last_dimension = decoding.take_one_of({"1d", "2d", "3d", "4d", "5d"});
     if (!last_dimension) decoding.unsupported();
     form.rank = *last_dimension + 1;
-    decoding.take("tile");
+    form.im2col = !decoding.take("tile") && decoding.take_one_of({"im2col", "im2col_no_offs"});
   }
   const auto take_side = [&] {
     const auto space = decoding.take_one_of({"global", "shared", "shared::cta", "shared::cluster"});
@@ -215,16 +234,20 @@ void bulk_copy(Decoding& decoding, bool reduces) {
   if (reduces) take_reductions(decoding, form);
 
   const size_t mbarrier = form.rank == 0 ? 3 : 2;
+  const bool has_offsets = form.im2col && !form.to_global;
   std::vector<Operand> inputs{
       generic_address(decoding, 0, to), generic_address(decoding, 1, from),
       form.to_global ? decoding.constant(0, Type::u64) : generic_address(decoding, mbarrier, Space::shared),
-      form.multicasts ? decoding.input(mbarrier + 1, Type::b16) : decoding.constant(0, Type::u32)};
+      form.multicasts ? decoding.input(mbarrier + (has_offsets ? 2 : 1), Type::b16) : decoding.constant(0, Type::u32)};
   if (form.rank == 0) {
     inputs.push_back(decoding.input(2, Type::u32));
   } else {
     for (const ptx::Operand& item : std::span(decoding.operand(form.to_global ? 0 : 1).items).subspan(1))
       std::ranges::copy(decoding.inputs(item, Type::s32), std::back_inserter(inputs));
-    if (inputs.size() != kSize + form.rank) throw Error("the coordinates do not match the tensor's rank");
+    if (has_offsets)
+      std::ranges::copy(decoding.inputs(decoding.operand(mbarrier + 1), Type::b16), std::back_inserter(inputs));
+    if (inputs.size() != kSize + form.rank + (has_offsets ? form.rank - 2 : 0))
+      throw Error("the coordinates do not match the tensor's rank");
   }
   const BulkForm* kept = decoding.keep(form);
   emit_pipelined(decoding, run_bulk_copy, {}, inputs).detail = kept;

@@ -8,8 +8,6 @@ namespace {
 constexpr unsigned kChunk = 16;
 constexpr uint16_t kFillNan = 0x7ff7;  // repeated, whatever the element's size
 
-int64_t extent_of(const TensorMap& map, unsigned dimension) { return int64_t{map.extents[dimension] - 1} + 1; }
-
 /// Each 128-byte line exchanges its chunks by the low bits of its own number.
 uint64_t swizzled(uint64_t address, unsigned span) {
   return span == 0 ? address : address ^ ((address >> 3) & (span - kChunk));
@@ -23,18 +21,18 @@ uint32_t round_to_tf32(uint32_t bits) {
 
 }  // namespace
 
-TensorBox::TensorBox(const TensorMap& map, const Coordinates& corner, uint64_t shared)
-    : map_(map), corner_(corner), shared_(shared), unit_(map.element_size()) {
+TensorBox::TensorBox(const TensorMap& map, const Coordinates& corner, const Coordinates& offsets, uint64_t shared)
+    : map_(map), corner_(corner), offsets_(offsets), shared_(shared), unit_(map.element_size()) {
   if (map.interleave == 0) {
     map_.steps[0] = 1;
   } else {
     // The innermost dimension counts whole slices of channels, and a box holds one slice, as on an H100.
     unit_ = (kChunk / 2) << map.interleave;
-    map_.box[map.last_dimension - 1] = 1;
+    map_.box[map.is_im2col() ? 0 : map.last_dimension - 1] = 1;
   }
   chunks_ = row_bytes_ = count_along(0) * unit_;
   for (unsigned dimension = 1; dimension <= map.last_dimension; ++dimension) chunks_ *= count_along(dimension);
-  chunks_ /= kChunk;
+  chunks_ = chunks_ / kChunk * std::max(map.pixels, 1U);
   start_row();
 }
 
@@ -42,19 +40,37 @@ uint32_t TensorBox::count_along(unsigned dimension) const {
   return (map_.box[dimension] + map_.steps[dimension] - 1) / map_.steps[dimension];
 }
 
+void TensorBox::next_row() {
+  for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
+    position_[dimension] += map_.steps[dimension];
+    if (position_[dimension] < map_.box[dimension]) return;
+    position_[dimension] = 0;
+  }
+}
+
+void TensorBox::next_pixel() {
+  for (unsigned index = 0; index < map_.image_rank(); ++index) {
+    const unsigned dimension = map_.image_dimension(index);
+    corner_[dimension] += map_.steps[dimension];
+    if (corner_[dimension] < map_.window_end(index)) return;
+    corner_[dimension] = map_.lower[index];
+  }
+  corner_[map_.last_dimension] += map_.steps[map_.last_dimension];
+}
+
 void TensorBox::start_row() {
   row_address_ = map_.address;
-  row_end_ = extent_of(map_, 0) * unit_;
+  row_end_ = map_.extent(0) * unit_;
   for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
-    const int64_t index = corner_[dimension] + position_[dimension];
-    if (index < 0 || index >= extent_of(map_, dimension)) row_end_ = 0;
+    const int64_t index = corner_[dimension] + offsets_[dimension] + position_[dimension];
+    if (index < 0 || index >= map_.extent(dimension)) row_end_ = 0;
     row_address_ += index * map_.strides[dimension - 1];
   }
 }
 
 TensorBox::Chunk TensorBox::next() {
   const uint32_t skipped = map_.steps[0] == 1 ? 0 : position_[0] / unit_ * (map_.steps[0] - 1);
-  const int64_t at = ((corner_[0] + skipped) * unit_) + position_[0];
+  const int64_t at = ((corner_[0] + offsets_[0] + skipped) * unit_) + position_[0];
   const Chunk chunk{swizzled(shared_, map_.swizzle_bytes()), row_address_ + at,
                     at < 0 || at >= row_end_ ? 0 : static_cast<uint64_t>(row_end_ - at)};
   shared_ += kChunk;
@@ -63,10 +79,10 @@ TensorBox::Chunk TensorBox::next() {
   // A row that is narrower than the swizzle still takes up its whole width.
   if (map_.swizzle != 0 && map_.interleave == 0) shared_ += map_.swizzle_bytes() - row_bytes_;
   position_[0] = 0;
-  for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
-    position_[dimension] += map_.steps[dimension];
-    if (position_[dimension] < map_.box[dimension]) break;
-    position_[dimension] = 0;
+  if (map_.is_im2col()) {
+    next_pixel();
+  } else {
+    next_row();
   }
   start_row();
   return chunk;

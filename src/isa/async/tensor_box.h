@@ -6,7 +6,8 @@
 
 namespace heddle {
 
-/// The part of a tensor that one copy moves, as a sequence of 16-byte chunks (PTX ISA, "Tiled Mode").
+/// The part of a tensor that one copy moves, as a sequence of 16-byte chunks (PTX ISA, "Tiled Mode" and
+/// "im2col mode"). In im2col mode each row is a pixel.
 class TensorBox {
  public:
   struct Chunk {
@@ -15,8 +16,8 @@ class TensorBox {
   };
   using Coordinates = std::array<int64_t, TensorMap::kMostRank>;
 
-  /// `map` is valid. The box starts at `shared` in shared memory.
-  TensorBox(const TensorMap& map, const Coordinates& corner, uint64_t shared);
+  /// `map` is valid. The box starts at `shared` in shared memory. Only im2col mode has `offsets`.
+  TensorBox(const TensorMap& map, const Coordinates& corner, const Coordinates& offsets, uint64_t shared);
 
   uint64_t chunks() const { return chunks_; }
   Chunk next();
@@ -25,10 +26,12 @@ class TensorBox {
 
  private:
   uint32_t count_along(unsigned dimension) const;
+  void next_row();
+  void next_pixel();
   void start_row();
 
   TensorMap map_;
-  Coordinates corner_;
+  Coordinates corner_, offsets_;
   uint64_t shared_;
   uint32_t unit_;           // the bytes of one step in the innermost dimension
   uint32_t row_bytes_ = 0;  // of the box

@@ -1,5 +1,7 @@
 #include "isa/async/tensor_map.h"
 
+#include <algorithm>
+
 namespace heddle {
 namespace {
 
@@ -8,8 +10,39 @@ using enum TensorElement;
 // In the order of CUtensorMapDataType.
 constexpr std::array kDriverElements = {u8, u16, u32, s32, u64, s64, f16, f32, f64, bf16, f32_ftz, tf32, tf32_ftz};
 constexpr unsigned kLastInterleave = 2, kLastSwizzle = 3, kLastPromotion = 3;
-constexpr uint32_t kLargestBox = 256, kLargestStep = 8;
+constexpr uint32_t kLargestBox = 256, kLargestStep = 8, kMostPixels = 1024;
 constexpr uint64_t kLargestExtent = uint64_t{1} << 32, kStrideLimit = uint64_t{1} << 40;
+
+std::optional<TensorMap> encode_tensor(const TensorDescription& tensor) {
+  if (tensor.data_type >= kDriverElements.size() || tensor.rank - 1 >= TensorMap::kMostRank ||
+      tensor.interleave > kLastInterleave || tensor.swizzle > kLastSwizzle || tensor.l2_promotion > kLastPromotion ||
+      tensor.fill > 1 || tensor.extents == nullptr || tensor.steps == nullptr ||
+      (tensor.rank > 1 && tensor.strides == nullptr)) {
+    return std::nullopt;
+  }
+  TensorMap map{.address = tensor.address,
+                .element = kDriverElements[tensor.data_type],
+                .interleave = static_cast<uint8_t>(tensor.interleave),
+                .swizzle = static_cast<uint8_t>(tensor.swizzle),
+                .fills_with_nan = static_cast<uint8_t>(tensor.fill),
+                .last_dimension = tensor.rank - 1};
+  for (unsigned dimension = 0; dimension < tensor.rank; ++dimension) {
+    if (tensor.extents[dimension] - 1 >= kLargestExtent) return std::nullopt;
+    map.extents[dimension] = static_cast<uint32_t>(tensor.extents[dimension]);
+    map.box[dimension] = 1;
+    map.steps[dimension] = tensor.steps[dimension];
+    if (dimension != 0) map.strides[dimension - 1] = tensor.strides[dimension - 1];
+  }
+  return map;
+}
+
+bool has_valid_window(const TensorMap& map) {
+  if (map.last_dimension < 2 || map.pixels > kMostPixels) return false;
+  for (unsigned index = 0; index < map.image_rank(); ++index) {
+    if (map.lower[index] >= map.window_end(index)) return false;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -36,33 +69,34 @@ bool TensorMap::is_valid() const {
       return false;
   }
   if (address % alignment != 0 || fills_with_nan > (element >= f16 ? 1 : 0)) return false;
+  if (is_im2col() && !has_valid_window(*this)) return false;
   const unsigned row = box[0] * element_size();
   if (row % 16 != 0) return false;
   if (interleave != 0) return last_dimension >= 2 && (interleave != 2 || swizzle == 1);
   return swizzle == 0 || row <= swizzle_bytes();
 }
 
-std::optional<TensorMap> encode_tiled(const TiledTensor& tensor) {
-  if (tensor.data_type >= kDriverElements.size() || tensor.rank - 1 >= TensorMap::kMostRank ||
-      tensor.interleave > kLastInterleave || tensor.swizzle > kLastSwizzle || tensor.l2_promotion > kLastPromotion ||
-      tensor.fill > 1 || tensor.extents == nullptr || tensor.box == nullptr || tensor.steps == nullptr ||
-      (tensor.rank > 1 && tensor.strides == nullptr)) {
+std::optional<TensorMap> encode_tiled(const TensorDescription& tensor, const uint32_t* box) {
+  std::optional<TensorMap> map = encode_tensor(tensor);
+  if (!map || box == nullptr) return std::nullopt;
+  std::copy_n(box, tensor.rank, map->box.begin());
+  return map->is_valid() ? map : std::nullopt;
+}
+
+std::optional<TensorMap> encode_im2col(const TensorDescription& tensor, const Im2colWindow& window) {
+  std::optional<TensorMap> map = encode_tensor(tensor);
+  if (!map || tensor.rank < 3 || window.lower == nullptr || window.upper == nullptr || window.pixels == 0)
     return std::nullopt;
+  map->box[0] = window.channels;
+  map->pixels = window.pixels;
+  const int reach = 1 << (map->im2col_bits() - 1);
+  for (unsigned index = 0; index < map->image_rank(); ++index) {
+    const auto [least, most] = std::minmax(window.lower[index], window.upper[index]);
+    if (least < -reach || most >= reach) return std::nullopt;
+    map->lower[index] = static_cast<int16_t>(window.lower[index]);
+    map->upper[index] = static_cast<int16_t>(window.upper[index]);
   }
-  TensorMap map{.address = tensor.address,
-                .element = kDriverElements[tensor.data_type],
-                .interleave = static_cast<uint8_t>(tensor.interleave),
-                .swizzle = static_cast<uint8_t>(tensor.swizzle),
-                .fills_with_nan = static_cast<uint8_t>(tensor.fill),
-                .last_dimension = tensor.rank - 1};
-  for (unsigned dimension = 0; dimension < tensor.rank; ++dimension) {
-    if (tensor.extents[dimension] - 1 >= kLargestExtent) return std::nullopt;
-    map.extents[dimension] = static_cast<uint32_t>(tensor.extents[dimension]);
-    map.box[dimension] = tensor.box[dimension];
-    map.steps[dimension] = tensor.steps[dimension];
-    if (dimension != 0) map.strides[dimension - 1] = tensor.strides[dimension - 1];
-  }
-  return map.is_valid() ? std::optional(map) : std::nullopt;
+  return map->is_valid() ? map : std::nullopt;
 }
 
 }  // namespace heddle

@@ -1,4 +1,4 @@
-// heddle's contents of the opaque CUtensorMap, in tiled mode.
+// heddle's contents of the opaque CUtensorMap.
 #pragma once
 
 #include <array>
@@ -22,8 +22,18 @@ struct TensorMap {
   std::array<uint32_t, kMostRank> extents{};      // 0 stands for 2^32
   std::array<uint32_t, kMostRank> box{}, steps{};
   uint32_t last_dimension = 0;  // the rank less one
-  std::array<uint32_t, 4> padding{};
+  /// Only in im2col mode, where the box holds one pixel's channels. Its corners are relative to an image's.
+  uint32_t pixels = 0;
+  std::array<int16_t, kMostRank - 2> lower{}, upper{};
 
+  bool is_im2col() const { return pixels != 0; }
+  /// Of an image: the width, then the height and the depth.
+  unsigned image_rank() const { return last_dimension - 1; }
+  unsigned image_dimension(unsigned index) const { return index + (interleave == 0 ? 1 : 0); }
+  /// The bits of an im2col offset or of a corner's coordinate.
+  unsigned im2col_bits() const { return 16 / image_rank(); }
+  int64_t extent(unsigned dimension) const { return int64_t{extents[dimension] - 1} + 1; }
+  int64_t window_end(unsigned index) const { return extent(image_dimension(index)) + upper[index]; }
   unsigned element_size() const;
   unsigned swizzle_bytes() const { return swizzle == 0 ? 0 : 16U << swizzle; }
   /// Whether the hardware could work with it. A kernel can build a map from nothing, so there is no other mark.
@@ -31,16 +41,22 @@ struct TensorMap {
 };
 static_assert(sizeof(TensorMap) == 128);
 
-/// The arguments of cuTensorMapEncodeTiled, with its enumerations as numbers.
-struct TiledTensor {
+/// What the driver's encoders have in common, with their enumerations as numbers.
+struct TensorDescription {
   unsigned data_type = 0, rank = 0;
   uint64_t address = 0;
   const uint64_t *extents = nullptr, *strides = nullptr;
-  const uint32_t *box = nullptr, *steps = nullptr;
+  const uint32_t* steps = nullptr;
   unsigned interleave = 0, swizzle = 0, l2_promotion = 0, fill = 0;
 };
 
-/// Nothing where the driver of an sm_90 device returns CUDA_ERROR_INVALID_VALUE.
-std::optional<TensorMap> encode_tiled(const TiledTensor& tensor);
+struct Im2colWindow {
+  const int *lower = nullptr, *upper = nullptr;
+  uint32_t channels = 0, pixels = 0;
+};
+
+// Nothing where the driver of an sm_90 device returns CUDA_ERROR_INVALID_VALUE.
+std::optional<TensorMap> encode_tiled(const TensorDescription& tensor, const uint32_t* box);
+std::optional<TensorMap> encode_im2col(const TensorDescription& tensor, const Im2colWindow& window);
 
 }  // namespace heddle
