@@ -8,26 +8,33 @@ import ctypes
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 LIBRARIES = Path(__file__).resolve().parents[2]
 DEEPEST_STACK = 16
-ALREADY_REGISTERED = 712
+FILLER = 0x7FC57FC3  # marks unwritten words, and is a NaN in each floating-point type of 16 or 32 bits
+LENT: set[int] = set()  # where each span starts
+ONE_LENDER = threading.RLock()
 
 
 class Span(NamedTuple):
     first: int
     end: int
     name: str
+    view_first: int  # the part that the program passed
+    view_end: int
+    began_unwritten: bool
 
 
 @functools.cache
 def library() -> ctypes.CDLL:
     """heddle's own functions are found through the driver, which depends on their library."""
     driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
-    driver.heddle_lend.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_char_p]
+    driver.heddle_lend.argtypes = [*[ctypes.c_uint64] * 4, ctypes.c_char_p, ctypes.c_uint32]
     driver.cuMemHostUnregister.argtypes = [ctypes.c_void_p]
     driver.heddle_error_count.restype = ctypes.c_uint64
     driver.heddle_last_error.restype = ctypes.c_char_p
@@ -47,6 +54,12 @@ def attribute(number: int) -> int:
     return value.value
 
 
+def memory_bytes() -> int:
+    value = ctypes.c_size_t()
+    raise_unless_success(library().cuDeviceTotalMem_v2(ctypes.byref(value), 0))
+    return value.value
+
+
 def error_count() -> int:
     """Asking does not make this a process that uses CUDA."""
     return int(library().heddle_error_count())
@@ -61,7 +74,14 @@ def join_overlapping(spans: Iterable[Span]) -> list[Span]:
     for span in sorted(span for span in spans if span.first != span.end):
         if joined and span.first < joined[-1].end:
             last = joined.pop()
-            span = Span(last.first, max(last.end, span.end), f"{last.name}, {span.name}")
+            span = Span(
+                first=last.first,
+                end=max(last.end, span.end),
+                name=f"{last.name}, {span.name}",
+                view_first=min(last.view_first, span.view_first),
+                view_end=max(last.view_end, span.view_end),
+                began_unwritten=last.began_unwritten or span.began_unwritten,
+            )
         joined.append(span)
     return joined
 
@@ -69,12 +89,14 @@ def join_overlapping(spans: Iterable[Span]) -> list[Span]:
 @contextlib.contextmanager
 def lending(spans: Iterable[Span]) -> Iterator[None]:
     """Kernels launched inside may touch this memory of the host's. They have ended when the block ends."""
-    with contextlib.ExitStack() as loans:
-        for span in join_overlapping(spans):
-            status = library().heddle_lend(span.first, span.end - span.first, span.name.encode())
-            if status != ALREADY_REGISTERED:
-                raise_unless_success(status)
-                loans.callback(library().cuMemHostUnregister, span.first)
+    with ONE_LENDER, contextlib.ExitStack() as loans:
+        for span in join_overlapping(span for span in spans if span.first not in LENT):
+            bounds = span.first, span.end, span.view_first, span.view_end
+            filler = FILLER if span.began_unwritten else 0
+            raise_unless_success(library().heddle_lend(*bounds, span.name.encode(), filler))
+            LENT.add(span.first)
+            loans.callback(LENT.remove, span.first)
+            loans.callback(library().cuMemHostUnregister, span.first)
         try:
             yield
         finally:
@@ -88,11 +110,15 @@ def forgive_leaks() -> None:
     atexit.register(library().heddle_forgive_leaks)
 
 
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__package__") or frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
 def users_frames() -> list[tuple[bytes, int, bytes]]:
     frames = []
     frame = inspect.currentframe()
     while frame is not None:
-        file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+        file, package = frame.f_code.co_filename, package_of(frame)
         if package not in ("heddle", "contextlib", "runpy", "triton", "torch", "_pytest", "pytest", "pluggy"):
             frames.append((os.fsencode(os.path.abspath(file)), frame.f_lineno or 0, frame.f_code.co_name.encode()))
         frame = frame.f_back

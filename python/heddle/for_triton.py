@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-import torch
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.backends.nvidia.driver import CudaDriver, CudaLauncher
 
-from heddle import device, tensors
+from heddle import device, tensors, torch_cuda
 
 
 class Launcher(CudaLauncher):  # type: ignore[misc]
@@ -21,17 +19,21 @@ class Launcher(CudaLauncher):  # type: ignore[misc]
 
     def __init__(self, source: Any, metadata: Any) -> None:
         super().__init__(source, metadata)
+        self.names = [str(name) for name in source.signature]
         launch = self.launch
-        names = [str(name) for name in source.signature]
 
-        def launch_with_tensors(*arguments: Any) -> None:
-            # The kernel's arguments come last. The only tensors before them are scratch memory.
-            named = itertools.zip_longest(reversed(arguments), reversed(names), fillvalue="scratch")
-            spans = [span for value, name in named for span in tensors.spans_in(value, name)]
-            with device.called_from_python(), device.lending(spans):
+        def launch_with_scratch(*arguments: Any) -> None:
+            with device.lending(span for value in arguments for span in tensors.spans_in(value, "scratch")):
                 launch(*arguments)
 
-        self.launch = launch_with_tensors
+        self.launch = launch_with_scratch
+
+    def __call__(self, *arguments: Any) -> None:
+        """The kernel's own arguments come last."""
+        first = len(arguments) - len(self.names)
+        spans = [span for at, name in enumerate(self.names, first) for span in tensors.spans_in(arguments[at], name)]
+        with device.called_from_python(), device.lending(spans):
+            super().__call__(*arguments)
 
 
 class Driver(CudaDriver):  # type: ignore[misc]
@@ -39,12 +41,6 @@ class Driver(CudaDriver):  # type: ignore[misc]
         super().__init__()
         self.launcher_cls = Launcher
         self.get_current_stream = lambda index: 0
-        # Programs pass the index of the active device, and the CPU has none.
-        describe = self.utils.get_device_properties
-        self.utils.get_device_properties = lambda index: describe(index or 0)
-
-    def get_active_torch_device(self) -> Any:
-        return torch.device("cpu")
 
 
 def run_once(function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any) -> Any:
@@ -54,10 +50,10 @@ def run_once(function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | 
 
 
 def adapt(triton: ModuleType) -> None:
-    tensors.pretend_cuda()
+    torch_cuda.pretend()
     os.environ["TRITON_LIBCUDA_PATH"] = str(device.LIBRARIES)
     # A cubin loses the PTX's source lines. The hash keeps what is cached apart from what is cached for a GPU.
     CUDABackend.make_cubin = lambda backend, ptx, *_: ptx.encode() + b"\0"
     CUDABackend.hash = lambda backend: f"heddle-{backend.target.arch}"
     triton.backends.backends["nvidia"] = dataclasses.replace(triton.backends.backends["nvidia"], driver=Driver)
-    triton.testing.do_bench = run_once
+    triton.testing.do_bench = triton.testing.do_bench_cudagraph = run_once

@@ -9,9 +9,14 @@ import pytest
 from heddle import device
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call() -> Generator[None, None, None]:
+def failing_on_errors() -> Generator[None, None, None]:
     before = device.error_count()
-    yield
-    if device.error_count() != before:
-        pytest.fail(f"heddle: {device.last_error()}", pytrace=False)
+    try:
+        yield
+    finally:
+        if device.error_count() != before:
+            device.library().heddle_forget_faults()
+            pytest.fail(f"heddle: {device.last_error()}", pytrace=False)
+
+
+pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(wrapper=True)(failing_on_errors)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/triton.h"
+#include "engine/fault.h"
 #include "engine/mbarrier.h"
 
 namespace heddle {
@@ -197,11 +199,17 @@ void MbarrierPhases::on_event(const AsyncEvent& event) {
 
 void MbarrierPhases::report_access(const Access& access, LaneMask lanes, uint32_t offset) {
   const Mbarrier mbarrier{access.region.owner, offset};
-  const Deed init = blocks_[*mbarrier.block][offset].init;
+  State& state = blocks_[*mbarrier.block][offset];
+  // Triton's compiler initializes spare mbarriers on top of its tiles. A later use of one is still an error.
+  if (!state.used &&
+      place_of(*mbarrier.block->launch, mbarrier.block->shared, offset).variable == kTritonsSharedMemory) {
+    state.live = false;
+    return;
+  }
   const Deed use = deed_of(access.warp, access.instruction.pc, lanes, orderings_.times);
   const Role role = access.form.kind == AccessKind::read ? Role::read : Role::write;
   if (Finding* finding =
-          misuses_.add(Kind::barrier_misuse, "mbarrier-used-as-data", {{init, Role::write}, {use, role}}))
+          misuses_.add(Kind::barrier_misuse, "mbarrier-used-as-data", {{state.init, Role::write}, {use, role}}))
     finding->facts["mbarrier"] = name_of(mbarrier);
 }
 

@@ -5,6 +5,7 @@
 #include "check/jobs.h"
 #include "check/schedules.h"
 #include "check/trial.h"
+#include "check/triton.h"
 #include "jit/jit.h"
 
 namespace heddle {
@@ -29,9 +30,10 @@ void RunJob::report(Finding finding, uint32_t schedule) {
   if (settings_.replay && (settings_.replay->launch != launch_.ordinal || settings_.replay->schedule != schedule))
     return;
   finding.execution.schedule = schedule;
-  // Triton lays out this buffer and synchronizes its use itself, so users can do nothing about a warning there.
+  // Users can do nothing about a warning there.
   const auto variable = finding.facts.find("variable");
-  if (finding.severity == Severity::warning && variable != finding.facts.end() && variable->second == "global_smem") {
+  if (finding.severity == Severity::warning && variable != finding.facts.end() &&
+      variable->second == kTritonsSharedMemory) {
     finding.in_library = true;
   }
   if (drawings_.contains(schedule)) drawings_[schedule].findings.push_back(finding);

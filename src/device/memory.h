@@ -32,6 +32,7 @@ struct Buffer : Allocation {
   std::shared_ptr<Pool> pool;
   DeviceBytes storage;
   History history;
+  std::optional<ByteRange> view;  // if it is a tensor's storage, the part that the program passed
 
   bool host_can_touch() const { return kind == Kind::managed || kind == Kind::host; }
 };

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "device/findings.h"
+#include "device/loans.h"
 #include "device/machine.h"
 
 namespace heddle::device {
@@ -49,7 +50,9 @@ bool has_system_scope(const TaskRecord& task, const AllocationUse& use) {
 void check_definedness(const TaskRecord& task, Buffer& buffer, const AllocationUse& use) {
   if (buffer.definedness.all_defined() || (use.writes.empty() && use.strong_writes.empty())) return;
   if (buffer.host_can_touch()) {
-    report_computed_undefined(buffer, {0, buffer.size}, Role::launch, task.stack);
+    // A tensor may be padded scratch memory that the host never looks at.
+    report_computed_undefined(buffer, {0, buffer.size}, Role::launch, task.stack,
+                              buffer.view ? Severity::warning : Severity::error);
     buffer.definedness.define(0, buffer.size);
   }
   buffer.definedness.settle();
@@ -116,11 +119,12 @@ void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) 
     if (buffer.host_can_touch()) m.guard.protect(buffer, use);
     const bool system_scope = has_system_scope(*task, use);
     const Visit* last_reported = nullptr;
-    buffer.history.add(std::make_shared<const Visit>(task, std::move(use), system_scope), after, m.queue.host(),
-                       [&](const Mark& earlier, const Mark& later, uint64_t offset) {
-                         if (std::exchange(last_reported, earlier.visit.get()) == earlier.visit.get()) return;
-                         report(buffer, earlier, later, offset);
-                       });
+    const auto visit = std::make_shared<const Visit>(task, std::move(use), system_scope);
+    check_view(buffer, visit);
+    buffer.history.add(visit, after, m.queue.host(), [&](const Mark& earlier, const Mark& later, uint64_t offset) {
+      if (std::exchange(last_reported, earlier.visit.get()) == earlier.visit.get()) return;
+      report(buffer, earlier, later, offset);
+    });
   }
 }
 

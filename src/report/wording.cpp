@@ -45,7 +45,7 @@ std::vector<std::string> sentences(Node node) {
 
 /// The tables that speak for one finding, the most particular first.
 struct Entries {
-  std::array<Node, 3> tables;
+  std::array<Node, 4> tables;
 
   std::string first(std::initializer_list<std::string> paths, const Facts& facts) const {
     for (const Node table : tables) {
@@ -147,6 +147,12 @@ Facts facts_of(const Finding& finding) {
   return facts;
 }
 
+bool is_in_triton_kernel(const Finding& finding) {
+  return std::ranges::any_of(finding.sites, [](const Site& site) {
+    return site.ptx_line != 0 && !site.frames.empty() && site.frames.back().file.ends_with(".py");
+  });
+}
+
 /// Says what the shown line hides: the library code below it, and the user's calls above it.
 void add_call_notes(const Finding& finding, std::vector<std::string>& notes) {
   constexpr size_t kMaxCallers = 3;
@@ -215,7 +221,8 @@ std::string topic_of(std::string_view name) { return catalogue()[name]["topic"].
 
 Wording word(const Finding& finding) {
   const toml::table& all = catalogue();
-  const Entries entries{{all[finding.cause], all[spelling(finding.kind)], all["any"]}};
+  const Node for_triton = is_in_triton_kernel(finding) ? all["triton"][finding.cause] : Node();
+  const Entries entries{{for_triton, all[finding.cause], all[spelling(finding.kind)], all["any"]}};
   Facts facts = facts_of(finding);
   Wording wording{.headline = entries.first({"headline"}, facts),
                   .context = context_of(finding),
@@ -223,7 +230,7 @@ Wording word(const Finding& finding) {
                   .why = entries.first({"why"}, facts),
                   .notes = entries.all("notes", facts),
                   .fix = entries.first({"fix"}, facts),
-                  .code = entries.all("code", facts),
+                  .code = (for_triton ? Entries{{for_triton}} : entries).all("code", facts),
                   .topic = entries.first({"topic"}, facts)};
   if (!all.contains(finding.cause)) {
     wording.headline += fmt::format(" ({})", finding.cause);

@@ -32,10 +32,14 @@ def test_the_plugin_fails_only_the_test_at_fault(heddle, tmp_path):
         "import ctypes\n"
         "def test_bad(): ctypes.CDLL('libcuda.so.1').cuMemFree_v2(ctypes.c_void_p(4096))\n"
         "def test_good(): pass\n"
+        "import pytest\n"
+        "@pytest.fixture\n"
+        "def bad(): test_bad()\n"
+        "def test_bad_fixture(bad): pass\n"
     )
     result = heddle.check(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)
     assert "test_bad - Failed: heddle: free-of-unknown-pointer" in result.stdout
-    assert "1 failed, 1 passed" in result.stdout
+    assert "1 failed, 1 passed, 1 error" in result.stdout
 
 
 @needs_packages
@@ -43,10 +47,13 @@ def test_triton(heddle):
     source = PROGRAMS / "python/test_triton_kernels.py"
     result = check_with_pytest(heddle, source)
     assert {error["kind"] for error in result.errors} == {"memory-error", "data-race"}
-    [overrun] = [error for error in result.errors if error["kind"] == "memory-error"]
+    [overrun] = [error for error in result.errors if error["cause"] == "out-of-bounds"]
     assert "`source`" in overrun["message"]
     assert min(marked_lines(source, "# <-")) in lines_of(overrun, source)
     assert f"{source.name}:{max(marked_lines(source, '# <-'))}" in result.stderr
+    assert "tl.debug_barrier()" in result.stderr and "__syncthreads" not in result.stderr
+    assert {warning["cause"] for warning in result.warnings} == {"outside-view", "undefined-value-reaches-host"}
+    assert "warnings inside library code" in result.stderr and "global_smem" not in result.stderr
 
 
 @needs_packages

@@ -1,6 +1,7 @@
 // What heddle's Python package calls, through ctypes.
 #include "cuda/driver/api.h"
 #include "device/errors_seen.h"
+#include "device/loans.h"
 #include "session/script_stack.h"
 
 using namespace heddle::driver;
@@ -8,12 +9,23 @@ using namespace heddle::driver;
 #pragma GCC visibility push(default)
 extern "C" {
 
-/// Lets kernels reach a tensor's storage, until cuMemHostUnregister. Reports call it `name`.
-CUresult heddle_lend(void* bytes, uint64_t size, const char* name) {
+/// Lets kernels reach a tensor's storage, until cuMemHostUnregister. Reports call it `name`. Unless `filler` is 0,
+/// words that hold it have never been written.
+CUresult heddle_lend(uint64_t first, uint64_t end, uint64_t view_first, uint64_t view_end, const char* name,
+                     uint32_t filler) {
   return call([&] {
-    Buffer& buffer = machine().memory.adopt(bytes, size, current_device().ordinal, 0);
+    Buffer& buffer = machine().memory.adopt(as_pointer(first), end - first, current_device().ordinal, 0);
     buffer.name = name;
     buffer.allocated_at = {};
+    buffer.view = {view_first - first, view_end - first};
+    if (filler != 0 && machine().checking()) find_unwritten_words(buffer, filler);
+  });
+}
+
+/// On a GPU, a fault would fail every later test too.
+void heddle_forget_faults() {
+  with_machine([] {
+    for (Device& device : machine().devices) device.failure = Status::success;
   });
 }
 

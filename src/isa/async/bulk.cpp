@@ -232,6 +232,7 @@ void bulk_copy(Decoding& decoding, bool reduces) {
   if (!decoding.take(form.to_global ? "bulk_group" : "mbarrier::complete_tx::bytes")) decoding.unsupported();
   drop_cache_hints(decoding);
   if (reduces) take_reductions(decoding, form);
+  if (!decoding.remaining().empty()) decoding.unsupported();  // before its operands are taken for malformed
 
   const size_t mbarrier = form.rank == 0 ? 3 : 2;
   const bool has_offsets = form.im2col && !form.to_global;

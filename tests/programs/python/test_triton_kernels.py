@@ -1,5 +1,7 @@
 """Run under heddle by tests/e2e/test_python.py. The tests named `faulty` are meant to fail there."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 import triton
@@ -89,3 +91,117 @@ def test_stored_pointer():
     with shared(value=value):
         follow[(1,)](torch.tensor([value.data_ptr()]), result)
     assert result.item() == pytest.approx(0.25)
+
+
+def test_faulty_stored_pointer():
+    follow[(1,)](torch.tensor([1 << 50]), torch.empty(1))
+
+
+def test_launch_after_a_fault():
+    test_softmax()
+
+
+@triton.jit
+def add_under_lock(source, result, lock, barrier: tl.constexpr):
+    at = tl.arange(0, 512)
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    tl.store(result + at, tl.load(result + at) + tl.load(source + at))
+    if barrier:
+        tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
+def test_lock():
+    result = torch.zeros(512)
+    add_under_lock[(3,)](torch.ones(512), result, torch.zeros(1, dtype=torch.int32), True)
+    assert result.tolist() == [3] * 512
+
+
+def test_faulty_lock():
+    add_under_lock[(3,)](torch.ones(512), torch.zeros(512), torch.zeros(1, dtype=torch.int32), False)
+
+
+def test_warning_for_a_sum_into_unwritten_memory():
+    add_under_lock[(1,)](torch.ones(512), torch.empty(512), torch.zeros(1, dtype=torch.int32), True)
+
+
+def test_warning_for_a_store_past_a_view():
+    double[(2,)](torch.ones(256), torch.zeros(300)[:200], 256, True)
+
+
+def test_views_within_their_bounds():
+    values = torch.ones(3, 100)
+    double[(1,)](values[0], values[2], 100, True)
+    assert values.sum(1).tolist() == [100, 100, 200]
+
+
+@triton.jit
+def persistent_product(a, b, c, size, specialize: tl.constexpr):
+    left = tl.make_tensor_descriptor(a, [size, size], [size, 1], [128, 64])
+    right = tl.make_tensor_descriptor(b, [size, size], [size, 1], [128, 64])
+    result = tl.make_tensor_descriptor(c, [size, size], [size, 1], [128, 128])
+    for index in tl.range(tl.program_id(0), 4, tl.num_programs(0), warp_specialize=specialize):
+        row, column = index // 2 * 128, index % 2 * 128
+        tile = tl.zeros((128, 128), tl.float32)
+        for first in range(0, size, 64):
+            tile = tl.dot(left.load([row, first]), right.load([column, first]).T, tile)
+        result.store([row, column], tile.to(tl.float16))
+
+
+@pytest.mark.parametrize(("dtype", "specialize"), [(torch.float8_e4m3fn, False), (torch.float16, True)])
+def test_descriptors_made_in_the_kernel(dtype, specialize):
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+    a, b = torch.randint(-2, 3, (2, 208, 208)).to(dtype)
+    c = torch.empty(208, 208, dtype=torch.float16)
+    persistent_product[(2,)](a, b, c, 208, specialize, num_stages=3)
+    assert torch.equal(c.float(), a.float() @ b.float().T)
+
+
+def doubled(values):
+    assert values.is_cuda and values.device.type == "cuda"
+    result = torch.empty(len(values), device=values.device)
+    with torch.cuda.device(values.device.index):
+        double[(1,)](values.contiguous(), result, len(values), True)
+    return result
+
+
+def test_moves_make_copies():
+    host = torch.ones(8)
+    on_gpu = host.cuda()
+    back = on_gpu.cpu()
+    double[(1,)](on_gpu, on_gpu, 8, True)
+    assert (host[0], back[0], on_gpu[0]) == (1, 1, 2)
+    assert on_gpu.to("cuda") is on_gpu
+
+
+def test_launch_in_a_backward_pass():
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(lambda _, values: doubled(values))
+
+    values = torch.ones(8, device="cuda", requires_grad=True)
+    Double.apply(values).sum().backward()
+    assert values.grad.tolist() == [2] * 8
+
+
+def test_launch_in_a_custom_operator():
+    operator = torch.library.custom_op(
+        "a::b", doubled, mutates_args=(), device_types="cuda", schema="(Tensor x) -> Tensor"
+    )
+    operator.register_kernel("cpu", torch.zeros_like)
+    assert operator(torch.ones(8, device="cuda")).tolist() == [2] * 8
+
+
+def test_launch_in_another_thread_and_stream():
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    with ThreadPoolExecutor() as pool, torch.cuda.stream(torch.cuda.Stream()):
+        start.record()
+        assert pool.submit(doubled, torch.ones(8)).result().tolist() == [2] * 8
+        end.record()
+    assert start.elapsed_time(end) > 0
+
+
+def test_modules_generators_and_autocast():
+    layer = torch.nn.Linear(4, 4).cuda()
+    with torch.autocast("cuda"):
+        assert layer(torch.rand(4, device="cuda", generator=torch.Generator("cuda"))).dtype == torch.float16
