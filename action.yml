@@ -20,19 +20,25 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        sources=$(find dev CMakeLists.txt cmake src include docs/guide.md examples -type f | sort)
-        echo "key=$(xargs sha256sum <<<"$sources" | sha256sum | cut -c1-16)" >>"$GITHUB_OUTPUT"
+        key=$(find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16)
+        echo "key=heddle-$RUNNER_ARCH-$key" >>"$GITHUB_OUTPUT"
     - id: cache
-      uses: actions/cache@v4
+      uses: actions/cache/restore@v4
       with:
         path: ~/.heddle-action
-        key: heddle-${{ runner.arch }}-${{ steps.version.outputs.key }}
+        key: ${{ steps.version.outputs.key }}
     - name: Install heddle
       shell: bash
       run: |
         "$GITHUB_ACTION_PATH/dev" setup >>"$GITHUB_PATH"
         [[ -x ~/.heddle-action/bin/heddle ]] || "$GITHUB_ACTION_PATH/dev" install ~/.heddle-action
         echo ~/.heddle-action/bin >>"$GITHUB_PATH"
+    # Saved now, since a job that fails on a finding would not save it at its end.
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ~/.heddle-action
+        key: ${{ steps.version.outputs.key }}
     - name: Build
       if: inputs.build != ''
       shell: bash

@@ -266,6 +266,7 @@ void RaceDetector::check_piece(const Piece& piece) {
     check_trail(piece, line, trail, conflict);
     if (piece.in_async_proxy && !trail.in_async_proxy) check_proxies(piece, trail);
   }
+  if (piece.writes) findings_.note_write(access, piece.line, piece.record.bytes);
   if (piece.writes && access.form.kind == AccessKind::write) supersede(piece, line);
   Trail& own = line.trail_for(access.instruction.pc, access.form, piece.writes);
   own.in_async_proxy = piece.in_async_proxy;

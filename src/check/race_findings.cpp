@@ -40,10 +40,9 @@ std::string spell_value(const std::byte* bytes, unsigned size) {
                     : std::to_string(value);
 }
 
-/// A read that raced with a store sees one of two values, depending on which goes first.
-void add_values(Finding& finding, const Race& race) {
+/// What raced with a store leaves or sees one of two values, depending on which goes first.
+void add_values_at_store(Finding& finding, const Race& race) {
   const Access& access = race.access;
-  if (access.form.kind != AccessKind::write || access.transfer != nullptr) return;
   const unsigned size = access.form.element_size;
   const uint64_t at = (race.line + first_byte(race.bytes) - access.offsets[race.later_lane]) / size * size;
   std::array<std::byte, 32> stored;
@@ -116,6 +115,36 @@ void RaceFindings::note_access(const Access& access) {
         {pc, block, (warp.index * kWarpSize) + lane, orderings_.times[block].now, access.offsets[lane]});
     if (found != inquiry_.doubted.end()) taint_loaded(access, lane, found->second, {.index = pc, .raced = true});
   }
+}
+
+void RaceFindings::note_write(const Access& access, uint64_t line, LineBytes bytes) {
+  if (!inquiry_.explains) return;
+  Replaced& replaced = replaced_[access.region.bytes + line];
+  replaced.known &= ~bytes;
+  if (access.form.kind != AccessKind::write || access.transfer != nullptr) return;
+  replaced.known |= bytes;
+  replaced.undefined &= ~bytes;
+  for (LineBytes rest = bytes; rest != 0; rest &= rest - 1) {
+    const unsigned at = first_byte(rest);
+    replaced.bytes[at] = access.region.bytes[line + at];
+    replaced.undefined |= LineBytes{access.region.definedness.undefined(line + at, 1)} << at;
+  }
+}
+
+void RaceFindings::add_values_at_load(Finding& finding, const Race& race) const {
+  const Region& region = race.access.region;
+  const unsigned size = race.access.form.element_size;
+  const unsigned at = first_byte(race.bytes) / size * size;
+  const LineBytes element = bytes_from(static_cast<int>(at), size);
+  const auto found = replaced_.find(region.bytes + race.line);
+  if (found == replaced_.end() || (element & ~(found->second.known & race.earlier.intact)) != 0) return;
+  const std::byte* before = &found->second.bytes[at];
+  const std::byte* stored = region.bytes + race.line + at;
+  const bool defined = (found->second.undefined & element) == 0;
+  if (region.definedness.undefined(race.line + at, size) != 0) return;
+  if (defined && std::memcmp(before, stored, size) == 0) return;
+  finding.facts["read_before"] = defined ? spell_value(before, size) : "an undefined value";
+  finding.facts["stored"] = spell_value(stored, size);
 }
 
 void RaceFindings::confirm(OriginId origin) { confirmed_more_ |= inquiry_.used.insert(uint32_t{origin.index}).second; }
@@ -221,7 +250,8 @@ Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   finding.facts["size"] = std::to_string(__builtin_popcountg(race.bytes));
   if (race.conflict == Conflict::volatile_data) finding.facts["volatile"] = "volatile";
   if (is_async(race)) describe_async(finding, race);
-  add_values(finding, race);
+  if (access.transfer == nullptr && access.form.kind == AccessKind::write) add_values_at_store(finding, race);
+  if (access.transfer == nullptr && access.form.kind == AccessKind::read) add_values_at_load(finding, race);
   add_barrier_place(finding, *launch_.kernel, race);
   return finding;
 }

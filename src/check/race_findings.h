@@ -37,6 +37,8 @@ class RaceFindings {
   void start_block(const Block& block);
   void note_fence(const Warp& warp, const Instruction& fence);
   void note_access(const Access& access);
+  /// Before a store takes effect on these bytes of a line; after an atomic has.
+  void note_write(const Access& access, uint64_t line, LineBytes bytes);
   void add(const Race& race);
   void confirm(OriginId origin);
 
@@ -58,6 +60,11 @@ class RaceFindings {
     uint32_t read = kNone, narrow_fence = kNone;    // pcs
     uint32_t signal = kNone, signal_fence = kNone;  // the write that it read, and the narrow fence before that
   };
+  /// What the latest stores to a line overwrote, which a load would have seen had it gone first.
+  struct Replaced {
+    LineBytes known = 0, undefined = 0;
+    std::array<std::byte, kLineBytes> bytes;
+  };
 
   Verdict judge(const Race& race) const;
   // In async_races.cpp:
@@ -70,6 +77,7 @@ class RaceFindings {
   bool in_library(uint32_t pc) const;
   Finding describe(const Race& race, Verdict verdict) const;
   void add_synchronization(Finding& finding, const Race& race) const;
+  void add_values_at_load(Finding& finding, const Race& race) const;
   uint32_t doubt(const Race& race);
 
   const Launch& launch_;
@@ -78,6 +86,7 @@ class RaceFindings {
   std::map<std::tuple<uint32_t, uint32_t, std::string_view>, Pair> pairs_;
   std::map<Inquiry::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;
+  std::unordered_map<const std::byte*, Replaced> replaced_;
   bool confirmed_more_ = false;
   LaneMask collided_ = 0;  // lanes of the store in progress
   mutable std::map<uint32_t, bool> in_library_, in_memcpy_async_;

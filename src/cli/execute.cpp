@@ -30,14 +30,16 @@ std::map<std::string, std::string> device_environment(const std::string& session
     std::filesystem::create_directory_symlink(libraries, session + "/lib");
     libraries = session + "/lib";
   }
-  const auto before = [](const char* variable, const std::string& folder) {
-    const std::string path = environment(variable);
-    return path.empty() ? folder : folder + ":" + path;
+  const auto before = [](const char* variable, const std::string& first) {
+    const std::string rest = environment(variable);
+    return rest.empty() ? first : first + ":" + rest;
   };
   // A sanitizer's runtime insists on coming first.
   const std::string preloaded = HEDDLE_SANITIZER_RUNTIME " " + environment("LD_PRELOAD");
   return {{kSessionVariable, session},
           {"LD_LIBRARY_PATH", before("LD_LIBRARY_PATH", libraries)},
+          // A program that was built with AddressSanitizer would refuse to start after a preloaded library.
+          {"ASAN_OPTIONS", before("ASAN_OPTIONS", "verify_asan_link_order=0")},
           {"PYTHONPATH", before("PYTHONPATH", libraries + "/python")},
           {"LD_PRELOAD", preloaded + " " + libraries + "/libheddle.so"}};
 }
@@ -103,7 +105,7 @@ void judge_counters(const Counters& counters, Report& report) {
   }
 }
 
-void judge_ending(const Ending& ending, const std::map<uint32_t, Life>& lives, Report& report) {
+void judge_ending(const Target& target, const Ending& ending, const std::map<uint32_t, Life>& lives, Report& report) {
   report.status = ending.status;
   report.signal = ending.interruption != 0 ? ending.interruption : ending.signal;
   if (ending.interruption != 0) {
@@ -124,8 +126,9 @@ void judge_ending(const Ending& ending, const std::map<uint32_t, Life>& lives, R
   } else {
     for (const auto& [number, life] : lives) {
       if (life.explained) continue;
-      report.add_gap(fmt::format("`{}` crashed, called _exit or is still running; some of its work may be unchecked",
-                                 quoted_command(report.processes.at(life.index).arguments)));
+      const Words& arguments = report.processes.at(life.index).arguments;
+      report.add_gap(fmt::format("{} crashed, called _exit or is still running; some of its work may be unchecked",
+                                 arguments == target.command ? "the program" : "`" + quoted_command(arguments) + "`"));
     }
   }
 }
@@ -153,7 +156,7 @@ Report execute(const Target& target, Settings settings, const Streams& streams) 
   Report report{.command = target.typed, .settings = std::move(settings)};
   const auto lives = read_journal(read_file(session.path() + kJournalFile), counters, report);
   judge_counters(counters, report);
-  judge_ending(ending, lives, report);
+  judge_ending(target, ending, lives, report);
   munmap(const_cast<Counters*>(&counters), sizeof counters);  // `explore` makes thousands of runs
   return report;
 }

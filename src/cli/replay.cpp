@@ -48,9 +48,14 @@ void require_same_program(const Witness& witness, const Target& target) {
 
 void keep_witnessed(Report& report, const Witness& witness) {
   if (witness.fingerprint.empty()) return;
-  const auto is_other = [&](const Item& item) { return item.fingerprint != witness.fingerprint; };
-  if (!std::ranges::all_of(report.items, is_other)) {
-    std::erase_if(report.items, is_other);
+  const auto keep_if_any = [&](const auto& fits) {
+    if (std::ranges::none_of(report.items, fits)) return false;
+    std::erase_if(report.items, std::not_fn(fits));
+    return true;
+  };
+  if (keep_if_any([&](const Item& item) { return item.fingerprint == witness.fingerprint; })) {
+    // A copy of the program in another folder has other places, and then shows all that share the fingerprint.
+    keep_if_any([&](const Item& item) { return exact_place(item.finding) == witness.place; });
   } else if (report.count(Severity::error) == 0) {
     report.add_gap("the finding did not recur; the program's input, libraries or host threads may differ this time");
   }

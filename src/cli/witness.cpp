@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxStemLength = 40;
+constexpr size_t kMaxWitnesses = 1000;
 
 /// The private cache keeps a copy of each witness that was saved here.
 std::string copy_path(std::string_view text) { return cache_folder("witnesses") + "/" + digest(text); }
@@ -73,6 +74,7 @@ std::string witness_text(const Witness& witness) {
                         {"folder", witness.folder},
                         {"digest", witness.digest},
                         {"fingerprint", witness.fingerprint},
+                        {"place", witness.place},
                         {"settings", nlohmann::json(witness.settings)}});
 }
 
@@ -81,6 +83,7 @@ Witness parse_witness(std::string_view text, const std::string& name) {
   read_document(text, name, "witness", [&](const nlohmann::json& document) {
     witness = {document.at("command"), document.at("binary"),   document.at("folder"),
                document.at("digest"),  document.at("settings"), document.at("fingerprint")};
+    witness.place = document.value("place", "");
     validate(witness);
   });
   return witness;
@@ -98,12 +101,21 @@ std::string save_witness(const Witness& witness, const std::string& folder, std:
 
 bool saved_here(std::string_view text) { return fs::exists(copy_path(text)) && read_file(copy_path(text)) == text; }
 
+std::string exact_place(const Finding& finding) { return digest(merge_key(finding)); }
+
 void write_witnesses(Report& report, const Target& target, const std::string& folder) {
-  for (Item& item : report.items) {
+  std::map<std::string, size_t> sharing;
+  for (const Item& item : report.items) ++sharing[item.fingerprint];
+  for (size_t count = 0; Item& item : report.items) {
     if (item.standing != Standing::counted) continue;
+    if (++count > kMaxWitnesses) {
+      report.notes.push_back(fmt::format("only the first {} findings have witnesses", kMaxWitnesses));
+      return;
+    }
     try {
       Witness witness = make_witness(report, target, item.process, item.finding.execution);
       witness.fingerprint = item.fingerprint;
+      if (sharing[item.fingerprint] > 1) witness.place = exact_place(item.finding);
       item.witness = save_witness(witness, folder, qualified_name(item.finding.kernel));
     } catch (const Error& error) {
       const std::string note =

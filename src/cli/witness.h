@@ -18,6 +18,7 @@ struct Witness {
   std::string digest;       // of the binary, or Target::digest
   Settings settings;        // `replay` is always set
   std::string fingerprint;  // of the finding that it shows; empty for an outcome
+  std::string place;        // its `exact_place`, if other findings share the fingerprint
 };
 
 /// For an execution in one of a report's processes.
@@ -32,6 +33,8 @@ std::string save_witness(const Witness& witness, const std::string& folder, std:
 /// Whether this user's heddle saved a witness with exactly this text.
 bool saved_here(std::string_view text);
 
+/// Tells apart findings on lines with the same text, or in host code without lines. It changes when code moves.
+std::string exact_place(const Finding& finding);
 /// Gives each counted finding one. If they cannot be written, the report says so and loses nothing else.
 void write_witnesses(Report& report, const Target& target, const std::string& folder);
 

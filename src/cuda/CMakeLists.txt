@@ -65,8 +65,7 @@ file(CREATE_LINK libcuda.so.1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libcuda.so SYMBO
 # It is loaded into every shell and compiler that the program starts, so it is C and needs only the C library.
 heddle_cuda_library(heddle_preload "{ global: *; };" preload/inspect.c preload/nvrtc.c preload/redirect.c
                     preload/system_calls.c)
-# It first runs before a sanitizer's runtime has started.
-set_target_properties(heddle_preload PROPERTIES OUTPUT_NAME heddle UNSANITIZED ON)
+set_target_properties(heddle_preload PROPERTIES OUTPUT_NAME heddle)
 target_compile_definitions(heddle_preload PRIVATE _GNU_SOURCE)
 target_link_libraries(heddle_preload PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(heddle_preload cudart12 cudart13)

@@ -96,6 +96,7 @@ bool handle_fault(uint64_t address, greg_t* registers) {
   if (in_device_range(address)) {
     report_memory_error("host-access-to-device-memory",
                         faulting_site(writes ? Role::write : Role::read, registers[REG_RIP]), address);
+    m.journal.incomplete("the program stopped where it touched device memory; the rest went unchecked");
     end_process(kFoundErrors);
   }
   Buffer* buffer = m.guard.guarding(address);

@@ -18,7 +18,6 @@ if(HEDDLE_SANITIZE)
   get_target_property(isa_sources heddle_isa SOURCES)
   add_library(heddle_lanes OBJECT ${isa_sources})
   target_link_libraries(heddle_lanes PRIVATE heddle_engine)
-  set_target_properties(heddle_lanes PROPERTIES UNSANITIZED ON)
 endif()
 target_compile_options(${lanes} PRIVATE -flto -ffat-lto-objects)
 add_custom_command(

@@ -63,6 +63,16 @@ size_t statement_end(std::u32string_view line, size_t start) {
   return end;
 }
 
+/// The end of the last statement on the line.
+size_t code_end(std::u32string_view line, size_t start) {
+  for (size_t end = statement_end(line, start);;) {
+    const size_t next = std::min(line.find_first_not_of(U" \t;{}", end), line.size());
+    const size_t next_end = statement_end(line, next);
+    if (next_end == next || line.substr(next).starts_with(U"/*")) return end;
+    end = next_end;
+  }
+}
+
 /// Past any blanks and comments.
 size_t next_token(std::string_view line, size_t offset) {
   while (true) {
@@ -135,20 +145,16 @@ std::string printable(std::string_view text) { return printable(characters(text)
 
 Excerpt excerpt(std::string_view line, uint32_t column) {
   std::u32string text = characters(line);
-  size_t start = characters(line.substr(0, offset_of(line, column))).size();
+  const size_t offset = offset_of(line, column);
+  size_t start = characters(line.substr(0, offset)).size();
   if (text.size() > kMaxExcerpt && start > kMaxExcerpt / 2) {
     text.replace(0, start - (kMaxExcerpt / 2) + 3, U"...");
     start = kMaxExcerpt / 2;
   }
   if (text.size() > kMaxExcerpt) text.replace(kMaxExcerpt, std::u32string::npos, U"...");
   const std::u32string_view view = text;
-  size_t end = statement_end(view, start);
-  // Without a column, it may be any of the line's statements.
-  while (column == 0 && view.substr(end).starts_with(U"; ")) {
-    const size_t next = std::min(view.find_first_not_of(U' ', end + 1), view.size());
-    if (statement_end(view, next) == next) break;
-    end = statement_end(view, next);
-  }
+  // nvcc gives all the statements of a line the column of the first.
+  const size_t end = offset == next_token(line, 0) ? code_end(view, start) : statement_end(view, start);
   return {printable(view), cells(view.substr(0, start)), std::max<size_t>(1, cells(view.substr(start, end - start)))};
 }
 

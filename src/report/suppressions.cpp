@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxConfigurationBytes = size_t{16} << 20;
+constexpr size_t kMaxDotsOnLine = 200;
 constexpr std::string_view kMarker = "heddle: allow(";
 
 /// A pattern that matches only `path`.
@@ -50,10 +51,22 @@ class ConfigurationReader {
 
  private:
   toml::table parse() const {
+    const std::string text = read_file(path_, kMaxConfigurationBytes);
+    require_shallow_keys(text);
     try {
-      return toml::parse(read_file(path_, kMaxConfigurationBytes));
+      return toml::parse(text);
     } catch (const toml::parse_error& error) {
       fail(error.source(), error.description());
+    }
+  }
+
+  /// toml++ bounds the nesting of values, but would overflow the stack on a key with enough dots.
+  void require_shallow_keys(std::string_view text) const {
+    toml::source_region region{.begin = {1, 1}};
+    for (size_t dots = 0; const char c : text) {
+      region.begin.line += c == '\n' ? 1 : 0;
+      dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
+      if (dots > kMaxDotsOnLine) fail(region, fmt::format("a line may hold at most {} dots", kMaxDotsOnLine));
     }
   }
 

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "session/script_stack.h"
 
@@ -69,6 +70,7 @@ HostStack HostStack::here() {
 
 std::vector<Frame> HostStack::frames() const {
   std::vector<Frame> frames;
+  bool met_heddle = false;
   for (const void* address : returns) {
     if (const auto number = reinterpret_cast<uint64_t>(address); number >= ScriptFrames::kMark) {
       const std::scoped_lock lock(script_frames().mutex);
@@ -76,6 +78,8 @@ std::vector<Frame> HostStack::frames() const {
       continue;
     }
     const link_map* binary = binary_at(address);
+    // What comes before heddle's own frames is a sanitizer's wrapper of `backtrace`.
+    if (binary != nullptr && is_heddles(*binary) && !std::exchange(met_heddle, true)) frames.clear();
     if (binary == nullptr || is_heddles(*binary)) continue;
     std::error_code ignored;
     // One byte back lies within the call; the return address may belong to the next line.

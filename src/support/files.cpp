@@ -30,12 +30,16 @@ Error file_error(std::string_view verb, const std::string& path) {
 std::string read_file(const std::string& path, size_t limit) {
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw file_error("read", path);
+  const auto require_at_most_limit = [&](size_t size) {
+    if (size > limit) throw Error(fmt::format("`{}` is larger than the limit of {} bytes", path, limit));
+  };
+  if (struct stat status; fstat(fileno(file.get()), &status) == 0) require_at_most_limit(status.st_size);
   std::string bytes;
   std::array<char, 16384> buffer;
   while (std::feof(file.get()) == 0) {
     bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file.get()));
     if (std::ferror(file.get()) != 0) throw file_error("read", path);
-    if (bytes.size() > limit) throw Error(fmt::format("`{}` is larger than the limit of {} bytes", path, limit));
+    require_at_most_limit(bytes.size());  // a pipe has no size
   }
   return bytes;
 }

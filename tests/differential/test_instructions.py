@@ -24,7 +24,7 @@ def results(tmp_path):
             ptx.write_text(built.ptx)
             inputs.write_bytes(built.inputs)
             outputs.write_bytes(bytes(built.output_size))
-            outcome = execute(BUILD / "tests/differential_execute", ptx, inputs, outputs, CASES, jit)
+            outcome = execute(BUILD / "tests/differential_runner", "forms", ptx, inputs, outputs, CASES, jit)
             assert outcome.status == 0, outcome.stderr
             return outputs.read_bytes()
 

@@ -16,7 +16,7 @@ def disagreements(kernels, folder, jit):
     ptx, inputs, outputs = (folder / name for name in ("forms.ptx", "inputs", "outputs"))
     ptx.write_text(matrix.module(kernels))
     inputs.write_bytes(matrix.inputs(kernels))
-    outcome = execute(BUILD / "tests/differential_matrix", ptx, inputs, outputs, jit)
+    outcome = execute(BUILD / "tests/differential_runner", "matrix", ptx, inputs, outputs, jit)
     assert outcome.status == 0, outcome.stderr
     return [form for form, output in matrix.split(kernels, outputs.read_bytes()).items() if not agrees(form, output)]
 

@@ -16,6 +16,16 @@ HEDDLE = BUILD / "bin" / "heddle"
 PROGRAMS = ROOT / "tests" / "programs"
 ENVIRONMENT = {**os.environ, "HEDDLE_CACHE": str(BUILD / "test-cache")}
 
+SANITIZER = "HEDDLE_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+SANITIZER_REPORTS = BUILD / "sanitizer-reports" / str(os.getpid())
+if SANITIZER:
+    # The runtime is also loaded into the programs, whose leaks, crashes and huge allocations are their own business.
+    options = f"log_path='{SANITIZER_REPORTS}/report':handle_segv=0:allocator_may_return_null=1"
+    ENVIRONMENT["ASAN_OPTIONS"] = f"{options}:detect_leaks=0"
+    ENVIRONMENT["UBSAN_OPTIONS"] = f"{options}:print_stacktrace=1"
+    # The device handles faults in the thread that made them, so its handler may do what that thread may.
+    ENVIRONMENT["TSAN_OPTIONS"] = f"{options}:report_signal_unsafe=0:suppressions='{ROOT}/tests/tsan.supp'"
+
 TIER = ["--jit", os.environ["HEDDLE_TEST_JIT"]] if "HEDDLE_TEST_JIT" in os.environ else []
 
 FOUND_ERRORS = 66

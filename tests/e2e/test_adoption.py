@@ -113,6 +113,7 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved here")
 
 
+@pytest.mark.unsanitized
 def test_a_moved_installation_is_healthy(prefix):
     result = execute(prefix / "bin/heddle", "doctor", cwd=prefix.parent)
     assert result.status == 0 and "found its race" in result.stdout and str(prefix) in result.stdout
@@ -121,6 +122,7 @@ def test_a_moved_installation_is_healthy(prefix):
     assert sick.status == COULD_NOT and "missing  nvcc" in sick.stdout
 
 
+@pytest.mark.unsanitized
 def test_a_cmake_project_adds_tests(prefix, tmp_path):
     shutil.copy(PROGRAMS / "command_line.cu", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text(
@@ -143,6 +145,7 @@ def test_a_cmake_project_adds_tests(prefix, tmp_path):
     assert re.search(r"calm \.+ +Passed", output) and "--> " + str(tmp_path / "command_line.cu") in output
 
 
+@pytest.mark.unsanitized
 def test_an_unmodified_cmake_project(heddle, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(user CUDA)\nenable_testing()\n"
@@ -158,6 +161,7 @@ def test_an_unmodified_cmake_project(heddle, tmp_path):
     assert "in 2 processes" in result.stderr
 
 
+@pytest.mark.unsanitized
 def test_the_debian_package(scenarios, tmp_path):
     assert execute("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path).status == 0
     (package,) = tmp_path.glob("*.deb")

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import COULD_NOT, ENVIRONMENT, FOUND_ERRORS, HEDDLE, PROGRAMS, execute, lines_of, marked_lines
+from harness import COULD_NOT, ENVIRONMENT, FOUND_ERRORS, HEDDLE, PROGRAMS, execute, lines_of, marked_lines, nvcc
 
 SOURCE = PROGRAMS / "command_line.cu"
 
@@ -54,6 +54,22 @@ def test_findings_survive(heddle, scenarios, mishap):
     assert result.status == FOUND_ERRORS
     assert len(result.errors) == (1 if mishap == "crash" else 2), result.stderr
     assert bool(result.report["incomplete"]) == (mishap == "crash")
+
+
+def test_touching_device_memory_says_where_the_program_stopped(heddle, scenarios):
+    result = heddle.check(scenarios, "touch", "clash")
+    assert [error["cause"] for error in result.errors] == ["host-access-to-device-memory"]
+    assert ["stopped where it touched" in reason for reason in result.report["incomplete"]] == [True]
+
+
+@pytest.mark.unsanitized
+def test_a_program_with_address_sanitizer_and_without_lines(heddle):
+    binary = nvcc(SOURCE, "-Xcompiler", "-fsanitize=address", plain=True)
+    result = heddle.check(binary, "clash", "leak", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert (result.stdout, len(result.errors), len(result.warnings)) == ("ok\n", 1, 2), result.stderr
+    for leak in result.warnings:
+        replayed = heddle.reporting("replay", leak["witness"], env={"ASAN_OPTIONS": "detect_leaks=0"})
+        assert [finding["details"] for finding in replayed.warnings] == [leak["details"]]
 
 
 def test_a_crash_is_never_clean(heddle, scenarios):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import COULD_NOT, FOUND_ERRORS, HEDDLE, ROOT, Heddle, execute, nvcc
+from harness import COULD_NOT, FOUND_ERRORS, ROOT, Heddle, nvcc
 
 PROGRAM = """#include <cstdio>
 #include "size.h"
@@ -112,18 +112,3 @@ def test_bad_ptx_is_one_message(heddle, tmp_path, written, message):
     result = heddle.check(damaged)
     assert (result.status, result.report["verdict"]) == (COULD_NOT, "incomplete")
     assert message in result.stderr and result.stderr.count("heddle: ") == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('{"version": 1, "command": ' + "[" * 1_000_000 + "]" * 1_000_000 + "}", "is not a witness"),
-        ("[" + "{}," * 1_000_000 + "{}]", "is not a witness"),
-        (" " * 5_000_000, "larger than the limit"),
-    ],
-    ids=["deep", "wide", "large"],
-)
-def test_a_monstrous_witness_is_refused_within_caps(tmp_path, text, message):
-    (tmp_path / "witness").write_text(text)
-    result = execute("prlimit", "--cpu=10", "--stack=1000000", HEDDLE, "replay", tmp_path / "witness")
-    assert result.status == COULD_NOT and message in result.stderr

@@ -32,6 +32,10 @@ __global__ void follow() {
   while (atomicAdd(&flag, 0) == 0) {}
 }
 
+__device__ int descend(int depth) { return depth == 0 ? flag : descend(depth - 1) ^ cells[depth % 64] ^ descend(depth / 2); }
+
+__global__ void recurse(int depth) { cells[0] = descend(depth); }
+
 static inline __attribute__((always_inline)) int* too_small() {
   int* pointer;
   cudaMalloc(&pointer, 4);  // allocate
@@ -45,7 +49,14 @@ void play(const std::string& name) {
   if (name == "follow") follow<<<2, 1>>>();
   if (name == "wild") stray<<<1, 1>>>(reinterpret_cast<int*>(0xdead0000));
   if (name == "overrun") stray<<<1, 1>>>(too_small() + 1);  // overrun
+  if (name == "recurse") recurse<<<1, 1>>>(1 << 30);
   cudaDeviceSynchronize();
+  if (name == "touch") std::printf("%d\n", *too_small());
+  if (name == "leak") too_small(), too_small();
+  if (name == "huge") {
+    void* pointer;
+    std::puts(cudaGetErrorName(cudaMalloc(&pointer, size_t{1} << 40)));
+  }
   if (name == "crash") std::raise(SIGSEGV);
   if (name == "fail") std::exit(3);
   if (name == "close") closefrom(3);

@@ -14,7 +14,9 @@ SECTION = re.compile(r"(?<=<!-- instructions: python3 -m tools.differential.tabl
 
 def opcodes(build: Path) -> dict[str, bool]:
     """All that heddle defines, each with whether it is arithmetic."""
-    listing = subprocess.run([build / "tests/differential_opcodes"], capture_output=True, text=True, check=True)
+    listing = subprocess.run(
+        [build / "tests/differential_runner", "opcodes"], capture_output=True, text=True, check=True
+    )
     return {name: kind == "arithmetic" for name, kind in sorted(map(str.split, listing.stdout.splitlines()))}
 
 

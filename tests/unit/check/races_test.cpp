@@ -34,9 +34,11 @@ TEST_F(Races, TheCauseNamesWhatIsMissing) {
 }
 
 TEST_F(Races, BothValuesAreShown) {
-  run(two(read, write), 2, 1);
-  EXPECT_EQ(device.findings.at(0).facts["read_before"], "0");
-  EXPECT_EQ(device.findings.at(0).facts["stored"], "1");
+  for (const std::string& kernel : {two(read, write), two(write, read)}) {
+    run(kernel, 2, 1);
+    EXPECT_EQ(device.findings.at(0).facts["read_before"], "0");
+    EXPECT_EQ(device.findings.at(0).facts["stored"], "1");
+  }
 }
 
 TEST_F(Races, ArriveOrdersOnlyTheProducersPast) {

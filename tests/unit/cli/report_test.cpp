@@ -42,6 +42,8 @@ TEST(Excerpt, UnderlinesTheStatementAtAColumn) {
   EXPECT_EQ(underlined("  x = 1;   /* next */   y = 2;", 10), "y = 2");
   EXPECT_EQ(underlined("  while (f(x)) {}", 10), "f(x)");
   EXPECT_EQ(underlined("  int* p; make(&p);  // new", 0), "int* p; make(&p)");
+  EXPECT_EQ(underlined("  int k = 3; a[k] = 1; /* set */", 3), "int k = 3; a[k] = 1");
+  EXPECT_EQ(underlined("__global__ void race(int* a) { *a = 1; }", 30), "__global__ void race(int* a) { *a = 1");
   EXPECT_EQ(underlined("  value = 1;", 5), "value = 1");
   EXPECT_EQ(underlined(std::string(5000, ' ') + "x = 1;", 5001), "x = 1");
   EXPECT_EQ(excerpt("/*漢*/ x = 1;", 9).first, 7);
