@@ -41,26 +41,33 @@ class WithheldSignals {
   std::vector<Swap> swaps_;
 };
 
-/// Whether two findings are about the same instructions, whichever came first and whatever the schedule made of them.
-bool same_place(const Finding& a, const Finding& b) {
-  const auto lines = [](const Finding& finding) {
+/// Keeps one of the findings about the same instructions, whichever came first and whatever the schedule made of them.
+class DistinctFindings {
+ public:
+  void add(Finding finding) {
+    const auto [position, is_new] = positions_.try_emplace(place_of(finding), all.size());
+    if (is_new) return all.push_back(std::move(finding));
+    Finding& known = all[position->second];
+    if (known.execution.schedule == finding.execution.schedule) {
+      known.count += finding.count;
+    } else if (!known.facts.contains("stored") && finding.facts.contains("stored") && known.cause == finding.cause) {
+      known = std::move(finding);  // this one shows the two values
+    }
+  }
+
+  std::vector<Finding> all;
+
+ private:
+  using Place = std::tuple<Kind, Severity, uint32_t, uint32_t>;
+
+  static Place place_of(const Finding& finding) {
     const uint32_t first = finding.sites.empty() ? 0 : finding.sites[0].ptx_line;
     const uint32_t second = finding.sites.size() < 2 || finding.kind == Kind::hang ? 0 : finding.sites[1].ptx_line;
-    return std::pair(std::min(first, second), std::max(first, second));
-  };
-  return a.kind == b.kind && a.severity == b.severity && lines(a) == lines(b);
-}
-
-void add_if_new(std::vector<Finding>& findings, Finding finding) {
-  const auto known = std::ranges::find_if(findings, [&](const Finding& other) { return same_place(other, finding); });
-  if (known == findings.end()) {
-    findings.push_back(std::move(finding));
-  } else if (known->execution.schedule == finding.execution.schedule) {
-    known->count += finding.count;
-  } else if (!known->facts.contains("stored") && finding.facts.contains("stored") && known->cause == finding.cause) {
-    *known = std::move(finding);  // this one shows the two values
+    return {finding.kind, finding.severity, std::min(first, second), std::max(first, second)};
   }
-}
+
+  std::map<Place, size_t> positions_;
+};
 
 Footprint footprint_of(const Trial& trial) {
   Footprint footprint = trial.screen->footprint();
@@ -153,16 +160,16 @@ bool CheckJob::check() {
   result_.signals = trial.screen->signals();
   journal_.count({.launches_checked = 1, .schedules = 1 + hostile.size()});
 
-  std::vector<Finding> findings;
+  DistinctFindings findings;
   if (!settings_.replay || settings_.replay->schedule == 0) {
-    for (Finding& finding : trial.findings) add_if_new(findings, std::move(finding));
+    for (Finding& finding : trial.findings) findings.add(std::move(finding));
   }
-  for (Finding& finding : hostile_findings) add_if_new(findings, std::move(finding));
+  for (Finding& finding : hostile_findings) findings.add(std::move(finding));
   // A launch that hangs even so is reported as that, once it is clear that nothing else will free it.
   for (Hang& hang : trial.end == Grid::End::stuck ? std::span<Hang>() : hangs) {
-    for (Finding& finding : hang.findings) add_if_new(findings, std::move(finding));
+    for (Finding& finding : hang.findings) findings.add(std::move(finding));
   }
-  for (Finding& finding : findings) {
+  for (Finding& finding : findings.all) {
     const uint32_t schedule = finding.execution.schedule;
     if (schedule != 0 && schedule <= settings_.schedules)
       finding.facts["schedule"] = fmt::format("{} of {}", schedule, settings_.schedules);
