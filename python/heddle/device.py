@@ -119,7 +119,7 @@ def users_frames() -> list[tuple[bytes, int, bytes]]:
     frame = inspect.currentframe()
     while frame is not None:
         file, package = frame.f_code.co_filename, package_of(frame)
-        if package not in ("heddle", "contextlib", "runpy", "triton", "torch", "_pytest", "pytest", "pluggy"):
+        if package not in ("heddle", "contextlib", "runpy", "triton", "torch", "cupy", "_pytest", "pytest", "pluggy"):
             frames.append((os.fsencode(os.path.abspath(file)), frame.f_lineno or 0, frame.f_code.co_name.encode()))
         frame = frame.f_back
     return frames[:DEEPEST_STACK]

@@ -13,6 +13,7 @@ ADAPTERS = {
     "triton": "heddle.for_triton",
     "cupy": "heddle.for_cupy",
     "cuda.bindings.cyruntime": "heddle.for_cuda_bindings",
+    "cuda.pathfinder": "heddle.for_pathfinder",
     "cuda.core": "heddle.for_cuda_core",
 }
 

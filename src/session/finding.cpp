@@ -18,10 +18,10 @@ constexpr auto kLibraryNamespaces =
                                      "cuda::std::", "cuda::ptx::", "cuda::device::", "cute::", "cutlass::", "std::",
                                      "__gnu_cxx::", "heddle::", "__device_stub_", "__wrapper__device_stub_"});
 constexpr auto kLibraryRoots = std::to_array<std::string_view>({"/usr/include/", "/usr/local/cuda", "/opt/cuda/"});
-constexpr auto kLibraryFolders =
-    std::to_array<std::string_view>({"/x86_64-linux/include/", "/sbsa-linux/include/", "/include/cccl/",
-                                     "/include/cute/", "/include/cutlass/", "/include/c++/", "/include/heddle/",
-                                     "/lib/clang/", "/site-packages/nvidia/", "/triton/language/", ".cudafe1.stub.c"});
+constexpr auto kLibraryFolders = std::to_array<std::string_view>(
+    {"/x86_64-linux/include/", "/sbsa-linux/include/", "/include/cccl/", "/include/cute/", "/include/cutlass/",
+     "/include/c++/", "/include/heddle/", "/lib/clang/", "/site-packages/nvidia/", "/triton/language/",
+     "/site-packages/cupy/", "/srcpkg/cupy", ".cudafe1.stub.c"});
 
 /// A toolkit may be installed anywhere, and a folder called cuda/include may be the user's own.
 bool is_toolkit_header(const std::string& file) {

@@ -60,6 +60,7 @@ def test_triton(heddle):
 def test_cupy_and_cuda_core(heddle):
     source = PROGRAMS / "python/test_raw_kernels.py"
     result = check_with_pytest(heddle, source)
-    assert [error["kind"] for error in result.errors] == ["data-race", "data-race"]
+    assert sorted(error["kind"] for error in result.errors) == ["data-race"] * 2 + ["memory-error"] * 2
+    assert result.stderr.count("tile[threadIdx.x] = data[threadIdx.x];") == 3
     for line in marked_lines(source, "# <-"):
         assert f"{source.name}:{line}" in result.stderr

@@ -44,3 +44,12 @@ def test_faulty_cupy():
 
 def test_faulty_cuda_core():
     with_cuda_core("__syncwarp()")
+
+
+def test_faulty_overrun_that_a_pool_would_hide():
+    cupy.RawKernel(SOURCE.replace("BARRIER", "__syncthreads()"), "reverse")((1,), (64,), (cupy.zeros(60, cupy.int32),))
+
+
+def test_cupys_own_kernels():
+    ones = cupy.ones((20, 20))
+    assert (ones @ ones).cumsum()[-1] == 8000
