@@ -199,6 +199,7 @@ Run read_run(Report& report, std::string output) {
   } else if (ends) {
     if (outcome.hangs) outcome.status = 0;
     outcome.story = tell(story);
+    outcome.steps = std::move(story);
     run.outcome = std::move(outcome);
   }
   return run;

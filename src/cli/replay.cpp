@@ -77,9 +77,7 @@ int replay(const Request& request, const Words& operands) {
     report = execute(target, settings);
     refine(report, /*pedantic=*/true);
     keep_witnessed(report, witness);
-    if (settings.mode != Mode::explore) return;
-    if (auto outcome = read_run(report, "").outcome)
-      report.notes = {fmt::format("what happened:\n{}", fmt::join(outcome->story, "\n"))};
+    if (settings.mode == Mode::explore) report.replayed = read_run(report, "").outcome;
   });
 }
 

@@ -20,7 +20,7 @@ void read_document(std::string_view text, const std::string& name, std::string_v
   try {
     // Parsing does not recurse, and nothing here copies a value, so depth is no danger.
     const json document = json::parse(text);
-    if (document.at("version") != kVersion) throw Error("a newer heddle wrote it; upgrade to read it");
+    if (document.at("version").get<int>() != kVersion) throw Error("a newer heddle wrote it; upgrade to read it");
     read(document);
   } catch (const json::exception& error) {
     const std::string_view reason = error.what();

@@ -3,8 +3,11 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <span>
 
 #include "report/places.h"
 #include "report/resources.h"
@@ -19,7 +22,7 @@ namespace {
 using nlohmann::json;
 
 constexpr uint32_t kContextLines = 5;
-constexpr size_t kMaxSections = 500, kMaxTimelines = 40;
+constexpr size_t kMaxSections = 500, kMaxTimelines = 40, kMaxStorySteps = 400;
 
 struct Recording {
   uint32_t process;
@@ -44,6 +47,24 @@ bool shows(const Recording& recording, const Item& item) {
 
 std::string replay_command(const std::string& witness) {
   return witness.empty() ? "" : quoted_command({"heddle", "replay", witness});
+}
+
+/// As timeline.js names it.
+std::string_view act_of(StoryStep::Action action) {
+  using Action = StoryStep::Action;
+  switch (action) {
+    case Action::read: return "read";
+    case Action::write:
+    case Action::last_write: return "write";
+    case Action::update: return "atomic";
+    case Action::fence: return "fence";
+    case Action::print: return "print";
+    case Action::start: return "block_start";
+    case Action::never_start: return "never_start";
+    case Action::stuck: return "stuck";
+    case Action::fault: return "fault";
+  }
+  return {};
 }
 
 class PageData {
@@ -88,12 +109,12 @@ class PageData {
                         {"timeline", number_of(timeline)}});
   }
 
-  void add_chapter(const Chapter& chapter, const std::vector<Recording>& recordings) {
-    sections.push_back({{"severity", "note"},
-                        {"title", chapter.title},
-                        {"lines", chapter.lines},
-                        {"replay", replay_command(chapter.witness)}});
-    for (const Recording& recording : recordings) add_launch(recording.timeline);
+  void add_outcome(const Outcome& outcome, const std::string& title) {
+    sections.push_back({{"severity", outcome.hangs || outcome.fails ? "error" : "note"},
+                        {"title", title},
+                        {"lines", outcome.story},
+                        {"replay", replay_command(outcome.witness)},
+                        {"timeline", number_of(outcome.steps)}});
   }
 
  private:
@@ -122,14 +143,35 @@ class PageData {
     return numbers_[&timeline] = timelines.size() - 1;
   }
 
+  /// A search moves threads one at a time, and its launches may overlap. So rows are threads, and blocks go by name.
+  json number_of(const Story& story) {
+    if (story.empty() || timelines.size() == kMaxTimelines) return {};
+    const bool one_kernel = std::ranges::all_of(
+        story, [&](const StoryStep& step) { return step.kernel.empty() || step.kernel == story.front().kernel; });
+    const size_t omitted = story.size() - std::min(story.size(), kMaxStorySteps);
+    json steps = json::array();
+    json sites = json::array();
+    for (const StoryStep& step : std::span(story).subspan(omitted)) {
+      const std::optional<Threads>& threads = step.site.threads;
+      const std::string kernel = one_kernel ? "" : short_name(step.kernel) + " ";
+      steps.push_back({{"act", act_of(step.action)},
+                       {"block", threads ? kernel + "block " + coordinates(threads->block) : "memory"},
+                       {"says", describe(step)}});
+      if (threads) steps.back()["thread"] = (threads->warp * 32) + std::countr_zero(threads->lanes);
+      if (step.site.ptx_line == 0) continue;
+      steps.back()["site"] = sites.size();
+      sites.push_back(place(step.site, {}));
+    }
+    timelines.push_back({{"story", steps}, {"sites", sites}, {"omitted", omitted}});
+    return timelines.size() - 1;
+  }
+
   std::map<const Timeline*, size_t> numbers_;
 };
 
 }  // namespace
 
-std::string render_html(const Report& report) { return render_html(report, report.summary(), {}); }
-
-std::string render_html(const Report& report, const std::string& summary, const std::vector<Chapter>& chapters) {
+std::string render_html(const Report& report) {
   PageData page;
   std::vector<std::string> notes = report.notes;
   const std::vector<Recording> recordings = recordings_in(report.attachments);
@@ -141,14 +183,22 @@ std::string render_html(const Report& report, const std::string& summary, const 
   if (page.sections.empty()) {
     for (const Recording& recording : recordings) page.add_launch(recording.timeline);
   }
-  std::vector<std::vector<Recording>> kept;
-  for (const Chapter& chapter : chapters)
-    page.add_chapter(chapter, kept.emplace_back(recordings_in(chapter.attachments)));
+  // Hangs and failures come last, and are drawn first.
+  const std::vector<Outcome>& outcomes = report.exploration.outcomes;
+  if (outcomes.size() > kMaxSections) notes.push_back(fmt::format("only {} outcomes are shown", kMaxSections));
+  std::vector<size_t> order(outcomes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::rotate(order,
+                      std::ranges::find_if(order, [&](size_t i) { return outcomes[i].hangs || outcomes[i].fails; }));
+  for (const size_t index : std::span(order).first(std::min(order.size(), kMaxSections))) {
+    page.add_outcome(outcomes[index], fmt::format("outcome {}: {}", index + 1, describe(outcomes[index])));
+  }
+  if (report.replayed) page.add_outcome(*report.replayed, "what happened");
 
   const json data = {
       {"command", fmt::format("heddle {} {}", spelling(report.settings.mode), quoted_command(report.command))},
       {"verdict", report.verdict()},
-      {"summary", summary},
+      {"summary", report.summary()},
       {"gaps", report.gaps},
       {"notes", notes},
       {"sections", page.sections},

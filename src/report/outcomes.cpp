@@ -125,6 +125,8 @@ std::string describe(const Outcome& outcome) {
   return outcome.fails ? "fails, " + text : text;
 }
 
+std::string describe(const StoryStep& step) { return actor_of(step, false) + " " + deed_of(step); }
+
 std::string describe(Omission omission) {
   switch (omission) {
     case Omission::time: return "the time ran out; use fewer threads, or raise --max-seconds";

@@ -15,6 +15,7 @@ struct Outcome {
   bool fails = false;  // by an assert, a trap, a fault or a signal
   std::vector<std::string> story;
   std::string witness;  // a path
+  Story steps;          // what `story` tells; a report that is read back lacks them
 };
 
 struct Exploration {
@@ -33,6 +34,8 @@ struct Exploration {
 
 /// "prints "1", exits with 2".
 std::string describe(const Outcome& outcome);
+/// "block 0 thread 3 writes flag = 1".
+std::string describe(const StoryStep& step);
 std::string describe(Omission omission);
 /// A line for each step.
 std::vector<std::string> tell(const Story& story);

@@ -43,6 +43,7 @@ struct Report {
   std::vector<Attachment> attachments;
   Tally tally;
   Exploration exploration;
+  std::optional<Outcome> replayed;
   std::vector<std::string> gaps;   // why something went unchecked
   std::vector<std::string> notes;  // anything else worth a line
   int status = 0;                  // the program's own

@@ -195,6 +195,7 @@ std::string render_report(const Report& report, bool colour) {
   if (const size_t count = report.count(Standing::library)) {
     say(counted(count, "warning") + " inside library code; --pedantic shows such warnings");
   }
+  if (report.replayed) say(fmt::format("what happened:\n{}", fmt::join(report.replayed->story, "\n")));
   for (const std::string& note : report.notes) say(note);
   for (const std::string& gap : report.gaps) page.paragraph("heddle:", kRed, gap);
 

@@ -33,8 +33,9 @@ inline constexpr auto kNames<Role> =
     std::to_array<std::string_view>({"read", "write", "atomic", "barrier", "fence", "wait", "signal", "exit", "branch",
                                      "origin", "use", "fault", "allocation", "free", "launch", "copy"});
 template <>
-inline constexpr auto kNames<Act> = std::to_array<std::string_view>(
-    {"block_start", "block_end", "read", "write", "atomic", "fence", "collective", "arrive", "barrier", "exit"});
+inline constexpr auto kNames<Act> =
+    std::to_array<std::string_view>({"block_start", "block_end", "read", "write", "atomic", "fence", "collective",
+                                     "arrive", "barrier", "exit", "split"});
 
 template <class Enum>
 concept Named = requires { kNames<Enum>.size(); };

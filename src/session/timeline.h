@@ -12,7 +12,7 @@ namespace heddle {
 constexpr const char* kTimelineTopic = "timeline";
 
 // clang-format off
-enum class Act : uint8_t { block_start, block_end, read, write, atomic, fence, collective, arrive, barrier, exit };
+enum class Act : uint8_t { block_start, block_end, read, write, atomic, fence, collective, arrive, barrier, exit, split };
 // clang-format on
 
 struct Step {
@@ -20,7 +20,7 @@ struct Step {
   uint64_t block = 0;  // linear
   uint32_t warp = 0;
   uint32_t lanes = 0;           // for a barrier, the warps that meet
-  uint32_t live = 0;            // the warp's lanes that have not exited
+  uint32_t live = 0;            // the warp's lanes that have not exited; for a split, those that reach it
   uint32_t site = 0;            // in Timeline::sites
   uint32_t memory = 0;          // in Timeline::memories
   uint64_t first = 0, end = 0;  // the bytes of it that the lanes span

@@ -130,6 +130,12 @@ void TimelineRecorder::on_collective(Warp& warp, const Instruction& instruction,
   add(warp_step(Act::collective, warp, instruction.pc, lanes));
 }
 
+void TimelineRecorder::on_split(Warp& warp, const Instruction& branch, LaneMask taken) {
+  Step step = warp_step(Act::split, warp, branch.pc, taken);
+  step.live = warp.active;
+  add(step);
+}
+
 void TimelineRecorder::on_barrier_arrive(Warp& warp, unsigned /*number*/) {
   add(warp_step(Act::arrive, warp, warp.pc, warp.live));
 }

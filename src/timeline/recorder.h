@@ -33,6 +33,7 @@ class TimelineRecorder final : public Observer {
   void before_access(const Access& access) override;
   void on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
   void on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_split(Warp& warp, const Instruction& branch, LaneMask taken) override;
   void on_barrier_arrive(Warp& warp, unsigned number) override;
   void on_barrier(const BarrierPhase& phase) override;
 

@@ -105,6 +105,17 @@ def test_the_page_draws_a_correct_program(heddle, scenarios, tmp_path):
     assert "kernel calm" in text and "block 0 takes slot 0" in text
 
 
+def test_the_page_shows_a_warp_splitting(heddle, tmp_path):
+    text = page_text(heddle, tmp_path, "run", "examples/branch-order.cu")
+    assert re.search(r"warp 0 splits into lanes [0-9, -]+ and [0-9]", text)
+
+
+def test_the_page_draws_each_outcome(heddle, tmp_path):
+    text = page_text(heddle, tmp_path, "explore", "examples/branch-order.cu", clicks=["Back"])
+    assert 'outcome 1: prints "ok"' in text and 'outcome 2: prints "wrong"' in text
+    assert len(re.findall(r"step \d+ of \d+", text)) == 2 and "chosen = a;" in text
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     """An installation that was moved afterwards."""

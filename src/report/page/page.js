@@ -46,10 +46,10 @@ function sectionView(section) {
   const tag = section.kind ? [element("span", "tag", `${section.severity}[${section.kind}]`)] : [];
   const view = element("section", section.severity ?? "note", element("h2", "", ...tag, ...prose(section.title)));
   if (section.context) view.append(element("p", "faint", section.context));
-  if (section.lines) view.append(element("pre", "", section.lines.join("\n")));
 
   const marks = section.marks ?? [];
-  const timeline = report.timelines[section.timeline];
+  const recorded = report.timelines[section.timeline];
+  const timeline = recorded?.story ? storyTimeline(recorded) : recorded;
   const source = element("div", "source");
   const showSource = (now) => source.replaceChildren(...sourceRows(now ? [...marks, now] : marks, marks, now));
   showSource();
@@ -57,6 +57,10 @@ function sectionView(section) {
   const columns = marks.length || timeline ? element("div", "columns", source, remarksOf(section)) : remarksOf(section);
   if (timeline?.steps.length) view.append(timelineView(timeline, marks, section.kind, showSource));
   view.append(columns);
+  if (section.lines?.length) {
+    const list = element("details", "", element("summary", "", "All steps"), element("pre", "", section.lines.join("\n")));
+    view.append(Object.assign(list, { open: !timeline }));
+  }
   return view;
 }
 

@@ -1,4 +1,5 @@
 // Time runs to the right, one column for each step. Each warp has a row 32 pixels high: one for each lane.
+// In the story of an outcome, each row is a thread instead.
 "use strict";
 
 const LANES = 32;
@@ -15,8 +16,11 @@ const ACTS = {
   arrive: "arrives at a barrier and goes on",
   exit: "exits",
   stuck: "is stuck here",
+  split: "splits",
+  print: "prints",
+  fault: "fails",
 };
-const LEGEND = { collective: "warp-wide", stuck: "stuck" };
+const LEGEND = { collective: "warp-wide" };
 
 /** Children that are strings become text, never markup. */
 function element(tag, classes = "", ...children) {
@@ -50,6 +54,7 @@ function runsOf(mask) {
 const rangesOf = (mask) => runsOf(mask).map(([first, n]) => (n > 1 ? `${first}-${first + n - 1}` : first)).join(", ");
 
 function blockName(grid, index) {
+  if (!grid) return index;
   if (grid.y * grid.z === 1) return `block ${index}`;
   return `block (${index % grid.x},${Math.floor(index / grid.x) % grid.y},${Math.floor(index / grid.x / grid.y)})`;
 }
@@ -108,7 +113,8 @@ function layOut(timeline, steps, marks) {
     }
   });
   for (const mark of marks) if (mark.block !== undefined) blockOf(mark.block);
-  const total = timeline.grid.x * timeline.grid.y * timeline.grid.z;
+  const total = timeline.grid ? timeline.grid.x * timeline.grid.y * timeline.grid.z : 0;
+  for (const name of timeline.neverStarted ?? []) blockOf(name);
   for (let index = 0; total <= 12 && index < total; ++index) blockOf(index);
 
   let height = 4;
@@ -128,22 +134,26 @@ function layOut(timeline, steps, marks) {
 }
 
 function drawNames(timeline, { blocks, height }) {
-  const names = shape("svg", { width: 130, height });
+  const names = shape("svg", { width: Math.max(130, ...[...blocks.keys()].map((name) => 8 * (name.length ?? 0))), height });
   for (const block of blocks.values()) {
     names.append(shape("text", { x: 0, y: block.top + 15, "font-weight": 700 }, blockName(timeline.grid, block.index)));
-    for (const [warp, y] of block.warps) names.append(shape("text", { x: 14, y: y + 20, class: "faint" }, `warp ${warp}`));
+    for (const [row, y] of block.warps) {
+      const name = row === undefined ? "" : `${timeline.story ? "thread" : "warp"} ${row}`;
+      names.append(shape("text", { x: 14, y: y + 20, class: "faint" }, name));
+    }
   }
   return names;
 }
 
-function drawBlock(block, { x, column, width }) {
-  const started = block.start !== undefined;
-  const left = started ? x(block.start) : 1;
+function drawBlock(timeline, block, { x, column, width }) {
+  const started = timeline.story ? !timeline.neverStarted.includes(block.index) : block.start !== undefined;
+  const label = !started ? "has not started" : timeline.story ? "" : `slot ${block.slot}`;
+  const left = block.start === undefined ? 1 : x(block.start);
   const right = block.end === undefined ? width - 1 : x(block.end) + column;
   const box = { x: left, y: block.top, width: right - left, height: block.bottom - block.top, rx: 5 };
   return [
     shape("rect", { ...box, class: started ? "band" : "absent" }),
-    shape("text", { x: left + 4, y: block.top + 15, class: "faint" }, started ? `slot ${block.slot}` : "has not started"),
+    shape("text", { x: left + 4, y: block.top + 15, class: "faint" }, label),
   ];
 }
 
@@ -190,9 +200,13 @@ function drawMarks(steps, marks, found, kind, { blocks, x, column }) {
 
 function describe(timeline, steps, time, layout) {
   const step = steps[time];
+  if (step.says) return step.says;
   const block = blockName(timeline.grid, step.block);
   if (!step.place) return `${block} ${step.act === "block_start" ? "takes" : "leaves"} slot ${layout.blocks.get(step.block).slot}`;
   if (step.act === "barrier") return `${block}: warps ${rangesOf(step.lanes)} meet at a barrier`;
+  if (step.act === "split") {
+    return `${block}, warp ${step.warp} splits into lanes ${rangesOf(step.lanes)} and ${rangesOf(step.live & ~step.lanes)}`;
+  }
   const before = steps.slice(0, time).findLast((other) => isWarpStep(other) && other.block === step.block && other.warp === step.warp);
   const whole = step.lanes === step.live;
   const change = !whole ? `, split to lane${step.lanes & (step.lanes - 1) ? "s" : ""} ${rangesOf(step.lanes)},` : before && before.act !== "exit" && before.lanes !== before.live ? ", rejoined," : "";
@@ -201,7 +215,7 @@ function describe(timeline, steps, time, layout) {
 }
 
 function maskCells(step) {
-  if (!isWarpStep(step)) return [];
+  if (!isWarpStep(step) || step.says) return [];
   return Array.from({ length: LANES }, (_, lane) =>
     element("span", hasBit(step.lanes, lane) ? `on ${step.act}` : hasBit(step.live, lane) ? "live" : "", lane),
   );
@@ -209,9 +223,18 @@ function maskCells(step) {
 
 function legendOf(timeline, steps) {
   const acts = [...Object.keys(ACTS), "barrier"].filter((act) => steps.some((step) => step.act === act));
-  const omitted = timeline.omitted ? ` ${timeline.omitted} steps of other warps and later rounds of loops are left out.` : "";
+  const which = timeline.story ? "earlier steps" : "steps of other warps and later rounds of loops";
+  const omitted = timeline.omitted ? ` ${timeline.omitted} ${which} are left out.` : "";
+  const hint = timeline.story ? "Accesses that no other thread contends for are not shown." : "A bar shows its lanes, 0 at the top.";
   const keys = acts.map((act) => element("span", act, element("i"), LEGEND[act] ?? act));
-  return element("div", "legend", ...keys, `A bar shows its lanes, 0 at the top.${omitted}`);
+  return element("div", "legend", ...keys, hint + omitted);
+}
+
+/** An outcome's story as steps, with a whole bar for each. */
+function storyTimeline(timeline) {
+  const never = (step) => step.act === "never_start";
+  const steps = timeline.story.filter((step) => !never(step)).map((step) => ({ ...step, warp: step.thread, lanes: ~0, live: ~0 }));
+  return { ...timeline, steps, neverStarted: timeline.story.filter(never).map((step) => step.block) };
 }
 
 /** `showSource` is told the place of each step that the user moves to. */
@@ -221,7 +244,8 @@ function timelineView(timeline, marks, kind, showSource) {
   const layout = layOut(timeline, steps, marks);
   const cursor = shape("rect", { y: 0, width: layout.column, height: layout.height, class: "cursor" });
   const picture = shape("svg", { width: layout.width, height: layout.height, role: "img", "aria-label": "timeline" });
-  picture.append(...[...layout.blocks.values()].flatMap((block) => drawBlock(block, layout)), cursor);
+  const bands = [...layout.blocks.values()].map((block) => drawBlock(timeline, block, layout));
+  picture.append(...bands.map(([box]) => box), cursor, ...bands.map(([, label]) => label));
   picture.append(...steps.map((step, time) => drawStep(step, time, layout)), ...drawMarks(steps, marks, found, kind, layout));
   const scroll = element("div", "scroll", picture);
 
@@ -240,7 +264,7 @@ function timelineView(timeline, marks, kind, showSource) {
   const button = (text, target) => Object.assign(element("button", "", text), { onclick: () => go(target()) });
   slider.oninput = () => go(slider.valueAsNumber);
   picture.onclick = (event) => go(Math.floor((event.clientX - picture.getBoundingClientRect().left - MARGIN) / layout.column));
-  go(Math.max(steps.findIndex((step) => step.place), ...found));
+  go(timeline.story ? steps.length - 1 : Math.max(steps.findIndex((step) => step.place), ...found));
 
   const controls = element("div", "controls", button("Back", () => slider.valueAsNumber - 1), button("Next", () => slider.valueAsNumber + 1));
   found.forEach((time, number) => time >= 0 && controls.append(button(`Go to (${number + 1})`, () => time)));
