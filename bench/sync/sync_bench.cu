@@ -34,7 +34,9 @@ double nanoseconds_each(double operations, Launch launch) {
 
 // Barriers: threads First to Last of one block meet, again and again.
 
-enum class Way { local, runtime, object, toolkit, block, tile };
+enum class Way { local, runtime, object, toolkit, tile, block };
+/// Who runs the loop. With `everyone`, each round must also tell the members from the rest.
+enum class Loop { members, everyone };
 
 template <class Sync>
 __device__ __forceinline__ void repeat(int rounds, Sync sync) {
@@ -46,80 +48,148 @@ __device__ __forceinline__ void repeat(int rounds, Sync sync) {
   }
 }
 
-template <Way way, unsigned First, unsigned Last>
+template <Loop loop, Way way, unsigned First, unsigned Last>
 __global__ void meet(int rounds, unsigned first, unsigned last) {
+  const cg::thread_block block = cg::this_thread_block();
+  const bool member = block.thread_rank() - First <= Last - First;
+  const auto repeat_if = [&](bool member, auto sync) {
+    if (member || loop == Loop::everyone) repeat(rounds, sync);
+  };
+  if constexpr (way == Way::local) {
+    repeat_if(member, [] { heddle::local_barrier<First, Last>(); });
+  } else if constexpr (way == Way::runtime) {
+    repeat_if(member, [&] { heddle::local_barrier(first, last); });
+  } else if constexpr (way == Way::object) {
+    __shared__ heddle::range_barrier::storage storage;
+    heddle::range_barrier barrier(storage, first, last);
+    repeat_if(barrier.is_member(), [&] { barrier.sync(); });
+  } else if constexpr (way == Way::toolkit) {
 #pragma nv_diag_suppress static_var_with_dynamic_init
-  __shared__ cuda::barrier<cuda::thread_scope_block> toolkit;
-  __shared__ heddle::range_barrier::storage storage;
-  if (threadIdx.x == 0) init(&toolkit, Last - First + 1);
-  heddle::range_barrier object(storage, first, last);
-  const bool member = threadIdx.x - First <= Last - First;
-  if constexpr (way == Way::block) {
-    repeat(rounds, [] { __syncthreads(); });
+    __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+    if (threadIdx.x == 0) init(&barrier, Last - First + 1);
+    block.sync();
+    repeat_if(member, [&] { member ? barrier.arrive_and_wait() : void(); });
   } else if constexpr (way == Way::tile) {
-    const auto tile = cg::tiled_partition<Last - First + 1>(cg::this_thread_block());
-    if (member) repeat(rounds, [&] { tile.sync(); });
-  } else if (member) {
-    repeat(rounds, [&] {
-      if constexpr (way == Way::local) heddle::local_barrier<First, Last>();
-      if constexpr (way == Way::runtime) heddle::local_barrier(first, last);
-      if constexpr (way == Way::object) object.sync();
-      if constexpr (way == Way::toolkit) toolkit.arrive_and_wait();
-    });
+    const auto tile = cg::tiled_partition<Last - First + 1>(block);
+    repeat_if(member, [&] { member ? tile.sync() : void(); });
+  } else {
+    repeat(rounds, [] { __syncthreads(); });
   }
 }
 
-template <Way way, unsigned First, unsigned Last>
+constexpr int kBarrierRounds = 50000;
+
+template <Loop loop, Way way, unsigned First, unsigned Last>
 void time_barrier() {
-  constexpr int kRounds = 50000;
-  std::printf(" %14.1f",
-              nanoseconds_each(kRounds, [] { meet<way, First, Last><<<1, kBlockThreads>>>(kRounds, First, Last); }));
+  std::printf(" %14.1f", nanoseconds_each(kBarrierRounds, [] {
+                meet<loop, way, First, Last><<<1, kBlockThreads>>>(kBarrierRounds, First, Last);
+              }));
 }
 
-template <unsigned First, unsigned Last>
-void time_barriers() {
+template <Loop loop, unsigned First, unsigned Last>
+void time_range() {
   std::printf("%3u-%-5u", First, Last);
-  time_barrier<Way::local, First, Last>();
-  time_barrier<Way::runtime, First, Last>();
-  time_barrier<Way::object, First, Last>();
-  time_barrier<Way::toolkit, First, Last>();
-  time_barrier<Way::block, First, Last>();
-  if constexpr (First == 0) time_barrier<Way::tile, First, Last>();
+  time_barrier<loop, Way::local, First, Last>();
+  time_barrier<loop, Way::runtime, First, Last>();
+  time_barrier<loop, Way::object, First, Last>();
+  time_barrier<loop, Way::toolkit, First, Last>();
+  time_barrier<loop, Way::block, 0, kBlockThreads - 1>();
+  if constexpr (First == 0) time_barrier<loop, Way::tile, First, Last>();
   std::printf("\n");
+}
+
+template <Loop loop>
+void time_ranges() {
+  std::printf("\n%-9s  local_barrier  run-time form  range_barrier  cuda::barrier  __syncthreads           tile\n",
+              loop == Loop::members ? "members" : "everyone");
+  time_range<loop, 0, 15>();
+  time_range<loop, 0, 31>();
+  time_range<loop, 0, 63>();
+  time_range<loop, 0, 127>();
+  time_range<loop, 0, 255>();
+  time_range<loop, 5, 40>();
+  time_range<loop, 5, 200>();
+}
+
+/// The least that any barrier in shared memory must do: store, load, and branch on the value.
+__global__ void echo(int rounds) {
+  __shared__ volatile int slots[32];
+  int round = 0;
+#pragma unroll 8
+  do slots[threadIdx.x] = ++round;
+  while (slots[threadIdx.x] < rounds);
 }
 
 // Locks: the critical section increments a word of global memory.
 
-enum class Lock { mutex, plain, semaphore };
-__device__ heddle::mutex<> mutex;
-__device__ cuda::binary_semaphore<cuda::thread_scope_device> semaphore(1);
-__device__ unsigned guarded[64];
+/// The last two are bounds, not locks: the section and the fence that a release needs, and blocks that go in a fixed
+/// order, so that nobody competes.
+enum class Lock { scoped, plain, semaphore, fence_only, fixed_turns };
+
+/// The locks share a cache line, because the time to reach memory depends on the address.
+struct Guarded {
+  heddle::mutex<> mutex{};
+  cuda::binary_semaphore<cuda::thread_scope_device> semaphore{1};
+  cuda::atomic<unsigned, cuda::thread_scope_device> turn{0};
+  alignas(128) unsigned count = 0;
+};
 
 template <Lock lock>
-__global__ void contend(int rounds) {
+__global__ void contend(int rounds, Guarded* all) {
+  Guarded& it = all[blockIdx.y];  // keeps the address in registers, or some loops would fetch it each time
   for (int round = 0; round < rounds; ++round) {
-    if constexpr (lock == Lock::mutex) {
-      heddle::scoped_lock hold(mutex);
-      ++guarded[32];
+    if constexpr (lock == Lock::scoped) {
+      heddle::scoped_lock hold(it.mutex);
+      ++it.count;
     } else if constexpr (lock == Lock::plain) {
-      mutex.lock();
-      ++guarded[32];
-      mutex.unlock();
+      it.mutex.lock();
+      ++it.count;
+      it.mutex.unlock();
+    } else if constexpr (lock == Lock::semaphore) {
+      it.semaphore.acquire();
+      ++it.count;
+      it.semaphore.release();
+    } else if constexpr (lock == Lock::fence_only) {
+      ++it.count;
+      asm volatile("fence.acq_rel.gpu;" : : : "memory");
     } else {
-      semaphore.acquire();
-      ++guarded[32];
-      semaphore.release();
+      const unsigned mine = round * gridDim.x + blockIdx.x;
+      while (it.turn.load(cuda::memory_order_acquire) != mine) {
+      }
+      ++it.count;
+      it.turn.store(mine + 1 == rounds * gridDim.x ? 0 : mine + 1, cuda::memory_order_release);
     }
   }
 }
 
-void time_locks(int blocks, int threads) {
-  const int rounds = std::max(1, 8192 / (blocks * threads));
+template <Lock... locks>
+void time_locks(Guarded* guarded, unsigned blocks, unsigned threads) {
+  const int rounds = std::max(1U, 8192 / (blocks * threads));
   std::printf("%4d x %-3d", blocks, threads);
-  for (auto* kernel : {contend<Lock::mutex>, contend<Lock::plain>, contend<Lock::semaphore>}) {
-    std::printf(" %14.0f", nanoseconds_each(rounds * blocks * threads, [&] { kernel<<<blocks, threads>>>(rounds); }));
+  for (auto* kernel : {contend<locks>...}) {
+    std::printf(" %14.0f", nanoseconds_each(rounds * blocks * threads, [&] {
+                  if (kernel != contend<Lock::fixed_turns>) return kernel<<<blocks, threads>>>(rounds, guarded);
+                  if (heddle::launch_resident(kernel, {blocks, threads}, rounds, guarded) != cudaSuccess) std::exit(1);
+                }));
   }
   std::printf("\n");
+}
+
+void time_all_locks(int multiprocessors) {
+  const Guarded initial;
+  Guarded* guarded;
+  cudaMalloc(&guarded, sizeof(Guarded));
+  cudaMemcpy(guarded, &initial, sizeof(Guarded), cudaMemcpyHostToDevice);
+  const auto compare = time_locks<Lock::scoped, Lock::plain, Lock::semaphore>;
+  std::puts("\ncontenders    scoped_lock   lock, unlock      semaphore");
+  for (const int blocks : {1, 8, multiprocessors, 8 * multiprocessors, 8192}) compare(guarded, blocks, 1);
+  for (const int blocks : {1, 8, multiprocessors}) compare(guarded, blocks, 32);
+  compare(guarded, multiprocessors, 256);
+  std::puts("\nthe section and a fence, with no lock");
+  time_locks<Lock::fence_only>(guarded, 1, 1);
+  std::puts("blocks in a fixed order, with no lock");
+  time_locks<Lock::fixed_turns>(guarded, 8, 1);
+  cudaFree(guarded);
 }
 
 // Grid barriers.
@@ -174,22 +244,11 @@ int main() {
   const int multiprocessors = device.multiProcessorCount;
   std::printf("%s; all times in ns\n", device.name);
 
-  std::puts("\nthreads    local_barrier  run-time form  range_barrier  cuda::barrier  __syncthreads           tile");
-  time_barriers<0, 15>();
-  time_barriers<0, 31>();
-  time_barriers<0, 63>();
-  time_barriers<0, 127>();
-  time_barriers<0, 255>();
-  time_barriers<5, 40>();
-  time_barriers<5, 200>();
-
-  std::puts("\ncontenders    scoped_lock   lock, unlock      semaphore");
-  time_locks(1, 1);
-  for (const int threads : {1, 32, 256}) {
-    for (const int blocks : {8, multiprocessors, 8 * multiprocessors}) {
-      if (blocks * threads < 40000) time_locks(blocks, threads);
-    }
-  }
+  time_ranges<Loop::members>();
+  time_ranges<Loop::everyone>();
+  std::printf("\na store, a load and a branch %.1f\n",
+              nanoseconds_each(kBarrierRounds, [] { echo<<<1, 32>>>(kBarrierRounds); }));
+  time_all_locks(multiprocessors);
 
   std::puts("\nblocks       grid_barrier    grid.sync()");
   for (const int blocks : {8, multiprocessors, 4 * multiprocessors}) time_grid(blocks);

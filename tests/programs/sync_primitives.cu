@@ -5,10 +5,10 @@
 #include <cstring>
 #include <heddle/sync.cuh>
 
-constexpr int kMostBlocks = 8192;
+constexpr int kMostBlocks = 8192, kBins = 2;
 
 struct Data {
-  heddle::mutex<> mutex;
+  heddle::mutex<> mutex, bins[kBins];
   heddle::once_flag<> once;
   heddle::block_counter counter;
   heddle::grid_barrier barrier;
@@ -44,6 +44,19 @@ __global__ void fixed_range(Data* data, int rounds) {
   for (int round = 0; round < rounds; ++round) mirror<First, Last>(data, round);
 }
 
+// The halves of a warp call from different places, and the next warp has split as well.
+__global__ void split_warp(Data* data, int rounds) {
+  const auto sync = [] { heddle::local_barrier<0, 31>(); };
+  for (int round = 0; round < rounds; ++round) {
+    if ((threadIdx.x + round) % 2 == 0) {
+      mirror(data, 0, 31, round, sync);
+    } else {
+      __nanosleep(round % 64);
+      mirror(data, 0, 31, round, sync);
+    }
+  }
+}
+
 __global__ void overlapping_ranges(Data* data, int rounds) {
   for (int round = 0; round < rounds; ++round) {
     mirror<0, 63>(data, round);
@@ -70,6 +83,12 @@ __global__ void runtime_range(Data* data, int rounds) {
   }
 }
 
+__global__ void runtime_block(Data* data, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    mirror(data, 0, blockDim.x - 1, round, [] { heddle::local_barrier(0, blockDim.x - 1); });
+  }
+}
+
 __global__ void split(Data* data, int rounds) {
   __shared__ heddle::range_barrier::storage storage;
   heddle::range_barrier barrier(storage, 30, blockDim.x - 1);
@@ -85,6 +104,18 @@ __global__ void locked(Data* data, int rounds) {
   for (int round = 0; round < rounds; ++round) {
     heddle::scoped_lock lock(data->mutex);
     ++data->total;
+  }
+}
+
+// The lanes of a warp want different mutexes, and then all want one more.
+__global__ void nested_locked(Data* data, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    const unsigned bin = (threadIdx.x + round) % kBins;
+    heddle::scoped_lock outer(data->bins[bin]);
+    const unsigned before = data->values[bin]++;
+    heddle::scoped_lock inner(data->mutex);
+    ++data->total;
+    expect(data, data->values[bin] == before + 1);
   }
 }
 
@@ -149,14 +180,18 @@ struct Scenario {
 const Scenario scenarios[] = {
     {"one-thread", fixed_range<3, 3>},
     {"in-warp", fixed_range<3, 9>},
+    {"split-warp", split_warp},
     {"whole-warps", fixed_range<32, 95>},
     {"ragged", fixed_range<30, 33>},
+    {"ragged-three", fixed_range<31, 64>},
     {"ragged-wide", fixed_range<5, 70>},
     {"overlapping", overlapping_ranges},
     {"out-of-ids", out_of_ids},
     {"runtime-range", runtime_range},
+    {"runtime-block", runtime_block},
     {"split", split},
     {"mutex", locked, true},
+    {"mutex-nested", nested_locked, true},
     {"mutex-try", try_locked, true},
     {"mutex-block", block_locked, true},
     {"once", once},

@@ -1,8 +1,12 @@
 // A barrier between parts of warps, in shared memory that nobody has initialised.
 //
 // A named barrier counts whole warps, and an ordinary software barrier needs a known start. Here each side reads only
-// cells that it has itself written in the same call. Lane 31 of the first warp leads, and lane 0 of each later warp
-// follows: every range that spans the two warps contains both, so a pair's cells serve any number of ranges in turn.
+// cells that it has itself written in the same call. The range's second warp leads, with one lane for each other warp.
+// Lane 31 answers for the first warp, and lane 0 for a later one. So a pair of cells always joins the same two threads,
+// and serves any number of ranges in turn.
+//
+// A warp that splits takes longer to join again than the whole handshake. So its lanes all go round the loops together,
+// and the accesses are predicated.
 #pragma once
 
 #include "threads.cuh"
@@ -14,54 +18,73 @@ struct handshake {
   unsigned char go;    // the follower clears it on arrival; the leader sets it when everyone is here
 };
 
-// libcu++ widens byte atomics to their neighbours, which here are uninitialised.
-__device__ __forceinline__ unsigned shared_address(const unsigned char& cell) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(&cell));
-}
-__device__ __forceinline__ bool is_set(const unsigned char& cell) {
-  unsigned value;
-  asm volatile("ld.acquire.cta.shared.u8 %0, [%1];" : "=r"(value) : "r"(shared_address(cell)) : "memory");
-  return value != 0;
-}
-__device__ __forceinline__ void put(unsigned char& cell, unsigned value) {
-  asm volatile("st.relaxed.cta.shared.u8 [%0], %1;" : : "r"(shared_address(cell)), "r"(value) : "memory");
-}
+/// A byte of shared memory, which only the lanes that act touch. libcu++ would widen the accesses to its neighbours,
+/// which here are uninitialised.
+struct cell {
+  unsigned address, acts;
+
+  __device__ __forceinline__ unsigned get_or(unsigned value) const {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p ld.acquire.cta.shared.u8 %0, [%2]; }"
+                 : "+r"(value)
+                 : "r"(acts), "r"(address)
+                 : "memory");
+    return value;
+  }
+  __device__ __forceinline__ void put(unsigned value, bool wanted = true) const {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.relaxed.cta.shared.u8 [%1], %2; }"
+                 :
+                 : "r"(wanted ? acts : 0), "r"(address), "r"(value)
+                 : "memory");
+  }
+};
+
 __device__ __forceinline__ void block_fence() { asm volatile("fence.acq_rel.cta;" : : : "memory"); }
 
-__device__ __forceinline__ void lead(handshake* followers, unsigned count) {
+__device__ __forceinline__ void lead(unsigned lanes, cell here, cell go) {
   block_fence();  // whoever sees `here` cleared also sees the last round's `go`
-  for (unsigned i = 0; i < count; ++i) put(followers[i].here, 0);
-  for (unsigned i = 0; i < count; ++i) {
-    while (!is_set(followers[i].here)) {
-    }
+  here.put(0);
+  while (!__all_sync(lanes, here.get_or(1))) {
   }
+  __syncwarp(lanes);
   block_fence();
-  for (unsigned i = 0; i < count; ++i) put(followers[i].go, 1);
+  go.put(1);
 }
 
-__device__ __forceinline__ void follow(handshake& cells) {
-  put(cells.go, 0);
+__device__ __forceinline__ void follow(unsigned lanes, cell here, cell go) {
+  go.put(0);
+  __syncwarp(lanes);
   block_fence();
-  put(cells.here, 1);
-  for (;;) {
+  here.put(1);
+  unsigned released;
+  do {
     // In this order: if the leader cleared `here` for the next round, `go` is set, and we must not answer.
-    const bool noticed = is_set(cells.here);
-    if (is_set(cells.go)) return;
-    if (!noticed) put(cells.here, 1);
-  }
+    const unsigned noticed = here.get_or(1);
+    released = go.get_or(0);
+    here.put(1, (noticed | released) == 0);
+  } while (!__any_sync(lanes, released));
+  __syncwarp(lanes);
 }
 
-/// `followers` has an element for each warp of the range after its first.
-__device__ __forceinline__ void meet(thread_range range, unsigned thread, handshake* followers) {
-  const unsigned warp = thread / kLanes, lane = thread % kLanes;
-  const unsigned lanes = range.lanes_of(warp);
-  __syncwarp(lanes);
-  if (warp == range.first_warp()) {
-    if (lane == kLanes - 1) lead(followers, range.warps() - 1);
-  } else if (lane == 0) {
-    follow(followers[warp - range.first_warp() - 1]);
+/// `pairs` has an element for each warp of the range but one. For a thread outside the range it does nothing.
+__device__ __forceinline__ void meet(thread_range range, unsigned thread, handshake* pairs) {
+  const unsigned warp = thread / kLanes, lane = thread % kLanes, leader = range.first_warp() + 1;
+  const unsigned pair = warp == leader ? lane : warp < leader ? 0 : warp - leader;
+  const unsigned acts = warp == leader ? lane < range.warps() - 1 : lane == (warp < leader ? kLanes - 1 : 0);
+  const unsigned address = in_register(shared_address(pairs) + pair * sizeof(handshake));
+  const cell here{address, acts}, go{address + 1, acts};
+  const unsigned leading_lanes = range.lanes_of(leader), last_lanes = range.lanes_of(range.last_warp());
+
+  // Each kind of warp has a call of its own, because a mask that varies from thread to thread makes every vote slow.
+  if (!range.contains(thread)) return;
+  if (warp == leader) {
+    lead(leading_lanes, here, go);
+  } else if (warp < leader || range.warps() == 2) {
+    follow(range.lanes_of(leader - 1), here, go);
+  } else if (warp == range.last_warp()) {
+    follow(last_lanes, here, go);
+  } else {
+    follow(~0U, here, go);
   }
-  __syncwarp(lanes);
 }
 
 }  // namespace heddle::detail

@@ -73,31 +73,33 @@ __host__ __device__ constexpr unsigned barrier_id() {
 template <unsigned First, unsigned Last>
 __device__ __forceinline__ void meet_in_shared_memory(unsigned thread) {
   constexpr thread_range range{First, Last};
-  __shared__ handshake followers[range.warps() - 1];
+  __shared__ handshake pairs[range.warps() - 1];
   range.trap_unless_in_block();
-  if (range.contains(thread)) meet(range, thread, followers);
+  meet(range, thread, pairs);
 }
 
-// A branch around these two would cost more than they do. So here other lanes synchronize with themselves alone, and
-// below the barrier is predicated.
+// Getting ready for a warp to split costs more than these barriers do, so for whole warps `bra.uni` tells ptxas that
+// none will. The test disappears where the compiler knows that the caller is a member.
 template <unsigned First, unsigned Last>
 __device__ __forceinline__ void meet_in_warp(unsigned thread) {
-  constexpr unsigned lanes = thread_range{First, Last}.lanes_of(First / kLanes);
-  asm volatile(
-      "{ .reg .pred p; .reg .b32 m; setp.le.u32 p, %0, %1; mov.u32 m, %%lanemask_eq; selp.b32 m, %2, m, p;"
-      "bar.warp.sync m; }"
-      :
-      : "r"(thread - First), "n"(Last - First), "n"(lanes)
-      : "memory");
+  constexpr thread_range range{First, Last};
+  if constexpr (range.is_whole_warps()) {
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0; @p bra.uni past; bar.warp.sync -1; past: }"
+                 :
+                 : "r"(unsigned{range.contains(thread)})
+                 : "memory");
+  } else if (range.contains(thread)) {
+    __syncwarp(range.lanes_of(range.first_warp()));
+  }
 }
 
 template <unsigned First, unsigned Last>
 __device__ __forceinline__ void meet_whole_warps(unsigned thread) {
   constexpr unsigned id = barrier_id<First, Last>();
   if constexpr (id < kBarrierIds) {
-    asm volatile("{ .reg .pred p; setp.lt.u32 p, %0, %2; @p bar.sync %1, %2; }"
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0; @p bra.uni past; bar.sync %1, %2; past: }"
                  :
-                 : "r"(thread - First), "n"(id), "n"(Last - First + 1)
+                 : "r"(unsigned{thread_range{First, Last}.contains(thread)}), "n"(id), "n"(Last - First + 1)
                  : "memory");
   } else {
     meet_in_shared_memory<First, Last>(thread);
@@ -125,15 +127,17 @@ __device__ __forceinline__ void local_barrier() {
 /// The same for a range known only at run time. All its threads must use this form. It takes 1 KB of shared memory.
 __device__ inline void local_barrier(unsigned first, unsigned last) {
   constexpr unsigned kWarps = detail::kMostThreads / detail::kLanes;
-  __shared__ detail::handshake pairs[kWarps * (kWarps - 1) / 2];  // a row for each leading warp
+  __shared__ detail::handshake pairs[kWarps * (kWarps - 1) / 2];  // a row for each first warp
   const detail::thread_range range{first, last};
-  const unsigned thread = detail::thread_rank(), leader = range.first_warp();
-  range.trap_unless_in_block();
-  if (!range.contains(thread)) return;
-  if (range.warps() == 1) {
-    __syncwarp(range.lanes_of(leader));
+  const unsigned thread = detail::thread_rank(), warp = range.first_warp();
+  // Each branch costs about as much as a barrier in hardware, so those cases come first.
+  if ((first == 0) & (last == detail::block_threads() - 1)) {
+    __barrier_sync(0);
+  } else if (range.is_in_block() & (range.warps() == 1) & range.contains(thread)) {
+    __syncwarp(range.lanes_of(warp));
   } else {
-    detail::meet(range, thread, pairs + leader * (2 * kWarps - 1 - leader) / 2);
+    range.trap_unless_in_block();
+    detail::meet(range, thread, pairs + warp * (2 * kWarps - 1 - warp) / 2);
   }
 }
 

@@ -8,31 +8,43 @@
 namespace heddle {
 
 /// `Scope` must contain every thread that uses it. Some waiter always gets it, but not necessarily the first.
+///
+/// A thread that finds it free takes it with one atomic. The others queue, and only the head of the queue polls the
+/// lock, so a hand-off costs the same however many wait. The queue moves up while the lock is held.
 template <cuda::thread_scope Scope = cuda::thread_scope_device>
 class mutex {
  public:
   /// Not while anyone else may use the mutex.
-  __device__ void reset() { word_ = 0; }
+  __device__ void reset() { held_ = tickets_ = head_ = 0; }
 
-  __device__ bool try_lock() { return word().exchange(1, cuda::memory_order_acquire) == 0; }
-
-  __device__ void lock() {
-    for (unsigned pause = kShortestPause; !try_lock();) {
-      do {
-        __nanosleep(pause);
-        pause = min(2 * pause, kLongestPause);
-      } while (word().load(cuda::memory_order_relaxed) != 0);
-    }
+  __device__ bool try_lock() {
+    unsigned free = 0;
+    return atomic(held_).compare_exchange_strong(free, 1, cuda::memory_order_acquire);
   }
 
-  __device__ void unlock() { word().store(0, cuda::memory_order_release); }
+  __device__ void lock() {
+    if (!try_lock()) queue();
+  }
+
+  __device__ void unlock() { atomic(held_).store(0, cuda::memory_order_release); }
 
  private:
-  static constexpr unsigned kShortestPause = 64, kLongestPause = Scope == cuda::thread_scope_block ? 512 : 4096;  // ns
+  using atomic = cuda::atomic_ref<unsigned, Scope>;
 
-  __device__ cuda::atomic_ref<unsigned, Scope> word() { return cuda::atomic_ref<unsigned, Scope>(word_); }
+  /// Under half of the shortest hand-off, since a sleep may last twice as long as asked.
+  static constexpr unsigned kNanosecondsPerPlace = Scope == cuda::thread_scope_block ? 32 : 256;
 
-  unsigned word_;
+  __device__ void queue() {
+    const unsigned ticket = atomic(tickets_).fetch_add(1, cuda::memory_order_relaxed);
+    while (const unsigned place = ticket - atomic(head_).load(cuda::memory_order_relaxed)) {
+      __nanosleep((place - 1) * kNanosecondsPerPlace);
+    }
+    while (!try_lock()) {
+    }
+    atomic(head_).store(ticket + 1, cuda::memory_order_relaxed);
+  }
+
+  unsigned held_, tickets_, head_;
 };
 
 /// Holds a mutex until the end of its scope. Lanes that come together take the mutex once and go in turn, which saves
@@ -42,30 +54,39 @@ class scoped_lock {
  public:
   __device__ explicit scoped_lock(Mutex& mutex) : mutex_(mutex) {
     const unsigned active = __activemask();
-    if ((active & (active - 1)) != 0) {
-      group_ = __match_any_sync(active, reinterpret_cast<unsigned long long>(&mutex));
-      place_ = __popc(group_ & ((1U << detail::thread_rank() % detail::kLanes) - 1));
-    }
-    if (place_ == 0) mutex_.lock();
-    pass_turns(place_);
+    owns_ = mutex_.try_lock();
+    if ((owns_ ? active : 0) != detail::this_lane()) await_turn(active);
   }
 
   __device__ ~scoped_lock() {
-    pass_turns(__popc(group_) - place_);
-    if (place_ == 0) mutex_.unlock();
+    if (group_ != 0) pass_turn();
+    if (owns_) mutex_.unlock();
   }
 
   scoped_lock(const scoped_lock&) = delete;
   scoped_lock& operator=(const scoped_lock&) = delete;
 
  private:
-  __device__ void pass_turns(unsigned count) const {
-#pragma unroll 1
-    for (; count != 0; --count) __syncwarp(group_);
+  __device__ void await_turn(unsigned active) {
+    group_ = __match_any_sync(active, reinterpret_cast<unsigned long long>(&mutex_));
+    const unsigned me = detail::this_lane(), earlier = group_ & (me - 1);
+    if (!__any_sync(group_, owns_) && earlier == 0) {
+      mutex_.lock();
+      owns_ = true;
+    }
+    __syncwarp(group_);
+    if (earlier != 0) __syncwarp(me | 1U << (31 - __clz(earlier)));
+  }
+
+  __device__ void pass_turn() const {
+    const unsigned me = detail::this_lane(), later = group_ & ~(2 * me - 1);
+    if (later != 0) __syncwarp(me | (later & -later));
+    __syncwarp(group_);
   }
 
   Mutex& mutex_;
-  unsigned group_ = 0, place_ = 0;
+  bool owns_;           // this lane took the mutex for its group
+  unsigned group_ = 0;  // none if this lane came alone and found the mutex free
 };
 
 }  // namespace heddle

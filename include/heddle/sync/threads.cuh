@@ -15,6 +15,20 @@ constexpr unsigned kMostThreads = 1024;
 __device__ __forceinline__ unsigned thread_rank() {
   return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 }
+/// The caller's bit in a mask of lanes.
+__device__ __forceinline__ unsigned this_lane() {
+  unsigned bit;
+  asm("mov.u32 %0, %%lanemask_eq;" : "=r"(bit));
+  return bit;
+}
+__device__ __forceinline__ unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+/// Keeps the compiler from working out a shared address again at each use, which reads a slow special register.
+__device__ __forceinline__ unsigned in_register(unsigned address) {
+  asm("" : "+r"(address));
+  return address;
+}
 __device__ __forceinline__ unsigned block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
 __device__ __forceinline__ unsigned grid_blocks() { return gridDim.x * gridDim.y * gridDim.z; }
 
@@ -35,9 +49,10 @@ struct thread_range {
     return from & to;
   }
 
+  __device__ __forceinline__ bool is_in_block() const { return (first <= last) & (last < block_threads()); }
   /// A barrier for threads that do not exist would never open.
   __device__ __forceinline__ void trap_unless_in_block() const {
-    if (first > last || last >= block_threads()) __trap();
+    if (!is_in_block()) __trap();
   }
 };
 
