@@ -59,14 +59,18 @@ class scoped_lock {
   }
 
   __device__ ~scoped_lock() {
-    if (group_ != 0) pass_turn();
-    if (owns_) mutex_.unlock();
+    if (group_ == 0) {
+      mutex_.unlock();
+    } else {
+      pass_turn();
+    }
   }
 
   scoped_lock(const scoped_lock&) = delete;
   scoped_lock& operator=(const scoped_lock&) = delete;
 
  private:
+  // Each lane meets the one before it and the one after, so a turn wakes only the lane whose turn it is.
   __device__ void await_turn(unsigned active) {
     group_ = __match_any_sync(active, reinterpret_cast<unsigned long long>(&mutex_));
     const unsigned me = detail::this_lane(), earlier = group_ & (me - 1);
@@ -82,6 +86,7 @@ class scoped_lock {
     const unsigned me = detail::this_lane(), later = group_ & ~(2 * me - 1);
     if (later != 0) __syncwarp(me | (later & -later));
     __syncwarp(group_);
+    if (owns_) mutex_.unlock();
   }
 
   Mutex& mutex_;
