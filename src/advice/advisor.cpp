@@ -3,16 +3,37 @@
 #include <algorithm>
 
 #include "engine/fault.h"
+#include "support/demangle.h"
 
 namespace heddle {
 namespace {
 
 constexpr size_t kMostBranches = 3;
 constexpr uint64_t kFewestSplits = 32;
+constexpr uint64_t kFewestLanes = 2;  // `if (thread == 0)` cannot be written better
 
-bool is_intrinsic(const Frame& frame) {
-  return is_library(frame) && frame.file.find("/cccl/") == std::string::npos &&
-         frame.file.find("/cooperative_groups") == std::string::npos;
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// Intrinsics are in no namespace, except the one that nvcc makes up for a file's static functions.
+bool is_intrinsic(const Frame& called) {
+  std::string_view name = qualified_name(called.function);
+  if (name.starts_with("_INTERNAL_")) name.remove_prefix(name.find("::") + 2);
+  return !contains(name, "::");
+}
+
+/// Whether a library's function does no more than the instruction, so that its caller can write another in its place.
+bool is_replaceable(const Frame& called, Role role) {
+  if (is_intrinsic(called)) return true;
+  if (role == Role::barrier) {
+    return contains(called.function, "thread_block::sync(") ||
+           (contains(called.function, "::sync<") && contains(called.function, "::thread_block>"));
+  }
+  return role != Role::branch && contains(called.file, "/__atomic/");
+}
+
+/// libcu++ makes a sequentially consistent access from a fence and a weaker access.
+bool is_part_of_atomic(const Frame& called) {
+  return contains(called.file, "/__atomic/") && !contains(called.function, "atomic_thread_fence");
 }
 
 Finding with_cause(Finding finding, const char* cause) {
@@ -24,8 +45,12 @@ Finding with_cause(Finding finding, const char* cause) {
 
 Advisor::Subject* Advisor::subject_for(Subjects& subjects, const Launch& launch, uint32_t pc, Role role) {
   Site site = site_of(*launch.kernel, pc, role);
-  const auto own = std::ranges::find_if_not(site.frames, is_intrinsic);
-  if (own == site.frames.end() || is_library(*own)) return nullptr;
+  const auto own = std::ranges::find_if_not(site.frames, is_library);
+  if (own == site.frames.end()) return nullptr;
+  const Frame* called = own == site.frames.begin() ? nullptr : &*std::prev(own);
+  const bool replaceable = called == nullptr || is_replaceable(*called, role);
+  if (!replaceable && role == Role::branch) return nullptr;
+  if (called != nullptr && is_part_of_atomic(*called)) site.role = Role::atomic;
   const Line line = own->file.empty() ? Line(launch.kernel->module->name, site.ptx_line) : Line(own->file, own->line);
   const auto [entry, added] = subjects.try_emplace(line);
   if (added) {
@@ -33,6 +58,7 @@ Advisor::Subject* Advisor::subject_for(Subjects& subjects, const Launch& launch,
     entry->second.finding.severity = Severity::note;
     entry->second.finding.in_library = false;
   }
+  entry->second.must_stay |= !replaceable;
   return &entry->second;
 }
 
@@ -42,6 +68,10 @@ void Advisor::add(const Launch& launch, const Needs& needs) {
     if (subject == nullptr) continue;
     subject->barrier.cover(need);
     subject->threads = std::min<uint64_t>(subject->threads, launch.block.count());
+  }
+  // A template's `group.sync()` may be a block's barrier in one use and a tile's in another.
+  for (const uint32_t pc : needs.warp_barriers) {
+    if (Subject* subject = subject_for(barriers_, launch, pc, Role::barrier)) subject->must_stay = true;
   }
   for (const auto& [pc, scope] : needs.scopes()) {
     const Instruction& instruction = launch.kernel->code[pc];
@@ -60,19 +90,24 @@ void Advisor::add(const Launch& launch, const Needs& needs) {
 
 std::optional<Finding> Advisor::barrier_advice(const Subject& subject) {
   const BarrierNeed& need = subject.barrier;
+  if (subject.must_stay) return std::nullopt;
   if (need.threads.empty()) return with_cause(subject.finding, "barrier-orders-nothing");
   if (!need.crosses_warps) return with_cause(subject.finding, "barrier-within-warps");
   // Whole warps, since only those have a barrier in hardware.
   const uint32_t first = need.threads.first / kWarpSize * kWarpSize;
   const uint32_t last = need.threads.last | (kWarpSize - 1);
   if (last >= subject.threads || (first == 0 && last + 1 == subject.threads)) return std::nullopt;
+  // A named barrier, unlike the block's, waits for warps that have exited.
+  for (uint32_t warp = first / kWarpSize; warp <= last / kWarpSize; ++warp) {
+    if (has_lane(need.exited_warps, warp)) return std::nullopt;
+  }
   Finding finding = with_cause(subject.finding, "barrier-for-some-warps");
   finding.facts = {{"first", std::to_string(first)}, {"last", std::to_string(last)}};
   return finding;
 }
 
 std::optional<Finding> Advisor::scope_advice(const Subject& subject) {
-  if (subject.needs >= subject.has) return std::nullopt;
+  if (subject.must_stay || subject.needs >= subject.has) return std::nullopt;
   const bool is_fence = subject.finding.sites.front().role == Role::fence;
   const bool block = subject.needs == Scope::cta;
   Finding finding = with_cause(subject.finding, is_fence ? "fence-too-wide" : "atomic-too-wide");
@@ -91,7 +126,8 @@ std::vector<Finding> Advisor::advice() const {
   }
   std::multimap<uint64_t, const Subject*, std::greater<>> worst;
   for (const auto& [line, subject] : branches_) {
-    if (subject.divergence.splits >= kFewestSplits) worst.emplace(subject.divergence.lanes_parted, &subject);
+    const auto [splits, lanes] = subject.divergence;
+    if (splits >= kFewestSplits && lanes >= kFewestLanes * splits) worst.emplace(lanes, &subject);
   }
   for (size_t listed = 0; const auto& [lanes, subject] : worst) {
     if (listed++ == kMostBranches) break;

@@ -20,6 +20,7 @@ class Advisor {
   using Line = std::pair<std::string, uint32_t>;
   struct Subject {
     Finding finding;
+    bool must_stay = false;  // the line does more than the instructions that advice would replace
     BarrierNeed barrier;
     uint32_t threads = kNone;  // in its smallest block
     Scope has = Scope::cta, needs = Scope::cta;
@@ -27,7 +28,7 @@ class Advisor {
   };
   using Subjects = std::map<Line, Subject>;
 
-  /// Null for an instruction that the user cannot change.
+  /// Null for an instruction that no line of the user's stands for.
   static Subject* subject_for(Subjects& subjects, const Launch& launch, uint32_t pc, Role role);
   static std::optional<Finding> barrier_advice(const Subject& subject);
   static std::optional<Finding> scope_advice(const Subject& subject);

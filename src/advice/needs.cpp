@@ -29,6 +29,7 @@ bool BarrierNeed::covers(ThreadRange pair) const {
 void BarrierNeed::cover(const BarrierNeed& other) {
   threads.cover(other.threads);
   crosses_warps |= other.crosses_warps;
+  exited_warps |= other.exited_warps;
 }
 
 Needs::Needs(const Launch& launch)
@@ -41,14 +42,26 @@ void Needs::on_block_start(Block& block) {
   blocks_[block.serial] = {};
 }
 
+void Needs::on_collective(Warp& /*warp*/, const Instruction& instruction, LaneMask /*lanes*/) {
+  if (instruction.detail_as<Collective>().kind == Collective::Kind::sync) warp_barriers.insert(instruction.pc);
+}
+
 void Needs::on_barrier(const BarrierPhase& phase) {
   if (phase.waiting != phase.block.live_warps) return;
+  const BarrierNeed whole_block{{0, static_cast<uint32_t>(launch_.block.count() - 1)}, true};
   BarrierNeed& need = barriers[phase.instruction.pc];
-  const auto& form = phase.instruction.detail_as<BarrierForm>();
-  // An unaligned barrier may pair with other instructions, which would have to change too.
+  need.exited_warps |= ~phase.waiting;
   const bool counted = phase.block.barriers[phase.number].expected != 0;
-  if (carries_other_orders_ || counted || !form.aligned || form.kind != BarrierForm::Kind::sync) {
-    need.cover({{0, static_cast<uint32_t>(launch_.block.count() - 1)}, true});
+  if (carries_other_orders_ || counted || phase.instruction.detail_as<BarrierForm>().kind != BarrierForm::Kind::sync) {
+    need.cover(whole_block);
+  }
+  // Instructions that meet each other would have to change alike.
+  for (const unsigned warp : EachLane{phase.waiting}) {
+    for (const Group& group : phase.block.warps[warp].groups) {
+      if (group.pc == phase.instruction.pc) continue;
+      need.cover(whole_block);
+      barriers[group.pc].cover(whole_block);
+    }
   }
   blocks_[phase.block.serial].passed.push_back(&need);
 }
@@ -93,7 +106,9 @@ void Needs::note_strong(const Access& access) {
     StrongWord& word = strong_words_.try_emplace(access.region.bytes + access.offsets[lane], block).first->second;
     if (word.block != block) word.scope = std::max(word.scope, Scope::gpu);
     if (host_sees_it && access.form.scope == Scope::sys) word.scope = Scope::sys;
-    if (access.form.kind == AccessKind::atomic) atomics_[access.instruction.pc].insert(&word);
+    // A relaxed load or store may be `volatile`, which has no scope to choose.
+    if (access.form.kind == AccessKind::atomic || access.form.order != Order::relaxed)
+      atomics_[access.instruction.pc].insert(&word);
   }
 }
 
@@ -124,7 +139,10 @@ std::map<uint32_t, Scope> Needs::scopes() const {
   for (const auto& [address, word] : strong_words_) widest = std::max(widest, word.scope);
   std::map<uint32_t, Scope> needed;
   for (const uint32_t pc : fences_) needed[pc] = widest;
+  // Where blocks can steer each other, as with a queue of work, another schedule may share out the words differently.
+  const Scope least = launch_.kernel->block_order_matters ? std::min(widest, Scope::gpu) : Scope::cta;
   for (const auto& [pc, words] : atomics_) {
+    needed[pc] = least;
     for (const StrongWord* word : words) needed[pc] = std::max(needed[pc], word->scope);
   }
   return needed;

@@ -24,6 +24,7 @@ struct ThreadRange {
 struct BarrierNeed {
   ThreadRange threads;
   bool crosses_warps = false;
+  uint32_t exited_warps = 0;  // before some use of it, as bits
 
   bool covers(ThreadRange pair) const;
   void cover(const BarrierNeed& other);
@@ -38,6 +39,7 @@ class Needs : public Observer {
   explicit Needs(const Launch& launch);
 
   std::map<uint32_t, BarrierNeed> barriers;  // all by pc
+  std::set<uint32_t> warp_barriers;
   std::map<uint32_t, Divergence> branches;
   /// The narrowest scope that would do for each fence, and each atomic on global memory.
   std::map<uint32_t, Scope> scopes() const;
@@ -45,6 +47,7 @@ class Needs : public Observer {
   void on_block_start(Block& block) override;
   void before_access(const Access& access) override;
   void on_fence(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
+  void on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) override;
   void on_barrier(const BarrierPhase& phase) override;
   void on_split(Warp& warp, const Instruction& branch, LaneMask taken) override;
 

@@ -1,15 +1,28 @@
 from harness import PROGRAMS, lines_of, marked_lines
 
 SOURCE = PROGRAMS / "advice.cu"
+CAUSES = [
+    "barrier-within-warps",
+    "barrier-for-some-warps",
+    "barrier-orders-nothing",
+    "fence-too-wide",
+    "atomic-too-wide",
+    "divergent-branch",
+]
 
 
-def test_each_barrier_gets_its_advice(heddle):
-    result = heddle.check("--advise", SOURCE)
+def advised_lines(result):
     result.assert_clean()
-    notes = {note["cause"]: lines_of(note, SOURCE) for note in result.findings("note")}
-    causes = ["barrier-within-warps", "barrier-for-some-warps", "barrier-orders-nothing"]
-    assert notes == {cause: marked_lines(SOURCE, f"// {cause}") for cause in causes}
+    return {(note["cause"], line) for note in result.findings("note") for line in lines_of(note, SOURCE)}
+
+
+def marked(causes):
+    return {(cause, line) for cause in causes for line in marked_lines(SOURCE, f"// {cause}")}
+
+
+def test_each_line_gets_its_advice_and_no_other_gets_any(heddle):
+    assert advised_lines(heddle.check("--advise", SOURCE)) == marked(CAUSES)
 
 
 def test_following_all_of_it_leaves_the_program_clean(heddle):
-    heddle.check(SOURCE, "-DFOLLOWED").assert_clean()
+    assert advised_lines(heddle.check("--advise", SOURCE, "-DFOLLOWED")) == marked(["divergent-branch"])
