@@ -2,6 +2,8 @@
 // end in order share one, so that knowing a time means knowing all that was issued up to it.
 #pragma once
 
+#include <algorithm>
+
 #include "check/block_times.h"
 #include "engine/async.h"
 
@@ -29,10 +31,24 @@ inline Agent agent_for(const Mbarrier& mbarrier, const BlockTimes& times) {
 }
 constexpr uint32_t mbarrier_offset_of(Agent agent) { return (agent.warp - static_cast<uint32_t>(Actor::mbarrier)) * 8; }
 
+inline bool uses_wgmma(const Kernel& kernel) {
+  return kernel.is_pipelined &&
+         std::ranges::any_of(kernel.code, [](const Instruction& it) { return it.op == Op::load && it.pipelines; });
+}
+
 /// Nothing if the lanes make the access themselves. A `wgmma` reads its operands with marked loads.
 inline std::optional<Channel> channel_of(const Access& access) {
   if (access.transfer == nullptr) return access.instruction.pipelines ? std::optional(Channel::wgmma) : std::nullopt;
   return access.transfer->channel == Channel::mbarrier ? std::nullopt : std::optional(access.transfer->channel);
+}
+
+inline bool is_on_mbarrier(const Access& access) {
+  return access.transfer != nullptr && access.transfer->channel == Channel::mbarrier;
+}
+
+inline LaneMask threads_behind(const Access& access) {
+  if (access.transfer == nullptr) return access.instruction.pipelines ? access.warp.live : access.lanes;
+  return access.transfer->issuer ? lane_bit(*access.transfer->issuer) : access.lanes;
 }
 
 inline Agent agent_behind(const Access& access, const BlockTimes& times) {

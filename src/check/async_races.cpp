@@ -69,7 +69,8 @@ RaceFindings::Verdict RaceFindings::judge_async(const Race& race) const {
   const bool one_warp = race.earlier.issuer_rank == warp.block->rank && race.earlier.issuer_warp == warp.index;
   if (cure == Cure::warp_sync && (!race.trail.writes || !one_warp)) return {"ordered-by-shuffle", Severity::warning};
   if (cure && cure != Cure::warp_sync) return {"relaxed-handover"};
-  if (orderings_.explains() && rests_on_warpgroup(race, orderings_)) return {"ordered-by-warpgroup", Severity::warning};
+  if (orderings_.explains() && rests_on_warpgroup(race, orderings_))
+    return {has_wgmma_ ? "ordered-by-warpgroup" : "ordered-by-issue", Severity::warning};
   if (actor_of(race.earlier.agent) != Actor::thread)
     return {cause_for_pending(race, issuer_has_waited(race, orderings_))};
   return {race.trail.writes ? "operation-overtakes-write" : "stage-refilled-early"};

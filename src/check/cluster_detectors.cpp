@@ -5,7 +5,13 @@
 namespace heddle {
 
 void ClusterDetectors::watch(Worker& worker) {
-  worker.observers.push_back(&watches_.emplace_back(launch_, no_global_memory_).detector);
+  worker.observers.push_back(&watches_.emplace_back(launch_, doubted_).detector);
+}
+
+bool ClusterDetectors::widen() {
+  bool grew = false;
+  for (const Watch& watch : watches_) grew |= doubted_.merge(watch.doubted);
+  return grew;
 }
 
 bool ClusterDetectors::add_warnings(std::vector<Finding>& findings) {

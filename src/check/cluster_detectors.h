@@ -1,5 +1,6 @@
-// The screen for the shared memory of a pipelined kernel: an exact detector on each worker, which sees only that
-// worker's clusters. It misses the orderings that pass through other workers, so it can err only towards a race.
+// The screen for the shared memory of a pipelined kernel: a ShapeScreen on each worker, with an exact detector for the
+// lines that it has doubted. They see only that worker's clusters. That misses the orderings that pass through other
+// workers, so they can err only towards a race.
 #pragma once
 
 #include <deque>
@@ -10,9 +11,12 @@ namespace heddle {
 
 class ClusterDetectors {
  public:
-  explicit ClusterDetectors(const Launch& launch) : launch_(launch) {}
+  /// `doubted` holds lines of shared memory only.
+  ClusterDetectors(const Launch& launch, Suspects& doubted) : launch_(launch), doubted_(doubted) {}
 
   void watch(Worker& worker);
+  /// After the run. Returns whether it must be repeated, because more lines are in doubt now.
+  bool widen();
   /// After the run. Returns false if there may be an error, which only a pass on one worker can settle.
   bool add_warnings(std::vector<Finding>& findings);
 
@@ -22,10 +26,11 @@ class ClusterDetectors {
 
     Inquiry inquiry;
     RaceDetector detector;
+    const Suspects& doubted = detector.screen_shared_memory();
   };
 
   const Launch& launch_;
-  Suspects no_global_memory_;
+  Suspects& doubted_;
   std::deque<Watch> watches_;
 };
 

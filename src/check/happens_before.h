@@ -38,6 +38,11 @@ class HappensBefore {
     bool has_landed(Actor actor, uint32_t time) const {
       return actor >= Actor::copy && actor <= Actor::bulk_write && time <= landed[index_of(actor)];
     }
+    /// Whether each lane of the warp `self` is past its own part in what `agent` did at `time`.
+    bool is_past_own(Agent self, Agent agent, uint32_t time) const {
+      const Actor actor = actor_of(agent);
+      return agent == agent_for(actor, self) && (actor == Actor::thread || has_landed(actor, time));
+    }
     static size_t index_of(Actor actor) { return (static_cast<size_t>(actor) / kMaxWarpsPerBlock) - 1; }
     bool operator==(const Knowledge&) const = default;
   };

@@ -49,6 +49,17 @@ class Orderings {
     ++times.of(block).now;
   }
 
+  /// As `known.covers`, where `known` belongs to threads of `self`, but mostly without a search.
+  LaneMask known_lanes(const Clock& known, Agent self, Agent agent, uint32_t time) const {
+    const BlockTimes::Life& life = times[agent.block];
+    if (agent.block == self.block) {
+      if (time <= life.known_to_all && agent.warp < kMaxWarpsPerBlock) return kAllLanes;
+    } else if (time > life.published) {
+      return 0;
+    }
+    return known.covers(agent, time);
+  }
+
   /// What would put an earlier access before this lane's next one.
   std::optional<Cure> cure_for(Agent agent, uint32_t time, unsigned earlier_lane, const Warp& warp,
                                unsigned lane) const {

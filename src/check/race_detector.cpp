@@ -47,15 +47,6 @@ bool changes(const Access& access, unsigned chunk) {
                      access.region.bytes + access.offsets[chunk], access.form.size()) != 0;
 }
 
-bool is_on_mbarrier(const Access& access) {
-  return access.transfer != nullptr && access.transfer->channel == Channel::mbarrier;
-}
-
-LaneMask threads_behind(const Access& access) {
-  if (access.transfer == nullptr) return access.instruction.pipelines ? access.warp.live : access.lanes;
-  return access.transfer->issuer ? lane_bit(*access.transfer->issuer) : access.lanes;
-}
-
 }  // namespace
 
 RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale)
@@ -65,6 +56,10 @@ RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquir
       findings_(launch, orderings_, inquiry) {
   if (reads_stale) stale_reads_.emplace(*launch.kernel, orderings_);
   if (launch.kernel->is_pipelined) pipelines_.emplace(launch, orderings_);
+}
+
+const Suspects& RaceDetector::screen_shared_memory() {
+  return shape_screen_.emplace(orderings_, pipelines_->fences, findings_).doubted();
 }
 
 std::vector<Finding> RaceDetector::take_findings() {
@@ -80,6 +75,7 @@ void RaceDetector::on_block_start(Block& block) {
   shared_[block.serial].clear();
   findings_.start_block(block);
   if (pipelines_) pipelines_->start_block(block);
+  if (shape_screen_) shape_screen_->start_block(block);
 }
 
 void RaceDetector::on_block_end(Block& block) {
@@ -96,6 +92,7 @@ void RaceDetector::on_exit(Warp& warp, const Instruction& instruction, LaneMask 
 void RaceDetector::on_async(const AsyncEvent& event) {
   if (!pipelines_) return;
   pipelines_->on_event(event);
+  if (shape_screen_) shape_screen_->on_event(event);
   if (event.kind != AsyncEvent::Kind::init) return;
   const auto [block, offset] = event.mbarrier;
   history_of(block->shared, offset / kLineBytes * kLineBytes).mbarriers |= bytes_from(offset % kLineBytes, 8);
@@ -159,8 +156,12 @@ void RaceDetector::after_access(const Access& access) {
   if (access.warp.block->worker->rules.lockstep_width != 0) on_converged(access.warp, access.warp.active);
 }
 
+bool RaceDetector::watches_all_of(const Region& region) const {
+  return pipelines_ && !shape_screen_ && region.owner != nullptr;
+}
+
 bool RaceDetector::watches(const Region& region, uint64_t line) const {
-  return (pipelines_ && region.owner != nullptr) || watched_.contains(region, line);
+  return watches_all_of(region) || watched_.contains(region, line);
 }
 
 LineHistory& RaceDetector::history_of(const Region& region, uint64_t line) {
@@ -168,7 +169,8 @@ LineHistory& RaceDetector::history_of(const Region& region, uint64_t line) {
 }
 
 void RaceDetector::check_access(const Access& access, LaneMask stale) {
-  if (!(pipelines_ && access.region.owner != nullptr) && !watched_.touches(access.region)) return;
+  if (shape_screen_ && access.region.owner != nullptr) shape_screen_->on_access(access);
+  if (!watches_all_of(access.region) && !watched_.touches(access.region)) return;
   if (channel_of(access).value_or(Channel::copy) != Channel::copy) return check_chunks(access);
   const bool reads_strongly = access.form.is_strong() && access.form.kind != AccessKind::write;
   const bool observes = reads_strongly && access.instruction.result_count != 0;
@@ -274,9 +276,7 @@ void RaceDetector::check_piece(const Piece& piece) {
 }
 
 bool RaceDetector::is_own(const Piece& piece, const Record& earlier) {
-  const Actor actor = actor_of(earlier.agent);
-  return earlier.agent == agent_for(actor, piece.issuer) &&
-         (actor == Actor::thread || piece.knowledge.has_landed(actor, earlier.time));
+  return piece.knowledge.is_past_own(piece.issuer, earlier.agent, earlier.time);
 }
 
 /// Whether some lane of the piece comes after each lane of the record.
@@ -307,13 +307,7 @@ void RaceDetector::check_proxies(const Piece& piece, const Trail& trail) {
 }
 
 LaneMask RaceDetector::known_lanes(const Piece& piece, const Record& earlier) const {
-  const BlockTimes::Life& life = times_[earlier.agent.block];
-  if (earlier.agent.block == piece.issuer.block) {
-    if (earlier.time <= life.known_to_all && earlier.agent.warp < kMaxWarpsPerBlock) return kAllLanes;
-  } else if (earlier.time > life.published) {
-    return 0;
-  }
-  return piece.knowledge.known.covers(earlier.agent, earlier.time);
+  return orderings_.known_lanes(piece.knowledge.known, piece.issuer, earlier.agent, earlier.time);
 }
 
 std::pair<uint64_t, uint64_t> RaceDetector::observed_by(const Piece& piece, unsigned lane, const LineHistory& line,

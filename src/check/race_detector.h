@@ -6,6 +6,7 @@
 
 #include "check/pipelines.h"
 #include "check/race_findings.h"
+#include "check/shape_screen.h"
 #include "check/stale_reads.h"
 
 namespace heddle {
@@ -15,6 +16,9 @@ class RaceDetector : public Observer {
   RaceDetector(const Launch& launch, const Suspects& watched, Inquiry& inquiry, bool reads_stale);
 
   RaceFindings& findings() { return findings_; }
+  /// Unless this is called, all of a pipelined kernel's shared memory is watched. The result fills with the lines that
+  /// need it.
+  const Suspects& screen_shared_memory();
   /// The races, and the misuses of pipelines.
   std::vector<Finding> take_findings();
 
@@ -46,6 +50,7 @@ class RaceDetector : public Observer {
     bool in_async_proxy;
   };
 
+  bool watches_all_of(const Region& region) const;
   bool watches(const Region& region, uint64_t line) const;
   LineHistory& history_of(const Region& region, uint64_t line);
   Piece make_piece(const Access& access, LaneMask lanes, uint64_t line);
@@ -71,6 +76,7 @@ class RaceDetector : public Observer {
   RaceFindings findings_;
   std::optional<StaleReads> stale_reads_;
   std::optional<Pipelines> pipelines_;
+  std::optional<ShapeScreen> shape_screen_;
   Lines global_;
   std::vector<Lines> shared_;  // by Block::serial
   uint64_t serial_ = 0;

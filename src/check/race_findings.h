@@ -83,6 +83,7 @@ class RaceFindings {
   const Launch& launch_;
   const Orderings& orderings_;
   Inquiry& inquiry_;
+  bool has_wgmma_ = uses_wgmma(*launch_.kernel);
   std::map<std::tuple<uint32_t, uint32_t, std::string_view>, Pair> pairs_;
   std::map<Inquiry::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;

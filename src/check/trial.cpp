@@ -39,7 +39,7 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
     Trial trial{
         std::make_unique<Grid>(launch, schedule, rules_for(settings, true), serial || detector ? 1 : settings.jobs),
         std::make_unique<Screen>(launch)};
-    if (launch.kernel->is_pipelined && !detector) cluster_detectors.emplace(launch);
+    if (launch.kernel->is_pipelined && !detector) cluster_detectors.emplace(launch, leads.doubted_in_pipelines);
     if (records) trial.timeline = std::make_unique<TimelineRecorder>(launch);
     for (Worker& worker : trial.grid->workers()) {
       trial.screen->watch(worker);
@@ -63,6 +63,10 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
       again = (eventful && trial.grid->workers().size() > 1) ||
               (cluster_detectors && !cluster_detectors->add_warnings(trial.findings));
       serial |= again;
+      if (!again && cluster_detectors && cluster_detectors->widen()) {
+        again = true;
+        serial |= ++widenings > 1;
+      }
       if (leads.watched.merge(suspects)) {
         again = true;
         if (++widenings > kMostWidenings) leads.watched.add_everything();

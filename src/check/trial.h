@@ -25,6 +25,7 @@ struct Trial {
 /// What earlier schedules of a launch have shown, so that later ones need fewer passes.
 struct Leads {
   Suspects watched;
+  Suspects doubted_in_pipelines;
   Inquiry inquiry;
   bool wants_timeline = false;  // even if the next trial finds nothing
 };
