@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "ptx/restore_lines.h"
 #include "support/error.h"
 
 namespace heddle::ptx {
@@ -21,13 +22,11 @@ void require(bool succeeded) {
   if (!succeeded) fail(elf_errmsg(-1));
 }
 
-std::string text_of(Elf_Scn* section) {
+std::string_view bytes_of(Elf_Scn* section) {
   const Elf_Data* data = elf_rawdata(section, nullptr);
   require(data != nullptr);
-  if (data->d_buf == nullptr) return {};
-  std::string text(static_cast<const char*>(data->d_buf), data->d_size);
-  std::ranges::replace(text, '\0', '\n');
-  return text;
+  return data->d_buf == nullptr ? std::string_view()
+                                : std::string_view(static_cast<const char*>(data->d_buf), data->d_size);
 }
 
 }  // namespace
@@ -48,17 +47,29 @@ std::vector<std::string> recover_ptx(std::span<const std::byte> cubin) {
   size_t names = 0;
   require(elf != nullptr && elf_getshdrstrndx(elf.get(), &names) == 0);
 
-  std::vector<std::string> units;
+  std::vector<std::pair<std::string_view, std::string_view>> texts;  // with their names
+  std::string_view to_ptx, to_source, strings;
   size_t total = 0;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
     GElf_Shdr header;
     require(gelf_getshdr(section, &header) != nullptr);
-    const char* name = elf_strptr(elf.get(), names, header.sh_name);
-    require(name != nullptr);
-    if (!std::string_view(name).starts_with(".nv_debug_ptx_txt")) continue;
-    units.push_back(text_of(section));
-    total += units.back().size();
+    const char* title = elf_strptr(elf.get(), names, header.sh_name);
+    require(title != nullptr);
+    const std::string_view name = title;
+    if (name == ".nv_debug_line_sass") to_ptx = bytes_of(section);
+    if (name == ".debug_line") to_source = bytes_of(section);
+    if (name == ".debug_str") strings = bytes_of(section);
+    if (!name.starts_with(".nv_debug_ptx_txt")) continue;
+    total += texts.emplace_back(name, bytes_of(section)).second.size();
     if (total > cubin.size()) fail("its sections overlap");
+  }
+
+  const LineTable ptx_lines = read_line_table(to_ptx), source_lines = read_line_table(to_source);
+  std::vector<std::string> units;
+  for (const auto& [name, lines] : texts) {
+    std::string text(lines);
+    std::ranges::replace(text, '\0', '\n');
+    units.push_back(restore_lines(text, name, ptx_lines, source_lines, strings));
   }
   return units;
 }

@@ -1,4 +1,4 @@
-// A cubin built with line info keeps the PTX it came from, less its .loc and .file directives.
+// A cubin built with line info keeps the PTX it came from, less its .loc and .file directives, which are rebuilt.
 #pragma once
 
 #include <cstddef>

@@ -64,6 +64,38 @@ TEST(Image, LinkedCubinHasEachUnit) {
   EXPECT_THAT(kernels, testing::UnorderedElementsAre("first", "second", "other_first", "other_second"));
 }
 
+/// For each access to shared or global memory, its lines from the innermost call outwards, with their functions.
+std::vector<std::string> places_of_accesses(const Module& module) {
+  std::vector<std::string> places;
+  for (const Function& function : module.functions) {
+    if (!function.defined) continue;
+    const Body body = parse_body(module, function);
+    for (const Instruction& instruction : body.instructions) {
+      if (std::ranges::count(instruction.modifiers, "global") + std::ranges::count(instruction.modifiers, "shared") ==
+              0 ||
+          instruction.opcode == "cvta")
+        continue;
+      std::string& place = places.emplace_back(instruction.opcode);
+      for (uint32_t at = instruction.location; at != Location::none; at = body.locations[at].inlined_at) {
+        const Location& location = body.locations[at];
+        place += " " + module.files.at(location.file) + ":" + std::to_string(location.line);
+        place += location.function;
+      }
+    }
+  }
+  return places;
+}
+
+TEST(Image, CubinKeepsTheLinesOfAccesses) {
+  const auto expected = places_of_accesses(*module_in("90.ptx"));
+  ASSERT_THAT(expected, testing::Contains(testing::ContainsRegex("st .*sample.cu:5.*put.* .*sample.cu:12")));
+  // In this one, ptxas's own table gives the first `put` the caller of the second.
+  EXPECT_THAT(places_of_accesses(*module_in("lines.cubin")),
+              testing::IsSupersetOf(expected.begin() + 2, expected.end()));
+  for (const std::string& text : units(image("linked.cubin")))
+    EXPECT_EQ(places_of_accesses(*parse_module(text, "unit")), expected);
+}
+
 TEST(Image, KnowsItsOwnLength) {
   for (const char* name : {"zstd.fatbin", "lines.cubin", "linked.cubin", "90.ptx"}) {
     const std::string bytes = image(name);
