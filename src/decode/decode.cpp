@@ -41,8 +41,10 @@ void link_calls(Draft& draft) {
 void number_sites(Kernel& kernel) {
   for (Instruction& instruction : kernel.code) {
     const Op op = instruction.op;
+    // A texture or surface instruction keeps its object in a second site.
+    const unsigned count = instruction.pipelines ? Transfer::kOperands : op == Op::other ? 2 : 1;
     if (op == Op::load || op == Op::store || op == Op::atomic || op == Op::collective || op == Op::other)
-      instruction.site = std::exchange(kernel.sites, kernel.sites + (instruction.pipelines ? Transfer::kOperands : 1));
+      instruction.site = std::exchange(kernel.sites, kernel.sites + count);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/fault.h"
+#include "engine/worker.h"
 #include "support/error.h"
 
 namespace heddle::texture {
@@ -43,7 +44,10 @@ std::vector<Operand> place_inputs(Decoding& decoding, const ptx::Operand& operan
 const Texture& find_object(const Warp& warp, const Instruction& instruction, unsigned lane, Texture::Kind kind) {
   const Launch& launch = *warp.block->launch;
   const uint64_t handle = warp.value(instruction.input(0), lane);
-  const Allocation* holder = launch.memory->find(handle);
+  // Workers would contend for the address space's lock.
+  SiteCache& cache = warp.block->worker->sites[instruction.site + 1];
+  if (cache.first != handle || cache.allocation == nullptr) cache = {handle, 0, launch.memory->find(handle)};
+  const Allocation* holder = cache.allocation;
   if (holder != nullptr && holder->address == handle && holder->size == sizeof(Texture)) {
     const auto& texture = *reinterpret_cast<const Texture*>(holder->bytes);
     if (holder->kind == Allocation::Kind::constant && texture.kind == kind) return texture;
