@@ -1,5 +1,6 @@
 // Matrix products.
 #include "cuda/blas/blas.h"
+#include "cuda/bridge.h"
 
 using namespace heddle::blas;
 
@@ -26,11 +27,41 @@ cudaDataType scalar_type_of(cublasComputeType_t compute) {
   }
 }
 
+cublasComputeType_t computing_in(cudaDataType type) {
+  return type == CUDA_R_16F ? CUBLAS_COMPUTE_16F : type == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+}
+
+/// The arguments that every form has, in cuBLAS's order.
+Product product_of(int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta, Matrix c, int batch,
+                   cublasComputeType_t compute) {
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .alpha = alpha,
+          .beta = beta,
+          .scalar_type = scalar_type_of(compute),
+          .a = a,
+          .b = b,
+          .c = c,
+          .d = c,
+          .batch = batch};
+}
+
 cublasStatus_t multiply(cublasHandle_t handle, Product product) {
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
-  product.d = product.c;
   product.scalars_on_device = handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
   return enqueue(product, handle->stream);
+}
+
+/// A vector is a transposed row, whose leading dimension is the step. So y' = x' op(A)' is a product of matrices.
+cublasStatus_t multiply_vector(cublasHandle_t handle, cublasOperation_t op, int m, int n, const void* alpha,
+                               const void* a, int lda, const void* x, int x_step, const void* beta, void* y, int y_step,
+                               cudaDataType type) {
+  if (x_step < 0 || y_step < 0) heddle_unsupported("vectors with negative steps in cuBLAS");
+  const bool plain = op == CUBLAS_OP_N;
+  return multiply(handle, product_of(1, plain ? m : n, plain ? n : m, alpha, operand(x, type, x_step),
+                                     operand(a, type, lda, 0, plain ? CUBLAS_OP_T : CUBLAS_OP_N), beta,
+                                     operand(y, type, y_step), 1, computing_in(type)));
 }
 
 }  // namespace
@@ -41,18 +72,9 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long stride_b, const void* beta, void* c, cudaDataType type_c, int ldc,
                                           long long stride_c, int batch, cublasComputeType_t compute,
                                           cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(handle, {m,
-                           n,
-                           k,
-                           alpha,
-                           beta,
-                           scalar_type_of(compute),
-                           false,
-                           operand(a, type_a, lda, stride_a, op_a),
-                           operand(b, type_b, ldb, stride_b, op_b),
-                           operand(c, type_c, ldc, stride_c),
-                           {},
-                           batch});
+  return multiply(handle, product_of(m, n, k, alpha, operand(a, type_a, lda, stride_a, op_a),
+                                     operand(b, type_b, ldb, stride_b, op_b), beta, operand(c, type_c, ldc, stride_c),
+                                     batch, compute));
 }
 
 cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n,
@@ -60,19 +82,10 @@ cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t op_a
                                    const void* const* b, cudaDataType type_b, int ldb, const void* beta, void* const* c,
                                    cudaDataType type_c, int ldc, int batch, cublasComputeType_t compute,
                                    cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(handle, {m,
-                           n,
-                           k,
-                           alpha,
-                           beta,
-                           scalar_type_of(compute),
-                           false,
-                           operand(a, type_a, lda, 0, op_a),
-                           operand(b, type_b, ldb, 0, op_b),
-                           operand(c, type_c, ldc),
-                           {},
-                           batch,
-                           true});
+  Product product = product_of(m, n, k, alpha, operand(a, type_a, lda, 0, op_a), operand(b, type_b, ldb, 0, op_b), beta,
+                               operand(c, type_c, ldc), batch, compute);
+  product.indirect = true;
+  return multiply(handle, product);
 }
 
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,
@@ -90,43 +103,37 @@ cublasStatus_t cublasSgemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubl
                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
+cublasStatus_t cublasSgemv_v2(cublasHandle_t handle, cublasOperation_t op, int m, int n, const float* alpha,
+                              const float* a, int lda, const float* x, int x_step, const float* beta, float* y,
+                              int y_step) {
+  return multiply_vector(handle, op, m, n, alpha, a, lda, x, x_step, beta, y, y_step, CUDA_R_32F);
+}
+
+cublasStatus_t cublasDgemv_v2(cublasHandle_t handle, cublasOperation_t op, int m, int n, const double* alpha,
+                              const double* a, int lda, const double* x, int x_step, const double* beta, double* y,
+                              int y_step) {
+  return multiply_vector(handle, op, m, n, alpha, a, lda, x, x_step, beta, y, y_step, CUDA_R_64F);
+}
+
 // The forms whose operands all have one type. typed_gemm.inc lists them.
-#define TYPED_GEMM(plain, strided, batched, T, type)                                                                 \
-  cublasStatus_t strided(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k, \
-                         const T* alpha, const T* a, int lda, long long stride_a, const T* b, int ldb,               \
-                         long long stride_b, const T* beta, T* c, int ldc, long long stride_c, int batch) {          \
-    return multiply(handle, {m,                                                                                      \
-                             n,                                                                                      \
-                             k,                                                                                      \
-                             alpha,                                                                                  \
-                             beta,                                                                                   \
-                             type,                                                                                   \
-                             false,                                                                                  \
-                             operand(a, type, lda, stride_a, op_a),                                                  \
-                             operand(b, type, ldb, stride_b, op_b),                                                  \
-                             operand(c, type, ldc, stride_c),                                                        \
-                             {},                                                                                     \
-                             batch});                                                                                \
-  }                                                                                                                  \
-  cublasStatus_t batched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k, \
-                         const T* alpha, const T* const* a, int lda, const T* const* b, int ldb, const T* beta,      \
-                         T* const* c, int ldc, int batch) {                                                          \
-    return multiply(handle, {m,                                                                                      \
-                             n,                                                                                      \
-                             k,                                                                                      \
-                             alpha,                                                                                  \
-                             beta,                                                                                   \
-                             type,                                                                                   \
-                             false,                                                                                  \
-                             operand(a, type, lda, 0, op_a),                                                         \
-                             operand(b, type, ldb, 0, op_b),                                                         \
-                             operand(c, type, ldc),                                                                  \
-                             {},                                                                                     \
-                             batch,                                                                                  \
-                             true});                                                                                 \
-  }                                                                                                                  \
-  cublasStatus_t plain(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,   \
-                       const T* alpha, const T* a, int lda, const T* b, int ldb, const T* beta, T* c, int ldc) {     \
-    return strided(handle, op_a, op_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);                    \
+#define TYPED_GEMM(plain, strided, batched, T, type)                                                                   \
+  cublasStatus_t strided(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,   \
+                         const T* alpha, const T* a, int lda, long long stride_a, const T* b, int ldb,                 \
+                         long long stride_b, const T* beta, T* c, int ldc, long long stride_c, int batch) {            \
+    return cublasGemmStridedBatchedEx(handle, op_a, op_b, m, n, k, alpha, a, type, lda, stride_a, b, type, ldb,        \
+                                      stride_b, beta, c, type, ldc, stride_c, batch, computing_in(type),               \
+                                      CUBLAS_GEMM_DEFAULT);                                                            \
+  }                                                                                                                    \
+  cublasStatus_t batched(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,   \
+                         const T* alpha, const T* const* a, int lda, const T* const* b, int ldb, const T* beta,        \
+                         T* const* c, int ldc, int batch) {                                                            \
+    return cublasGemmBatchedEx(handle, op_a, op_b, m, n, k, alpha, reinterpret_cast<const void* const*>(a), type, lda, \
+                               reinterpret_cast<const void* const*>(b), type, ldb, beta,                               \
+                               reinterpret_cast<void* const*>(c), type, ldc, batch, computing_in(type),                \
+                               CUBLAS_GEMM_DEFAULT);                                                                   \
+  }                                                                                                                    \
+  cublasStatus_t plain(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,     \
+                       const T* alpha, const T* a, int lda, const T* b, int ldb, const T* beta, T* c, int ldc) {       \
+    return strided(handle, op_a, op_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);                      \
   }
 #include "cuda/blas/typed_gemm.inc"
