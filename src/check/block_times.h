@@ -21,8 +21,10 @@ class BlockTimes {
     bool finished = false;
   };
 
+  explicit BlockTimes(uint32_t first_id = 0) : first_id_(first_id) {}
+
   void start(const Block& block) {
-    const auto id = static_cast<uint32_t>(lives_.size());
+    const auto id = static_cast<uint32_t>(first_id_ + lives_.size());
     if (ids_.size() <= block.serial) ids_.resize(block.serial + 1);
     ids_[block.serial] = id;
     lives_.push_back({.index = block.index, .cluster = id - block.rank});
@@ -30,17 +32,18 @@ class BlockTimes {
 
   uint32_t id_of(const Block& block) const { return ids_[block.serial]; }
   Agent agent_of(const Warp& warp) const { return {id_of(*warp.block), static_cast<uint16_t>(warp.index)}; }
-  Life& operator[](uint32_t id) { return lives_[id]; }
-  const Life& operator[](uint32_t id) const { return lives_[id]; }
-  Life& of(const Block& block) { return lives_[id_of(block)]; }
+  Life& operator[](uint32_t id) { return lives_[id - first_id_]; }
+  const Life& operator[](uint32_t id) const { return lives_[id - first_id_]; }
+  Life& of(const Block& block) { return (*this)[id_of(block)]; }
 
   /// The narrowest scope that holds both blocks.
   Scope scope_between(uint32_t a, uint32_t b) const {
     if (a == b) return Scope::cta;
-    return lives_[a].cluster == lives_[b].cluster ? Scope::cluster : Scope::gpu;
+    return (*this)[a].cluster == (*this)[b].cluster ? Scope::cluster : Scope::gpu;
   }
 
  private:
+  uint32_t first_id_;
   std::vector<Life> lives_;
   std::vector<uint32_t> ids_;  // by Block::serial
 };

@@ -152,7 +152,7 @@ bool CheckJob::check() {
   };
   leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, 0);
   Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, 0), leads,
-                          std::ranges::any_of(hangs, wants_signal) ? make_watch : std::function<Observer*()>());
+                          std::ranges::any_of(hangs, wants_signal) ? make_watch : make_observer);
   if (watch) watch->annotate();
   if (trial.timeline) drawings_[0].recorder = std::move(trial.timeline);
   result_.footprint = footprint_of(trial);

@@ -105,6 +105,12 @@ void HappensBefore::on_warpgroup_meeting(std::span<const Warp> warps, const Cloc
   for (const Warp& warp : warps) learn(warp, warp.live, shared);
 }
 
+void HappensBefore::inherit_releases(const HappensBefore& earlier) {
+  for (const auto& [address, location] : earlier.global_) {
+    global_[address].latest = {.wide = location.latest.wide, .fenced = location.latest.fenced};
+  }
+}
+
 void HappensBefore::start_block(const Block& block) {
   if (blocks_.size() <= block.serial) blocks_.resize(block.serial + 1);
   BlockState& state = blocks_[block.serial];

@@ -68,6 +68,8 @@ class HappensBefore {
   /// For orderings that the memory model gives outside the events below.
   void learn(const Warp& warp, LaneMask lanes, const Clock& clock);
 
+  /// What an earlier launch released to the whole device can be acquired in this one.
+  void inherit_releases(const HappensBefore& earlier);
   void start_block(const Block& block);
   void meet(const Warp& warp, LaneMask lanes);
   void on_collective(const Warp& warp, const Instruction& instruction, LaneMask lanes);

@@ -1,6 +1,7 @@
 // One launch from start to end, run or checked as the settings say. This is what the device calls.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "session/journal.h"
 
 namespace heddle {
+
+class Observer;
 
 struct LaunchResult {
   Failure failure = Failure::none;
@@ -32,6 +35,9 @@ class Launcher {
     /// Nothing is left that could wake a suspended launch: reports the hang, and ends it with Failure::hang.
     virtual void give_up() = 0;
     virtual LaunchResult& result() = 0;
+
+    /// If set, a check calls it for each pass of the schedule that it commits, and runs those on one worker.
+    std::function<Observer*()> make_observer;
   };
 
   Launcher(const Settings& settings, Journal& journal);

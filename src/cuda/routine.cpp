@@ -81,6 +81,7 @@ int heddle_enqueue_routine(void* handle, const char* name, const Routine& routin
   return api([&] {
     Stream& stream = stream_of(static_cast<cudaStream_t>(handle));
     const auto run = [routine, device = stream.device, stack = HostStack::here()] {
+      machine().memory.define_what_the_host_touched();
       TrackedMemory memory(stack);
       try {
         routine(memory);

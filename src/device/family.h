@@ -1,9 +1,8 @@
 // Dynamic parallelism. To the rest of the program a launch and its descendants are one task. Among themselves they
 // have clocks and histories of their own.
 //
-// Children run after their parent has ended, though they may start as soon as they are launched. So what the parent
-// did is split in two: what surely came before its first launch, and the rest. Footprints cannot tell whether the rest
-// is ordered with a descendant, so a conflict between those makes the verdict "incomplete".
+// Children run after their parent has ended, though they may start as soon as they are launched. So as tasks the two
+// are unordered, and the parent's ledger says which of its accesses precede the launch.
 #pragma once
 
 #include "device/running_launch.h"

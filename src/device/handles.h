@@ -23,6 +23,7 @@ class Handles {
     return found->second;
   }
   T& operator[](const void* handle) const { return *share(handle); }
+  bool empty() const { return objects_.empty(); }
   void remove(const void* handle) { require(objects_.erase(handle) != 0, kUnknown); }
 
  private:

@@ -10,8 +10,13 @@
 #include <memory>
 #include <vector>
 
+#include "check/clock.h"
 #include "check/launch_job.h"
 #include "device/clock.h"
+
+namespace heddle {
+class Ledger;
+}
 
 namespace heddle::device {
 
@@ -29,6 +34,8 @@ struct TaskRecord {
   /// Where its strong accesses lie, as addresses, if the kernel has fences: it may synchronise through them.
   std::vector<ByteRange> synchronises_at;
   std::vector<Signal> signals;
+  std::shared_ptr<const Ledger> ledger;
+  std::optional<heddle::Clock> inherited;  // of a kernel launched from the device: what precedes it in its ancestors
 };
 
 /// One task's use of one allocation.

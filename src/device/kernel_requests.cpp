@@ -52,14 +52,18 @@ uint64_t KernelRequests::call(Service service, Warp& warp, const Instruction& in
   const auto word = [&](unsigned index) { return static_cast<uint32_t>(argument(index)); };
   const ThreadId thread{warp.block->index, (uint64_t{warp.index} * kWarpSize) + lane};
   const auto operation = [&](NestedOperation::Kind kind, uint64_t stream, uint64_t event) {
-    return NestedOperation{kind, thread.first, thread.second, stream, event, operations.size(), instruction.pc};
+    return NestedOperation{kind, thread.first, thread.second, stream, event, operations.size()};
   };
   switch (service) {
     case Service::allocate: return allocate(thread, argument(instruction.input_count - 1));
     case Service::free: free(argument(0), warp, instruction, lane); break;
     case Service::parameter_buffer:
       return prepare(thread, argument(0), {{word(1), word(2), word(3)}, {word(4), word(5), word(6)}, word(7)});
-    case Service::launch: return code_of(launch(argument(0), operation(NestedOperation::Kind::launch, argument(1), 0)));
+    case Service::launch: {
+      NestedOperation child = operation(NestedOperation::Kind::launch, argument(1), 0);
+      if (ledger) child.known = ledger->hand_over(warp, lane);
+      return code_of(launch(argument(0), std::move(child)));
+    }
     case Service::create_handle: return kFirstHandle + handles_++;
     case Service::destroy_handle: break;
     case Service::record_event:

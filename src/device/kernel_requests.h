@@ -7,6 +7,7 @@
 
 #include <mutex>
 
+#include "check/ledger.h"
 #include "device/status.h"
 #include "device/work.h"
 #include "engine/device_services.h"
@@ -22,8 +23,8 @@ struct NestedOperation {
   uint64_t block = 0, thread = 0;
   uint64_t stream = 0, event = 0;
   uint64_t serial = 0;
-  uint32_t pc = 0;
   KernelWork work;
+  heddle::Clock known;  // by the thread that launched it, if the parent has a ledger
 };
 
 class KernelRequests final : public DeviceServices {
@@ -35,6 +36,7 @@ class KernelRequests final : public DeviceServices {
   /// The latest attempt stands: frees what it does not keep.
   void commit();
 
+  std::shared_ptr<Ledger> ledger;           // of the latest attempt, if that keeps one
   std::vector<NestedOperation> operations;  // of the latest attempt; `commit` puts them in the order of running
 
  private:

@@ -136,7 +136,7 @@ void free_memory(Buffer& buffer) {
   const uint64_t address = buffer.address;
   const Device& device = m.devices[buffer.device];
   warn_if_in_use(buffer);
-  if (!buffer.pool) m.queue.wait(buffer.host_can_touch() ? m.queue.submitted() : device.all_work);
+  if (!buffer.pool) m.queue.wait_unasked(buffer.host_can_touch() ? m.queue.submitted() : device.all_work);
   // Another thread may have freed it during the wait.
   m.memory.release(required(m.memory.find(address)), HostStack::here());
   device.require_working();
@@ -144,7 +144,7 @@ void free_memory(Buffer& buffer) {
 
 void reset_device(Device& device) {
   Machine& m = machine();
-  m.queue.wait(device.all_work);
+  m.queue.wait_unasked(device.all_work);
   m.modules.reset(device.ordinal);
   const HostStack stack = HostStack::here();
   for (Buffer* buffer : m.memory.live()) {

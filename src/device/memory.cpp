@@ -38,25 +38,45 @@ Buffer& Memory::allocate(const Request& request) {
   } else {
     require(request.size <= memory_per_device() - device.used_bytes, Status::out_of_memory);
     require(!request.pool || request.size <= request.pool->capacity - request.pool->used, Status::out_of_memory);
-    buffer->bytes = request.bytes != nullptr ? request.bytes : buffer->storage.acquire(request.size);
+    buffer->bytes = request.file >= 0 ? buffer->storage.attach(request.file, request.size) : request.bytes;
+    if (buffer->bytes == nullptr) buffer->bytes = buffer->storage.acquire(request.size);
     buffer->address = request.address != 0 ? request.address : reserve(request.size);
     buffer->devices = request.pool ? request.pool->devices | request.peers : device.reachable_from;
   }
   if (checking_) {
     const bool defined = request.internal && request.kind != Kind::heap;
     buffer->definedness.reset(request.size, defined);
-    if (!defined && buffer->host_can_touch()) untouched_.push_back(buffer);
+    if (!defined && buffer->host_can_touch()) watched_.push_back({buffer});
   }
   return add(std::move(buffer));
 }
 
+bool Memory::define_touched_pages(Buffer& buffer) const {
+  if (buffer.definedness.all_defined() || buffer.registered) return false;
+  const std::vector<unsigned char> pages = ranges_.touched_host_pages(buffer.address, buffer.size);
+  const auto is_touched = [](unsigned char page) { return (page & 1) != 0; };
+  const auto offset_of = [&](auto page) {
+    return std::min<uint64_t>((page - pages.begin()) * kPageBytes, buffer.size);
+  };
+  for (auto first = pages.begin(); (first = std::find_if(first, pages.end(), is_touched)) != pages.end();) {
+    const auto end = std::find_if_not(first, pages.end(), is_touched);
+    buffer.definedness.define(offset_of(first), offset_of(end) - offset_of(first));
+    first = end;
+  }
+  buffer.definedness.settle();
+  return !buffer.definedness.all_defined();
+}
+
 void Memory::define_what_the_host_touched() {
   // Each costs a system call for every launch.
-  constexpr ptrdiff_t kMostWatched = 8;
-  ptrdiff_t excess = std::ssize(untouched_) - kMostWatched;
-  std::erase_if(untouched_, [&](const auto& buffer) {
-    if (excess-- <= 0 && !buffer->freed && !ranges_.has_host_pages(buffer->address, buffer->size)) return false;
-    if (!buffer->freed) buffer->definedness.reset(buffer->size, true);
+  constexpr ptrdiff_t kMostWatched = 64;
+  constexpr unsigned kMostLaunches = 256;
+  ptrdiff_t excess = std::ssize(watched_) - kMostWatched;
+  for (Watch& watch : watched_) ++watch.launches;
+  std::erase_if(watched_, [&](const Watch& watch) {
+    Buffer& buffer = *watch.buffer;
+    if (excess-- <= 0 && watch.launches <= kMostLaunches && !buffer.freed && define_touched_pages(buffer)) return false;
+    if (!buffer.freed) buffer.definedness.reset(buffer.size, true);
     return true;
   });
 }
@@ -96,7 +116,7 @@ void Memory::release(Buffer& buffer, HostStack freed_at) {
 }
 
 void Memory::sweep() {
-  if (!untouched_.empty() && untouched_.back()->freed) untouched_.pop_back();
+  if (!watched_.empty() && watched_.back().buffer->freed) watched_.pop_back();
   for (const auto& buffer : released_) {
     if (in_host_range(buffer->address)) ranges_.discard_host_pages(buffer->address, buffer->size);
     buffer->storage.release();

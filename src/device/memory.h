@@ -16,6 +16,7 @@ struct Pool {
   uint64_t devices = 0;  // those that may touch its memory, as bits
   uint64_t capacity = ~uint64_t{0};
   uint64_t used = 0, most_used = 0;
+  bool shared = false;              // with other processes
   std::map<int, uint64_t> options;  // they tune reuse, and heddle reuses no address
 };
 
@@ -48,6 +49,7 @@ struct Request {
   uint64_t address = 0;  // from Memory::reserve, or 0 for a new one
   bool internal = false;
   std::byte* bytes = nullptr;  // heddle's view of device memory that the caller keeps, or null for new memory
+  int file = -1;               // that holds the bytes, if they are another process's
   std::string name;
 };
 
@@ -60,9 +62,11 @@ class Memory {
   uint64_t reserve(uint64_t size) { return ranges_.next_device_address(size); }
   /// Lets kernels reach the program's own memory.
   Buffer& adopt(void* bytes, uint64_t size, unsigned device, unsigned flags);
-  /// To be called before a launch. The host's writes are not seen, so pinned or managed memory counts as wholly
-  /// defined once anything has touched it.
+  /// To be called before a launch. The host's writes are not seen, so a page of pinned or managed memory
+  /// counts as defined once anything has touched it.
   void define_what_the_host_touched();
+  /// The same for one buffer, before a copy from it. Returns whether any page is still untouched.
+  bool define_touched_pages(Buffer& buffer) const;
   void release(Buffer& buffer, HostStack freed_at);
   /// Returns the bytes of released buffers to the system. Not to be called while a launch is suspended.
   void sweep();
@@ -82,7 +86,12 @@ class Memory {
   bool checking_;
   Ranges ranges_;
   std::map<uint64_t, std::shared_ptr<Buffer>> buffers_;  // by address
-  std::vector<std::shared_ptr<Buffer>> released_, untouched_;
+  std::vector<std::shared_ptr<Buffer>> released_;
+  struct Watch {
+    std::shared_ptr<Buffer> buffer;
+    unsigned launches = 0;
+  };
+  std::vector<Watch> watched_;  // pinned and managed memory with untouched pages
 };
 
 }  // namespace heddle::device

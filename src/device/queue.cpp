@@ -1,15 +1,14 @@
 #include "device/queue.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "device/exploring.h"
 #include "device/family.h"
+#include "device/findings.h"
+#include "device/host_threads.h"
 #include "device/machine.h"
 #include "device/queue_task.h"
 #include "device/transfer.h"
@@ -24,22 +23,11 @@ constexpr auto kRetryInterval = 1ms;
 constexpr auto kHostFunctionPatience = 200ms;
 /// How long the program's other threads get to wake a launch that cannot go on.
 constexpr auto kWakingPatience = 10s;
-constexpr std::string_view kOwnThreadName = "heddle";
 
 template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
-
-unsigned count_program_threads() {
-  unsigned count = 0;
-  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
-    std::string name;
-    std::getline(std::ifstream(thread.path() / "comm"), name);
-    count += !name.starts_with(kOwnThreadName) || thread.path().filename() == std::to_string(getpid());
-  }
-  return count;
-}
 
 Footprint whole_of(Buffer& buffer) { return {{.allocation = &buffer, .writes = {{0, buffer.size}}}}; }
 
@@ -117,6 +105,7 @@ bool Queue::advance(Task& task, KernelWork& work) {
 bool Queue::advance(Task& task, const HostWork& work) {
   if (task.returned) return *task.returned;
   // It may tell the other threads that its stream has got this far, by means that heddle cannot see.
+  note_asked(task.after);
   retire(task.after);
   task.returned = std::make_shared<bool>(false);
   ++host_functions_;
@@ -169,7 +158,7 @@ void Queue::finish(Clock clock) {
   ++blocked_threads_;
   for (auto waited = 0ms; !finished_.covers(clock);) {
     // Counted first: a thread that has just ended may have left the awaited value behind.
-    const bool alone = waited >= kWakingPatience || count_program_threads() <= blocked_threads_;
+    const bool alone = waited >= kWakingPatience || other_threads().count < blocked_threads_;
     if (exploring_) explore_waiting();
     run_waiting();
     if (finished_.covers(clock)) break;
@@ -182,10 +171,41 @@ void Queue::finish(Clock clock) {
   --blocked_threads_;
 }
 
-void Queue::wait(Clock clock) {
+/// A wait may last any time. What the program's other threads do until it returns is not ordered after the awaited
+/// work, whatever locks they use, so they are given the time to do all that they can.
+void Queue::linger() {
+  constexpr auto kStep = 200us, kLongest = 50'000us, kPriceOfLooking = 8'000us;
+  thread_local auto patience = 400'000us;
+  for (auto spent = 0us; spent < kLongest && patience > 0us; spent += kStep, patience -= kStep) {
+    const Clock before = submitted_;
+    machine().mutex.unlock();
+    const OtherThreads others = other_threads();
+    if (others.running != 0) std::this_thread::sleep_for(kStep);
+    machine().mutex.lock();
+    if (others.running != 0 || !before.covers(submitted_)) continue;
+    patience -= others.count == 0 ? kLongest : kPriceOfLooking;
+    return;
+  }
+}
+
+void Queue::wait_unasked(Clock clock) {
   machine().guard.note_progress();
   finish(clock);
+  if (machine().checking() && !host_.covers(clock)) linger();
   retire(clock);
+}
+
+void Queue::wait(Clock clock) {
+  note_asked(clock);
+  wait_unasked(std::move(clock));
+}
+
+void Queue::expect_wait_for(const Clock& clock) {
+  if (machine().checking()) unawaited_copies_[HostStack::here().returns] = clock;
+}
+
+void Queue::note_asked(const Clock& clock) {
+  std::erase_if(unawaited_copies_, [&](const auto& copy) { return clock.covers(copy.second); });
 }
 
 void Queue::finish_launches() {
@@ -193,10 +213,17 @@ void Queue::finish_launches() {
   run_waiting();
   if (host_functions_ == 0) give_up();
   machine().launcher.finish();
+  for (const auto& [stack, clock] : unawaited_copies_) {
+    machine().journal.record({.kind = Kind::data_race,
+                              .cause = "pageable-copy-never-awaited",
+                              .severity = Severity::warning,
+                              .sites = {host_site(Role::copy, {stack})}});
+  }
 }
 
 bool Queue::query(const Clock& clock) {
   machine().guard.note_progress();
+  note_asked(clock);
   if (host_.covers(clock)) return true;
   if (exploring_ && !explore_query(clock)) return false;
   run_waiting();

@@ -7,6 +7,7 @@
 
 #include <condition_variable>
 #include <list>
+#include <map>
 
 #include "device/clock.h"
 #include "device/status.h"
@@ -32,6 +33,10 @@ class Queue {
   void finish(Clock clock);
   /// The same, and the host knows it.
   void wait(Clock clock);
+  /// The same, for a call that waits on GPUs though CUDA does not promise it.
+  void wait_unasked(Clock clock);
+  /// The last task up to `clock` is an asynchronous copy to pageable memory, for which the program has yet to wait.
+  void expect_wait_for(const Clock& clock);
   /// The process is ending: a launch that still cannot finish is a hang.
   void finish_launches();
   /// Under `check`, the first query about any work says no, as CUDA may: only a successful one orders anything.
@@ -53,6 +58,8 @@ class Queue {
   void run_waiting();
   void keep_running_in_background();
   void give_up();
+  void linger();
+  void note_asked(const Clock& clock);
 
   // In exploring.cpp:
   void explore_waiting();
@@ -63,6 +70,7 @@ class Queue {
 
   std::unique_ptr<struct Exploring> exploring_;
   Clock submitted_, finished_, host_, queried_;
+  std::map<std::vector<void*>, Clock> unawaited_copies_;  // by the stack of the call
   std::list<Task> waiting_;
   std::condition_variable_any progress_;
   unsigned blocked_threads_ = 0, host_functions_ = 0;

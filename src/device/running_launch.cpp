@@ -5,6 +5,7 @@
 
 #include "device/launch.h"
 #include "device/machine.h"
+#include "isa/control/externals.h"
 
 namespace heddle::device {
 namespace {
@@ -31,6 +32,17 @@ Buffer& allocate_grid_workspace(unsigned device) {
   return buffer;
 }
 
+/// A ledger costs a pass on one core, so a launch keeps one only if another launch may need to be compared with it.
+bool needs_ledger(const Launch& launch, const TaskRecord& record) {
+  constexpr uint64_t kMostThreadsThatShareALock = 1 << 16;
+  const Kernel& kernel = *launch.kernel;
+  if (kernel.is_pipelined) return false;
+  if (std::ranges::any_of(kernel.code, is_launch)) return true;
+  const bool may_overlap = record.inherited || record.stream == kInGraph || !machine().streams.empty();
+  return may_overlap && kernel.has_strong_accesses && !launch.cooperative &&
+         launch.grid.count() * launch.block.count() <= kMostThreadsThatShareALock && has_fences(kernel);
+}
+
 }  // namespace
 
 void pass_on(const LaunchResult& result, unsigned device) {
@@ -54,6 +66,7 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
   }
   launch.services = &requests_;
   std::vector<Signal> concurrent;
+  const bool keeps_ledger = m.checking() && needs_ledger(launch, record);
   if (m.checking()) {
     m.memory.define_what_the_host_touched();
     launch.launched_from = record.stack;
@@ -63,12 +76,20 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord& record, const Clock& a
     if (launch.kernel->schedule_matters) concurrent = m.races.signals_not_covered_by(after);
   }
   job_ = m.launcher.start(std::move(launch), std::move(concurrent));
+  if (!keeps_ledger) return;
+  job_->make_observer = [this, blocks = record.grid.count(), inherited = record.inherited.value_or(heddle::Clock())] {
+    requests_.ledger.reset();
+    requests_.ledger = std::make_shared<Ledger>(blocks, inherited, machine().races.latest_ledger());
+    return requests_.ledger.get();
+  };
 }
 
 Footprint RunningLaunch::conclude(TaskRecord& record) {
   LaunchResult& result = job_->result();
   pass_on(result, record.device);
   machine().races.check_early(record, result.early);
+  if (auto ledger = std::move(requests_.ledger); ledger && ledger->close()) record.ledger = std::move(ledger);
+  record.synchronises_at = synchronisation_points(record, result.footprint);
   record.signals = std::move(result.signals);
   return std::move(result.footprint);
 }

@@ -21,7 +21,7 @@ class RunningLaunch {
   bool advance() { return job_->advance(); }
   void give_up() { job_->give_up(); }
 
-  /// Prints its output, passes on its fault and adds its signals to `record`. Ends the process after a hang.
+  /// Prints its output, passes on its fault and adds its signals and ledger to `record`. Ends the process after a hang.
   Footprint conclude(TaskRecord& record);
   const std::vector<NestedOperation>& operations() const { return requests_.operations; }
   /// Gives back memory, to which the footprint may refer. Returns what the launch enqueued, in order.

@@ -20,6 +20,7 @@ enum class Status : uint16_t {
   invalid_normalization = 27,
   invalid_function = 98,
   invalid_device = 101,
+  invalid_context = 201,
   unsupported_limit = 215,
   operating_system = 304,
   invalid_handle = 400,

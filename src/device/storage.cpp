@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <vector>
+#include <utility>
 
 #include "device/hardware.h"
 #include "device/status.h"
@@ -46,6 +46,14 @@ uint64_t take(uint64_t& used, uint64_t size, uint64_t alignment) {
 
 }  // namespace
 
+int make_memory_file(uint64_t size) {
+  const int file = memfd_create("heddle", MFD_CLOEXEC);
+  if (file < 0 || ftruncate(file, static_cast<off_t>(size)) != 0) {
+    throw Error(fmt::format("cannot create a file for the device's memory: {}", std::strerror(errno)));
+  }
+  return file;
+}
+
 std::byte* DeviceBytes::acquire(uint64_t size) {
   if (size < kHugePageBytes) {
     block_ = std::calloc(kSlack + kAlignment + size + kSlack, 1);
@@ -65,7 +73,25 @@ std::byte* DeviceBytes::acquire(uint64_t size) {
   return first + stagger;
 }
 
+std::byte* DeviceBytes::move_to_file(std::byte* bytes, uint64_t size) {
+  if (file_ >= 0) return bytes;
+  DeviceBytes old;
+  std::swap(old.block_, block_);
+  std::swap(old.mapped_, mapped_);
+  return static_cast<std::byte*>(std::memcpy(attach(make_memory_file(kSlack + size + kSlack), size), bytes, size));
+}
+
+std::byte* DeviceBytes::attach(int file, uint64_t size) {
+  file_ = file;
+  void* mapping = mmap(nullptr, kSlack + size + kSlack, kReadWrite, MAP_SHARED, file, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  block_ = mapping;
+  mapped_ = kSlack + size + kSlack;
+  return static_cast<std::byte*>(mapping) + kSlack;
+}
+
 void DeviceBytes::release() {
+  if (file_ >= 0) close(std::exchange(file_, -1));
   if constexpr (tsan::kEnabled) {
     // These addresses are left to the program for good, so heddle's own data must never take their place.
     if (mapped_ != 0) madvise(block_, mapped_, MADV_DONTNEED);
@@ -84,10 +110,7 @@ Ranges::Ranges(bool map_twice) {
     own_view_ = reserve(kHostRange, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     return;
   }
-  const int file = memfd_create("heddle", MFD_CLOEXEC);
-  if (file < 0 || ftruncate(file, kRangeBytes) != 0) {
-    throw Error(fmt::format("cannot create the device's pinned memory: {}", std::strerror(errno)));
-  }
+  const int file = make_memory_file(kRangeBytes);
   reserve(kHostRange, kReadWrite, MAP_SHARED, file);
   own_view_ = reserve(0, kReadWrite, MAP_SHARED, file);
   close(file);
@@ -102,10 +125,10 @@ uint64_t Ranges::next_host_address(uint64_t size) {
   return address;
 }
 
-bool Ranges::has_host_pages(uint64_t address, uint64_t size) const {
-  std::vector<unsigned char> present(round_up(size, kPageBytes) / kPageBytes);
-  return mincore(host_bytes(address), size, present.data()) != 0 ||
-         std::ranges::any_of(present, [](unsigned char page) { return (page & 1) != 0; });
+std::vector<unsigned char> Ranges::touched_host_pages(uint64_t address, uint64_t size) const {
+  std::vector<unsigned char> pages(round_up(size, kPageBytes) / kPageBytes);
+  if (mincore(host_bytes(address), size, pages.data()) != 0) std::ranges::fill(pages, 1);
+  return pages;
 }
 
 void Ranges::discard_host_pages(uint64_t address, uint64_t size) const {

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace heddle::device {
 
@@ -25,6 +26,9 @@ constexpr bool in_host_range(uint64_t address) { return address - kHostRange < k
 inline uint64_t as_address(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 inline std::byte* as_pointer(uint64_t address) { return reinterpret_cast<std::byte*>(address); }
 
+/// An unnamed file of zeros, which other processes can be given.
+int make_memory_file(uint64_t size);
+
 /// Zeroed bytes, aligned to 256, with readable slack on both sides for vector loads.
 class DeviceBytes {
  public:
@@ -35,11 +39,17 @@ class DeviceBytes {
 
   /// Refuses if the machine is out of memory.
   std::byte* acquire(uint64_t size);
+  /// Moves the bytes into a file, unless they are in one. Returns where they are now.
+  std::byte* move_to_file(std::byte* bytes, uint64_t size);
+  /// Takes over a file that `move_to_file` made.
+  std::byte* attach(int file, uint64_t size);
+  int file() const { return file_; }
   void release();
 
  private:
   void* block_ = nullptr;
   uint64_t mapped_ = 0;  // 0 if the block is from the heap
+  int file_ = -1;
 };
 
 class Ranges {
@@ -51,8 +61,8 @@ class Ranges {
   uint64_t next_host_address(uint64_t size);
   /// heddle's view of an address in the host range.
   std::byte* host_bytes(uint64_t address) const { return own_view_ + (address - kHostRange); }
-  /// Whether any of these bytes has been read or written, through either view.
-  bool has_host_pages(uint64_t address, uint64_t size) const;
+  /// For each page of an allocation, a byte whose lowest bit says whether it has been touched, through either view.
+  std::vector<unsigned char> touched_host_pages(uint64_t address, uint64_t size) const;
   void discard_host_pages(uint64_t address, uint64_t size) const;
 
  private:

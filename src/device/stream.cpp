@@ -121,6 +121,7 @@ void record(Event& event, Stream& stream) {
   if (stream.capture) return;
   enqueue(stream, [&](Position& position) { event.clock = position.clock; });
   event.recorded = std::chrono::steady_clock::now();
+  if (event.shared) machine().queue.finish(event.clock);
 }
 
 void wait(Stream& stream, const Event& event) {

@@ -27,6 +27,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
 
 struct Event {
   bool timed = true;
+  bool shared = false;  // with other processes
   Clock clock;
   std::optional<std::chrono::steady_clock::time_point> recorded;
   std::shared_ptr<Capture> capture;  // if it was last recorded in one

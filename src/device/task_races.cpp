@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "check/ledger.h"
 #include "device/findings.h"
 #include "device/loans.h"
 #include "device/machine.h"
@@ -12,26 +13,6 @@ namespace heddle::device {
 namespace {
 
 constexpr size_t kRememberedLaunches = 64;
-
-bool has_fences(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.code, [](const Instruction& instruction) {
-    const bool touches = instruction.op == Op::load || instruction.op == Op::store || instruction.op == Op::atomic;
-    return (touches || instruction.op == Op::fence) && instruction.memory.order > Order::relaxed &&
-           instruction.memory.scope >= Scope::gpu;
-  });
-}
-
-std::vector<ByteRange> synchronisation_points(const TaskRecord& task, const Footprint& footprint) {
-  std::vector<ByteRange> points;
-  for (const AllocationUse& use : footprint) {
-    const uint64_t base = use.allocation->address;
-    for (const auto* ranges : {&use.strong_reads, &use.strong_writes}) {
-      if (!ranges->empty()) points.push_back({base + ranges->front().first, base + ranges->back().end});
-    }
-  }
-  if (!points.empty() && !(task.kernel && has_fences(*task.kernel))) points.clear();
-  return points;
-}
 
 bool may_synchronise(const TaskRecord& a, const TaskRecord& b) {
   return std::ranges::any_of(a.synchronises_at, [&](ByteRange x) {
@@ -53,7 +34,10 @@ void check_definedness(const TaskRecord& task, Buffer& buffer, const AllocationU
     // A tensor may be padded scratch memory that the host never looks at.
     report_computed_undefined(buffer, {0, buffer.size}, Role::launch, task.stack,
                               buffer.view ? Severity::warning : Severity::error);
-    buffer.definedness.define(0, buffer.size);
+    if (buffer.registered) buffer.definedness.define(0, buffer.size);
+    for (const auto* ranges : {&use.writes, &use.strong_writes}) {
+      for (const ByteRange range : *ranges) buffer.definedness.define(range.first, range.end - range.first);
+    }
   }
   buffer.definedness.settle();
 }
@@ -73,7 +57,56 @@ bool triggers_dependents(const Kernel& kernel) {
   });
 }
 
+using Result = Ledger::Comparison::Result;
+
+Ledger::Comparison compare_ledgers(const Visit& earlier, const Visit& later, bool is_ancestor) {
+  const TaskRecord &first = *earlier.task, &second = *later.task;
+  if (!first.ledger || first.device != second.device) return {Result::unknown};
+  if (second.ledger) return first.ledger->compare(*later.use.allocation, *second.ledger);
+  if (!is_ancestor) return {Result::unknown};
+  Ledger::Comparison comparison = first.ledger->compare(later.use, *second.inherited);
+  if (comparison.result == Result::unordered && may_synchronise(first, second)) comparison.result = Result::unknown;
+  return comparison;
+}
+
+std::string describe_unknown_order(const TaskRecord& first, const TaskRecord& second, const Allocation& allocation,
+                                   bool is_ancestor) {
+  return fmt::format(
+      "{} and {}{} may use {} at once, and heddle cannot follow the synchronisation between launches "
+      "that are this large, cooperative, on different devices or use asynchronous copies. {}",
+      first.kernel->name, is_ancestor ? "its descendant " : "", second.kernel->name, name_of(allocation),
+      is_ancestor ? "Give them a smaller input" : "Make them smaller, or order them with an event");
+}
+
+/// Narrows a mark to the access that a ledger names.
+Site narrow_to(Mark& mark, const Ledger::Entry& entry) {
+  mark.writes = entry.writes;
+  mark.strong = entry.strong;
+  if (entry.pc == kNone) return site_of(mark);
+  return heddle::site_of(*mark.visit->task->kernel, entry.pc, entry.writes ? Role::write : Role::read);
+}
+
 }  // namespace
+
+bool has_fences(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.code, [](const Instruction& instruction) {
+    const bool touches = instruction.op == Op::load || instruction.op == Op::store || instruction.op == Op::atomic;
+    return (touches || instruction.op == Op::fence) && instruction.memory.order > Order::relaxed &&
+           instruction.memory.scope >= Scope::gpu;
+  });
+}
+
+std::vector<ByteRange> synchronisation_points(const TaskRecord& task, const Footprint& footprint) {
+  std::vector<ByteRange> points;
+  for (const AllocationUse& use : footprint) {
+    const uint64_t base = use.allocation->address;
+    for (const auto* ranges : {&use.strong_reads, &use.strong_writes}) {
+      if (!ranges->empty()) points.push_back({base + ranges->front().first, base + ranges->back().end});
+    }
+  }
+  if (!points.empty() && !(task.kernel && has_fences(*task.kernel))) points.clear();
+  return points;
+}
 
 void TaskRaces::check_early(const TaskRecord& task, std::span<const AllocationUse> uses) {
   for (const AllocationUse& use : uses) {
@@ -107,7 +140,10 @@ void TaskRaces::check_early(const TaskRecord& task, std::span<const AllocationUs
 void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) {
   Machine& m = machine();
   if (footprint.empty() || !m.checking()) return;
-  record.synchronises_at = synchronisation_points(record, footprint);
+  if (record.ledger) {
+    latest_ledger_ = record.ledger;
+    with_ledgers_.join(record.epoch);
+  }
   const auto task = std::make_shared<const TaskRecord>(std::move(record));
   if (!task->signals.empty()) signalling_.push_back(task);
   if (signalling_.size() > kRememberedLaunches) signalling_.pop_front();
@@ -118,31 +154,48 @@ void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) 
     if (task->role == Role::launch || task->role == Role::copy) check_definedness(*task, buffer, use);
     if (buffer.host_can_touch()) m.guard.protect(buffer, use);
     const bool system_scope = has_system_scope(*task, use);
-    const Visit* last_reported = nullptr;
     const auto visit = std::make_shared<const Visit>(task, std::move(use), system_scope);
     check_view(buffer, visit);
-    buffer.history.add(visit, after, m.queue.host(), [&](const Mark& earlier, const Mark& later, uint64_t offset) {
-      if (std::exchange(last_reported, earlier.visit.get()) == earlier.visit.get()) return;
-      report(buffer, earlier, later, offset);
-    });
+    add_visit(buffer.history, visit, after, m.queue.host());
   }
 }
 
-void TaskRaces::report(const Buffer& buffer, const Mark& earlier, const Mark& later, uint64_t offset) {
+void TaskRaces::add_visit(History& history, std::shared_ptr<const Visit> visit, const Clock& after, const Clock& host,
+                          const std::set<const TaskRecord*>& ancestors) {
+  std::set<std::shared_ptr<const Visit>> judged;
+  history.add(std::move(visit), after, host, [&](const Mark& earlier, const Mark& later, uint64_t offset) {
+    if (judged.insert(earlier.visit).second)
+      judge(earlier, later, offset, ancestors.contains(earlier.visit->task.get()));
+  });
+}
+
+const Ledger* TaskRaces::latest_ledger() {
+  if (machine().queue.host().covers(with_ledgers_)) latest_ledger_.reset();
+  return latest_ledger_.get();
+}
+
+void TaskRaces::judge(Mark earlier, Mark later, uint64_t offset, bool is_ancestor) {
   const TaskRecord &first = *earlier.visit->task, &second = *later.visit->task;
-  if (!reported_.emplace(first.stack.returns, second.stack.returns, first.kernel.get(), second.kernel.get()).second)
-    return;
-  if (!(earlier.strong && later.strong) && may_synchronise(first, second)) {
-    machine().journal.incomplete(
-        fmt::format("{} and {} may run at once, and seem to guard {} with fences and atomics; heddle does not check "
-                    "synchronisation between launches. Order them with an event to have the rest checked",
-                    first.kernel->name, second.kernel->name, name_of(buffer)));
-    return;
-  }
+  const Allocation& buffer = *later.visit->use.allocation;
+  const std::tuple key{first.stack.returns, second.stack.returns, first.kernel.get(), second.kernel.get()};
+  if (reported_.contains(key)) return;
   const bool about_lifetime = first.role == Role::allocation || second.role == Role::free;
-  Finding finding{.kind = about_lifetime ? Kind::memory_error : Kind::data_race,
-                  .cause = cause_of(earlier, later),
-                  .sites = {site_of(earlier), site_of(later)}};
+  Finding finding{.kind = about_lifetime ? Kind::memory_error : Kind::data_race, .cause = cause_of(earlier, later)};
+  if (is_ancestor || (!(earlier.strong && later.strong) && may_synchronise(first, second))) {
+    const auto [result, one, other] = compare_ledgers(*earlier.visit, *later.visit, is_ancestor);
+    if (result == Result::ordered) return;
+    if (result == Result::unknown) {
+      if (undecided_.emplace(first.kernel.get(), second.kernel.get()).second)
+        machine().journal.incomplete(describe_unknown_order(first, second, buffer, is_ancestor));
+      return;
+    }
+    finding.cause = is_ancestor ? "parent-races-with-child" : "launches-do-not-synchronize";
+    finding.sites = {narrow_to(earlier, one), narrow_to(later, other)};
+    offset = std::max(one.bytes.first, other.bytes.first);
+  } else {
+    finding.sites = {site_of(earlier), site_of(later)};
+  }
+  reported_.insert(key);
   describe_task(finding, "first", earlier);
   describe_task(finding, "second", later);
   describe_allocation(finding, buffer, offset);

@@ -98,7 +98,7 @@ void carry_definedness(const End& to, const End& from, Extent extent) {
   if (to.on_host()) return;
   Definedness& definedness = to.buffer->definedness;
   for_each_row(extent, [&](uint64_t y, uint64_t z) {
-    if (from.on_host()) {
+    if (from.buffer == nullptr || from.buffer->registered) {
       definedness.define(to.offset(y, z), extent.width);
     } else {
       definedness.copy(to.offset(y, z), from.buffer->definedness, from.offset(y, z), extent.width);
@@ -138,13 +138,19 @@ void copy(Stream& stream, CopyWork work, Direction claimed, bool asynchronous) {
   const Memory& memory = machine().memory;
   const End to{work.to, memory.find(work.to.address)}, from{work.from, memory.find(work.from.address)};
   const bool from_pageable = from.buffer == nullptr;
-  const bool between_devices = !to.on_host() && !from.on_host();
+  const bool from_host = from.on_host(), between_devices = !to.on_host() && !from_host;
   const bool only_staged = from_pageable && !to.on_host();
   if (only_staged && !asynchronous) synchronize(stream);
   if (from_pageable && (!machine().queue.idle() || machine().settings.mode == Mode::explore)) stage(work);
   enqueue(stream, std::move(work));
-  // The host's accesses to pageable memory are not seen, so a copy to it has to count as waiting. On a GPU it does.
-  if (to.buffer == nullptr || (!asynchronous && !between_devices && !only_staged)) synchronize(stream);
+  if (!asynchronous && !between_devices && !only_staged) {
+    synchronize(stream);
+  } else if (to.buffer == nullptr) {
+    // The host's accesses to pageable memory are not seen, so a copy to it has to count as waiting. On a GPU it does.
+    if (!from_host) machine().queue.expect_wait_for(stream.position.clock);
+    machine().queue.wait_unasked(stream.position.clock);
+    current_device().require_working();
+  }
 }
 
 void copy_after_devices(Stream& stream, CopyWork work, unsigned from_device, unsigned to_device) {
@@ -171,6 +177,7 @@ Footprint perform(const CopyWork& work, const HostStack& stack) {
   const Extent extent = work.extent;
   if (extent.bytes() == 0) return {};
   const End to = resolve(work.to, extent, false, &stack), from = resolve(work.from, extent, false, &stack);
+  if (from.buffer != nullptr && from.on_host()) machine().memory.define_touched_pages(*from.buffer);
   for_each_row(extent, [&](uint64_t y, uint64_t z) { std::memmove(to.bytes(y, z), from.bytes(y, z), extent.width); });
   if (!machine().checking()) return {};
 

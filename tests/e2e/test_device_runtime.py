@@ -16,6 +16,9 @@ def program():
         ("allocate", "128 8128 1 0\n"),
         ("split", "1 1 1 1\n"),
         ("parent", "2200 2202 2204 2326\n"),
+        ("impatient", "1 7 0 0\n"),
+        ("per_block", "10 10 10 13\n"),
+        ("last_block", "0 2 4 126\n"),
         ("loop_in_graph", "6 0 0 0\n"),
     ],
 )
@@ -30,14 +33,11 @@ def test_correct_use(heddle, program, command, scenario, output):
         ("release", "double-free"),
         ("use_after_free", "use-after-free"),
         ("parent", "unordered-streams"),
+        ("impatient", "parent-races-with-child"),
+        ("per_block", "parent-races-with-child"),
+        ("last_block", "parent-races-with-child"),
     ],
 )
 def test_mistake(heddle, program, scenario, cause):
     result = heddle.check(program, scenario, "wrong")
     assert result.errors[0]["cause"] == cause, result.stderr
-
-
-def test_a_parent_that_overlaps_its_child_is_not_called_clean(heddle, program):
-    result = heddle.check(program, "impatient")
-    assert result.report["verdict"] == "incomplete"
-    assert "while its descendant" in result.stderr

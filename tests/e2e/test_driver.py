@@ -18,7 +18,8 @@ def program():
 
 
 @pytest.mark.parametrize(
-    "scenario", ["modules", "linking", "contexts", "entry_points", "virtual_memory", "products", "product_with_bias"]
+    "scenario",
+    ["modules", "linking", "contexts", "entry_points", "virtual_memory", "mipmaps", "products", "product_with_bias"],
 )
 def test_correct_use(heddle, program, scenario):
     result = heddle.check(program, scenario)
@@ -42,7 +43,7 @@ def test_products_are_checked(heddle, program, scenario, cause):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "name"), [("unsupported_routine", "cublasSscal_v2"), ("unsupported_call", "cuIpcGetMemHandle")]
+    ("scenario", "name"), [("unsupported_routine", "cublasSscal_v2"), ("unsupported_call", "cuMulticastCreate")]
 )
 def test_the_rest_is_unsupported(heddle, program, scenario, name):
     result = heddle.check(program, scenario)

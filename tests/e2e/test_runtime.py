@@ -44,7 +44,14 @@ def test_addresses_repeat(heddle, program):
 def test_a_missing_entry_point_stops_the_program(heddle, program):
     result = heddle.run(program, "unsupported")
     assert (result.status, result.stdout) == (COULD_NOT, "before\n")
-    assert "unsupported: cudaIpcGetMemHandle" in result.stderr
+    assert "unsupported: cudaImportExternalMemory" in result.stderr
+
+
+def test_processes_share_memory_but_are_not_called_clean(heddle, program):
+    heddle.run(program, "share").assert_clean()
+    result = heddle.check(program, "share")
+    assert (result.status, result.stdout, result.errors) == (COULD_NOT, "ok\n", [])
+    assert "races between them are not checked" in result.stderr
 
 
 def test_static_runtime(heddle):

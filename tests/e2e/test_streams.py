@@ -13,6 +13,9 @@ ERRORS = {
     "interleaved_words": "unordered-streams",
     "overwrite_after_many_reads": "unordered-streams",
     "reset_meets_atomics": "unordered-streams",
+    "host_threads": "unordered-streams",
+    "reader_looks_first": "launches-do-not-synchronize",
+    "use_after_unlock": "launches-do-not-synchronize",
     "parallel_nodes": "unordered-graph-nodes",
     "device_scope_across_devices": "scope-excludes-peer",
     "host_reads_managed": "host-access-too-early",
@@ -27,6 +30,8 @@ ERRORS = {
     "host_spins": "host-spins-without-cuda-call",
     "host_spins_after_one_query": "host-spins-without-cuda-call",
     "managed_never_set": "undefined-value-reaches-host",
+    "managed_partly_set": "undefined-value-reaches-host",
+    "pinned_never_set": "undefined-value-reaches-host",
     "use_before_allocation": "use-not-after-allocation",
     "free_before_use": "free-not-after-use",
     "double_free": "double-free",
@@ -39,7 +44,12 @@ ERRORS = {
     "undefined_result": "undefined-value-reaches-host",
     "undefined_in_managed": "undefined-value-reaches-host",
 }
-WARNINGS = {"leak": "leak", "free_while_running": "free-relies-on-waiting", "block_too_large": "launch-shape-invalid"}
+WARNINGS = {
+    "leak": "leak",
+    "free_while_running": "free-relies-on-waiting",
+    "block_too_large": "launch-shape-invalid",
+    "pageable_result": "pageable-copy-never-awaited",
+}
 WAITS = ["kernel_awaits_earlier", "kernel_awaits_later", "kernel_awaits_host"]
 
 
@@ -71,7 +81,7 @@ def test_warning(heddle, program, scenario):
     assert_names_its_lines(result.warnings[0], scenario)
 
 
-@pytest.mark.parametrize("scenario", [*ERRORS, *WARNINGS, *WAITS, "fences_between_launches"])
+@pytest.mark.parametrize("scenario", [*ERRORS, *WARNINGS, *WAITS, "large_launches_share_a_flag"])
 def test_fixed_twin_is_silent(heddle, program, scenario):
     result = heddle.check("--devices", 2, program, scenario, "fixed")
     result.assert_clean()
@@ -94,7 +104,7 @@ def test_a_wait_that_nothing_can_end_ends_the_process(heddle, program, command):
     assert {error["kind"] for error in result.errors} == {"hang"}
 
 
-def test_fences_between_launches_are_admitted_to_be_unchecked(heddle, program):
-    result = heddle.check(program, "fences_between_launches")
+def test_fences_between_large_launches_are_admitted_to_be_unchecked(heddle, program):
+    result = heddle.check(program, "large_launches_share_a_flag")
     assert (result.status, result.report["verdict"], result.errors) == (COULD_NOT, "incomplete", [])
     assert "synchronisation between launches" in result.stderr

@@ -49,9 +49,30 @@ __global__ void parent(bool forgets_event) {
   add<<<1, 2000>>>(values, 1);
   if (cudaGetLastError() != cudaErrorInvalidConfiguration) __trap();
 }
-__global__ void impatient() {
+__global__ void impatient(bool too_late) {
+  if (!too_late) values[1] = values[0] + 7;
   add<<<1, 1>>>(values, 1);
-  values[1] = values[0];
+  if (too_late) values[1] = values[0];
+}
+// Each block hands its own part to a child, and to a grandchild through it.
+__global__ void delegate(int* part) { add<<<1, 16>>>(part, 10); }
+__global__ void per_block(bool forgets_barrier) {
+  int* part = values + blockIdx.x * blockDim.x;
+  part[threadIdx.x] = blockIdx.x;
+  if (!forgets_barrier) __syncthreads();
+  if (threadIdx.x == 0) delegate<<<1, 1>>>(part);
+}
+__device__ unsigned arrivals;
+__global__ void reset_and_double() {
+  if (threadIdx.x == 0) arrivals = 0;
+  values[threadIdx.x] *= 2;
+}
+__global__ void last_block(bool forgets_fence) {
+  values[blockIdx.x] = blockIdx.x;
+  __threadfence();
+  if (atomicAdd(&arrivals, 1) != gridDim.x - 1) return;
+  if (!forgets_fence) __threadfence();
+  reset_and_double<<<1, 64>>>();
 }
 
 __global__ void count_down(cudaGraphConditionalHandle again) { cudaGraphSetConditional(again, ++values[0] < 5); }
@@ -85,7 +106,9 @@ int main(int argc, char** argv) {
   if (is("use_after_free")) use_after_free<<<1, 1>>>();
   if (is("split")) split<<<1, 1>>>(values, 64);
   if (is("parent")) parent<<<1, 64>>>(wrong);
-  if (is("impatient")) impatient<<<1, 1>>>();
+  if (is("impatient")) impatient<<<1, 1>>>(wrong);
+  if (is("per_block")) per_block<<<4, 16>>>(wrong);
+  if (is("last_block")) last_block<<<64, 1>>>(wrong);
   if (is("loop_in_graph")) loop_in_graph();
   cudaDeviceSynchronize();
   printf("%d %d %d %d\n", values[0], values[1], values[2], values[63]);

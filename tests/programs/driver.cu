@@ -176,6 +176,37 @@ void virtual_memory() {
   OK(cuMemAddressFree(base, 2 * granule));
 }
 
+__global__ void look_between_levels(cudaTextureObject_t texture, float* out) { *out = tex1DLod<float>(texture, 0.5f, 0.25f); }
+
+void mipmaps() {
+  CUDA_RESOURCE_DESC resource{CU_RESOURCE_TYPE_MIPMAPPED_ARRAY};
+  CUmipmappedArray& levels = resource.res.mipmap.hMipmappedArray;
+  const CUDA_ARRAY3D_DESCRIPTOR shape{2, 0, 0, CU_AD_FORMAT_FLOAT, 1};
+  OK(cuMipmappedArrayCreate(&levels, &shape, 2));
+  const float texels[2][2] = {{4, 4}, {8}};
+  for (int number = 0; number < 2; ++number) {
+    CUarray level;
+    CUDA_ARRAY_DESCRIPTOR row;
+    OK(cuMipmappedArrayGetLevel(&level, levels, number));
+    OK(cuArrayGetDescriptor(&row, level));
+    EXPECT(row.Width == 2u - number && row.Format == CU_AD_FORMAT_FLOAT && row.NumChannels == 1);
+    OK(cuMemcpyHtoA(level, 0, texels[number], row.Width * sizeof(float)));
+  }
+  CUDA_TEXTURE_DESC sampling{};
+  sampling.flags = CU_TRSF_NORMALIZED_COORDINATES;
+  sampling.mipmapFilterMode = CU_TR_FILTER_MODE_LINEAR;
+  sampling.maxMipmapLevelClamp = 1;
+  CUtexObject texture;
+  OK(cuTexObjectCreate(&texture, &resource, &sampling, nullptr));
+  const CUdeviceptr out = allocate();
+  look_between_levels<<<1, 1>>>(texture, reinterpret_cast<float*>(out));
+  float blend;
+  OK(cuMemcpyDtoH(&blend, out, sizeof blend));
+  EXPECT(blend == 5);
+  OK(cuTexObjectDestroy(texture));
+  OK(cuMipmappedArrayDestroy(levels));
+}
+
 __global__ void count_up(float* values) { values[threadIdx.x] = threadIdx.x; }
 
 /// By column, a is [0 2 4; 1 3 5], and b is the same six numbers.
@@ -206,6 +237,17 @@ void products() {
   OK(cublasSgemmStridedBatched(o.handle, CUBLAS_OP_T, CUBLAS_OP_N, 1, 1, 2, &o.one, o.a, 2, 2, o.a, 2, 0, &o.one, o.c, 1,
                                1, 4));
   o.expect(21, 29, 31, 42);
+  OK(cublasSgemv(o.handle, CUBLAS_OP_N, 2, 3, &o.one, o.a, 2, o.a + 1, 2, &o.zero, o.c, 3));
+  o.expect(26, 29, 31, 35);
+  OK(cublasSgemv(o.handle, CUBLAS_OP_T, 2, 3, &o.one, o.a, 2, o.a + 1, 1, &o.one, o.c, 1));
+  o.expect(28, 37, 45, 35);
+
+  float* managed;
+  OK(cudaMallocManaged(&managed, sizeof(float)));
+  *managed = 3;
+  OK(cublasSgemv(o.handle, CUBLAS_OP_N, 1, 1, &o.one, managed, 1, managed, 1, &o.zero, o.c, 1));
+  o.expect(9, 37, 45, 35);
+  OK(cudaFree(managed));
 
   const uint16_t two_and_three[] = {0x4000, 0x4040};
   OK(cudaMemcpy(o.a, two_and_three, sizeof two_and_three, cudaMemcpyDefault));
@@ -248,7 +290,7 @@ void unsupported_routine() {
   cublasSscal(o.handle, 1, &o.one, o.a, 1);
 }
 
-void unsupported_call() { cuIpcGetMemHandle(nullptr, 0); }
+void unsupported_call() { cuMulticastCreate(nullptr, nullptr); }
 
 int main(int, char** argv) {
   CUcontext context;
@@ -262,6 +304,7 @@ int main(int, char** argv) {
   SCENARIO(contexts)
   SCENARIO(entry_points)
   SCENARIO(virtual_memory)
+  SCENARIO(mipmaps)
   SCENARIO(products)
   SCENARIO(product_with_bias)
   SCENARIO(product_on_other_stream)

@@ -1,5 +1,6 @@
 // Correct uses of the runtime API. `runtime NAME` prints "ok", or the first line whose condition is false.
 #include <cooperative_groups.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
@@ -299,9 +300,63 @@ void peer_without_access() { EXPECT(add_on_other_device(false) == 0); }
 void addresses() { printf("%p\n", managed_ints(1)); }
 
 void unsupported() {
-  cudaIpcMemHandle_t handle;
   printf("before\n");
-  cudaIpcGetMemHandle(&handle, nullptr);
+  cudaImportExternalMemory(nullptr, nullptr);
+}
+
+struct Shared {
+  cudaIpcMemHandle_t memory;
+  cudaIpcEventHandle_t event;
+  cudaMemPoolPtrExportData from_pool;
+  int pool;
+};
+
+void share() {
+  Shared shared;
+  int *plain, *pooled, got[2];
+  cudaEvent_t event;
+  cudaMemPool_t pool;
+  const cudaMemPoolProps properties{cudaMemAllocationTypePinned, cudaMemHandleTypePosixFileDescriptor,
+                                    {cudaMemLocationTypeDevice, 0}};
+  OK(cudaMemPoolCreate(&pool, &properties));
+  OK(cudaMallocAsync(&pooled, sizeof(int), pool, 0));
+  OK(cudaMalloc(&plain, sizeof(int)));
+  for (int* value : {plain, pooled}) OK(cudaMemset(value, 0, sizeof(int)));
+  add<<<1, 1>>>(plain, 1);
+  OK(cudaEventCreateWithFlags(&event, cudaEventInterprocess | cudaEventDisableTiming));
+  OK(cudaIpcGetMemHandle(&shared.memory, plain));
+  OK(cudaIpcGetEventHandle(&shared.event, event));
+  OK(cudaMemPoolExportToShareableHandle(&shared.pool, pool, cudaMemHandleTypePosixFileDescriptor, 0));
+  OK(cudaMemPoolExportPointer(&shared.from_pool, pooled));
+  shared.pool = dup(shared.pool);
+  void* own;
+  GIVES(DeviceUninitialized, cudaIpcOpenMemHandle(&own, shared.memory, cudaIpcMemLazyEnablePeerAccess));
+  add<<<1, 1>>>(plain, 2);
+  OK(cudaEventRecord(event));
+  FILE* peer = popen("exec /proc/$PPID/exe use_what_is_shared >/dev/null", "w");
+  fwrite(&shared, sizeof shared, 1, peer);
+  EXPECT(pclose(peer) == 0);
+  OK(cudaMemcpy(&got[0], plain, sizeof(int), cudaMemcpyDefault));
+  OK(cudaMemcpy(&got[1], pooled, sizeof(int), cudaMemcpyDefault));
+  EXPECT(got[0] == 13 && got[1] == 20);
+}
+
+void use_what_is_shared() {
+  Shared shared;
+  int *plain, *pooled;
+  cudaEvent_t event;
+  cudaMemPool_t pool;
+  EXPECT(fread(&shared, sizeof shared, 1, stdin) == 1);
+  OK(cudaIpcOpenMemHandle((void**)&plain, shared.memory, cudaIpcMemLazyEnablePeerAccess));
+  OK(cudaIpcOpenEventHandle(&event, shared.event));
+  OK(cudaMemPoolImportFromShareableHandle(&pool, (void*)(intptr_t)shared.pool, cudaMemHandleTypePosixFileDescriptor, 0));
+  OK(cudaMemPoolImportPointer((void**)&pooled, pool, &shared.from_pool));
+  OK(cudaStreamWaitEvent(0, event));
+  add<<<1, 1>>>(plain, 10);
+  add<<<1, 1>>>(pooled, 20);
+  OK(cudaFreeAsync(pooled, 0));
+  OK(cudaDeviceSynchronize());
+  OK(cudaIpcCloseMemHandle(plain));
 }
 
 #define SCENARIO(name) \
@@ -311,7 +366,8 @@ int main(int, char** argv) {
   void (*scenario)() = nullptr;
   SCENARIO(queries) SCENARIO(errors) SCENARIO(sticky_error) SCENARIO(symbols) SCENARIO(boxes) SCENARIO(launches)
   SCENARIO(threads) SCENARIO(blocking_host_function) SCENARIO(pools) SCENARIO(built_graph) SCENARIO(captured_graph)
-  SCENARIO(peers) SCENARIO(peer_without_access) SCENARIO(addresses) SCENARIO(unsupported)
+  SCENARIO(peers) SCENARIO(peer_without_access) SCENARIO(addresses) SCENARIO(unsupported) SCENARIO(share)
+  SCENARIO(use_what_is_shared)
   scenario();
   puts("ok");
 }

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 constexpr int N = 64;
 constexpr size_t BYTES = N * sizeof(int);
@@ -29,14 +30,28 @@ __global__ void await_flag(volatile int* flag) {
   while (*flag == 0) {}  // kernel_awaits_earlier kernel_awaits_later kernel_awaits_host
 }
 __global__ void publish(int* data, int* flag) {
-  *data = 1;
+  *data = 1;  // reader_looks_first
   __threadfence();
   atomicExch(flag, 1);
 }
-__global__ void peek(const int* data, int* flag, int* out) {
+__global__ void peek(const int* data, int* flag, int* out, bool looks_first) {
+  if (looks_first) out[1] = *data;  // reader_looks_first
   if (atomicAdd(flag, 0) == 0) return;
   __threadfence();
   *out = *data;
+}
+__global__ void peek_in_first_thread(const int* data, int* flag, int* out) {
+  if (blockIdx.x + threadIdx.x != 0 || atomicAdd(flag, 0) == 0) return;
+  __threadfence();
+  *out = *data;
+}
+__global__ void add_under_lock(int* lock, int* sum, bool once_more) {
+  while (atomicCAS(lock, 0, 1) != 0) {}
+  __threadfence();
+  ++*sum;
+  __threadfence();
+  atomicExch(lock, 0);
+  if (once_more) sum[1] = *sum + sum[1];  // use_after_unlock
 }
 
 void order(cudaStream_t before, cudaStream_t after) {
@@ -118,10 +133,32 @@ void device_scope_across_devices() {
   }
 }
 
-void fences_between_launches() {
+void reader_looks_first() {
+  publish<<<1, 1, 0, first>>>(a, a + 1);
+  peek<<<1, 1, 0, second>>>(a, a + 1, b, !fixed);
+}
+
+void use_after_unlock() {
+  for (cudaStream_t stream : {first, second, first}) {
+    add_under_lock<<<fixed ? 8 : 1, fixed ? 32 : 1, 0, stream>>>(a, a + 1, !fixed);
+  }
+}
+
+void large_launches_share_a_flag() {
   publish<<<1, 1, 0, first>>>(a, a + 1);
   if (fixed) order(first, second);
-  peek<<<1, 1, 0, second>>>(a, a + 1, b);
+  peek_in_first_thread<<<1024, 128, 0, second>>>(a, a + 1, b);
+}
+
+void host_threads() {
+  const auto work = [](cudaStream_t stream) {
+    produce<<<1, N, 0, stream>>>(a);  // host_threads
+    cudaStreamSynchronize(stream);
+  };
+  std::thread one(work, first);
+  if (fixed) one.join();
+  std::thread(work, second).join();
+  if (!fixed) one.join();
 }
 
 void host_reads_managed() {
@@ -296,6 +333,39 @@ void managed_never_set() {
   cudaFree(counter);
 }
 
+void managed_partly_set() {
+  int* numbers;
+  constexpr int kCount = 4096;
+  cudaMallocManaged(&numbers, kCount * sizeof(int));
+  memset(numbers, 0, fixed ? kCount * sizeof(int) : kCount);
+  count<<<1, 1>>>(numbers);
+  consume<<<1, N>>>(numbers + kCount - N, managed);  // managed_partly_set
+  cudaDeviceSynchronize();
+  cudaFree(numbers);
+}
+
+void pinned_never_set() {
+  int* staging;
+  cudaMallocHost(&staging, BYTES);
+  if (fixed) memset(staging, 0, BYTES);
+  cudaMemcpy(a, staging, BYTES, cudaMemcpyHostToDevice);
+  consume<<<1, N>>>(a, managed);  // pinned_never_set
+  cudaDeviceSynchronize();
+  cudaFreeHost(staging);
+}
+
+void pageable_result() {
+  int values[N];
+  produce<<<1, N, 0, first>>>(a);
+  cudaMemcpyAsync(values, a, BYTES, cudaMemcpyDeviceToHost, first);  // pageable_result
+  if (fixed) cudaStreamSynchronize(first);
+  expect(values[5] == 5);
+  puts("ok");
+  for (int* memory : {a, b, managed}) cudaFree(memory);
+  cudaFreeHost(pinned);
+  exit(0);
+}
+
 void leak() {
   int* scratch;
   cudaMalloc(&scratch, BYTES);  // leak
@@ -321,7 +391,7 @@ int main(int argc, char** argv) {
   void (*scenario)() = nullptr;
   SCENARIO(wrong_stream) SCENARIO(wait_before_record) SCENARIO(memset_does_not_wait) SCENARIO(blocking_streams)
   SCENARIO(interleaved_words) SCENARIO(overwrite_after_many_reads) SCENARIO(reset_meets_atomics)
-  SCENARIO(parallel_nodes) SCENARIO(device_scope_across_devices) SCENARIO(fences_between_launches)
+  SCENARIO(parallel_nodes) SCENARIO(device_scope_across_devices) SCENARIO(reader_looks_first)
   SCENARIO(host_reads_managed) SCENARIO(host_reads_counter) SCENARIO(host_refills_source)
   SCENARIO(host_copies_into_source) SCENARIO(system_call_fills_source) SCENARIO(registered_page)
   SCENARIO(registered_edge) SCENARIO(ignored_query) SCENARIO(host_function_in_wrong_stream) SCENARIO(host_spins)
@@ -330,7 +400,8 @@ int main(int argc, char** argv) {
   SCENARIO(free_inside) SCENARIO(free_pinned_as_device) SCENARIO(copy_past_end) SCENARIO(copy_from_freed)
   SCENARIO(copy_backwards) SCENARIO(host_reads_device) SCENARIO(undefined_result) SCENARIO(undefined_in_managed)
   SCENARIO(leak) SCENARIO(free_while_running) SCENARIO(block_too_large) SCENARIO(managed_never_set)
-  SCENARIO(host_spins_after_one_query)
+  SCENARIO(host_spins_after_one_query) SCENARIO(use_after_unlock) SCENARIO(large_launches_share_a_flag)
+  SCENARIO(host_threads) SCENARIO(managed_partly_set) SCENARIO(pinned_never_set) SCENARIO(pageable_result)
   fixed = argc > 2;
 
   cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking);

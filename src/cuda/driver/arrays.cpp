@@ -28,6 +28,17 @@ cudaChannelFormatDesc channels_of(CUarray_format format, unsigned count) {
   }
 }
 
+std::pair<CUarray_format, unsigned> format_of(const cudaChannelFormatDesc& channels) {
+  const unsigned count = (channels.x + channels.y + channels.z + channels.w) / channels.x;
+  for (const CUarray_format format :
+       {CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNSIGNED_INT16, CU_AD_FORMAT_UNSIGNED_INT32, CU_AD_FORMAT_SIGNED_INT8,
+        CU_AD_FORMAT_SIGNED_INT16, CU_AD_FORMAT_SIGNED_INT32, CU_AD_FORMAT_HALF, CU_AD_FORMAT_FLOAT}) {
+    const cudaChannelFormatDesc candidate = channels_of(format, count);
+    if (candidate.f == channels.f && candidate.x == channels.x) return {format, count};
+  }
+  stop(heddle::Unsupported("describing an array of channel kind " + std::to_string(channels.f)).what());
+}
+
 cudaChannelFormatDesc channels_of(cudaArray_t array) {
   cudaChannelFormatDesc channels{};
   cudaGetChannelDesc(&channels, array);
@@ -97,6 +108,11 @@ Resource resource_of(const CUDA_RESOURCE_DESC& source) {
     const auto& from = source.res.pitch2D;
     resource.channels = channels_of(from.format, from.numChannels);
     to.pitch2D = {as_pointer(from.devPtr), resource.channels, from.width, from.height, from.pitchInBytes};
+  } else if (source.resType == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY) {
+    to.mipmap.mipmap = reinterpret_cast<cudaMipmappedArray_t>(source.res.mipmap.hMipmappedArray);
+    cudaArray_t first_level = nullptr;
+    cudaGetMipmappedArrayLevel(&first_level, to.mipmap.mipmap, 0);
+    resource.channels = channels_of(first_level);
   } else {
     to.array.array = to_runtime(source.res.array.hArray);
     resource.channels = channels_of(to.array.array);
@@ -113,6 +129,10 @@ cudaTextureDesc sampling_of(const CUDA_TEXTURE_DESC& source, const cudaChannelFo
                           .sRGB = has(CU_TRSF_SRGB),
                           .normalizedCoords = has(CU_TRSF_NORMALIZED_COORDINATES),
                           .maxAnisotropy = source.maxAnisotropy,
+                          .mipmapFilterMode = static_cast<cudaTextureFilterMode>(source.mipmapFilterMode),
+                          .mipmapLevelBias = source.mipmapLevelBias,
+                          .minMipmapLevelClamp = source.minMipmapLevelClamp,
+                          .maxMipmapLevelClamp = source.maxMipmapLevelClamp,
                           .seamlessCubemap = has(CU_TRSF_SEAMLESS_CUBEMAP)};
   std::memcpy(texture.addressMode, source.addressMode, sizeof texture.addressMode);
   std::ranges::copy(source.borderColor, texture.borderColor);
@@ -138,6 +158,48 @@ CUresult cuArrayCreate(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
   if (shape == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const CUDA_ARRAY3D_DESCRIPTOR flat{shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0};
   return cuArray3DCreate(array, &flat);
+}
+
+CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
+  if (shape == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const cudaChannelFormatDesc channels = channels_of(shape->Format, shape->NumChannels);
+  return result_of(cudaMallocMipmappedArray(reinterpret_cast<cudaMipmappedArray_t*>(array), &channels,
+                                            {shape->Width, shape->Height, shape->Depth}, levels, shape->Flags));
+}
+
+CUresult cuArray3DGetDescriptor(CUDA_ARRAY3D_DESCRIPTOR* shape, CUarray array) {
+  if (shape == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  cudaChannelFormatDesc channels{};
+  cudaExtent extent{};
+  unsigned flags = 0;
+  if (const cudaError_t error = cudaArrayGetInfo(&channels, &extent, &flags, to_runtime(array)))
+    return result_of(error);
+  const auto [format, count] = format_of(channels);
+  *shape = {extent.width, extent.height, extent.depth, format, count, flags};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuArrayGetDescriptor(CUDA_ARRAY_DESCRIPTOR* shape, CUarray array) {
+  CUDA_ARRAY3D_DESCRIPTOR whole{};
+  const CUresult result = cuArray3DGetDescriptor(shape != nullptr ? &whole : nullptr, array);
+  if (result == CUDA_SUCCESS) *shape = {whole.Width, whole.Height, whole.Format, whole.NumChannels};
+  return result;
+}
+
+CUresult cuMemcpyHtoA(CUarray to, size_t offset, const void* from, size_t bytes) {
+  return result_of(cudaMemcpyToArray(to_runtime(to), offset, 0, from, bytes, cudaMemcpyDefault));
+}
+
+CUresult cuMemcpyAtoH(void* to, CUarray from, size_t offset, size_t bytes) {
+  return result_of(cudaMemcpyFromArray(to, to_runtime(from), offset, 0, bytes, cudaMemcpyDefault));
+}
+
+CUresult cuMemcpyDtoA(CUarray to, size_t offset, CUdeviceptr from, size_t bytes) {
+  return cuMemcpyHtoA(to, offset, as_pointer(from), bytes);
+}
+
+CUresult cuMemcpyAtoD(CUdeviceptr to, CUarray from, size_t offset, size_t bytes) {
+  return cuMemcpyAtoH(as_pointer(to), from, offset, bytes);
 }
 
 CUresult cuMemcpy2D(const CUDA_MEMCPY2D* rows) { return copy_box(rows, std::nullopt); }

@@ -1,6 +1,9 @@
 // Virtual memory. Mappings that adjoin and have the same access form one Buffer, because a
 // program treats them as one array; heddle's view of it maps their pages side by side.
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cuda/driver/api.h"
 
@@ -12,14 +15,17 @@ constexpr uint64_t kGranule = 2 << 20;
 
 using View = std::shared_ptr<std::byte>;
 
-View make_view(uint64_t size) {
+/// The view owns the file, if it is given one.
+View make_view(uint64_t size, int file = -1) {
   // A readable page on each side, for vector loads.
   void* whole = mmap(nullptr, size + (2 * kPageBytes), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(whole != MAP_FAILED, Status::out_of_memory);
-  View view(static_cast<std::byte*>(whole) + kPageBytes, [=](std::byte*) { munmap(whole, size + (2 * kPageBytes)); });
-  require(mmap(view.get(), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
-               0) != MAP_FAILED,
-          Status::out_of_memory);
+  View view(static_cast<std::byte*>(whole) + kPageBytes, [=](std::byte*) {
+    munmap(whole, size + (2 * kPageBytes));
+    if (file >= 0) close(file);
+  });
+  const int flags = MAP_SHARED | MAP_NORESERVE | MAP_FIXED | (file < 0 ? MAP_ANONYMOUS : 0);
+  require(mmap(view.get(), size, PROT_READ | PROT_WRITE, flags, file, 0) != MAP_FAILED, Status::out_of_memory);
   return view;
 }
 
@@ -27,6 +33,7 @@ struct Physical {
   CUmemAllocationProp properties{};
   uint64_t size = 0;
   View view;
+  int file = -1;  // if it can be shared with other processes
   unsigned references = 1;
 };
 
@@ -142,6 +149,10 @@ unsigned device_of(CUmemLocation location) {
   return machine().device(location.id).ordinal;
 }
 
+CUmemGenericAllocationHandle add_physical(const CUmemAllocationProp& properties, uint64_t size, int file) {
+  return as_address(&state().physical.add(std::make_shared<Physical>(properties, size, make_view(size, file), file)));
+}
+
 void note_unchecked(const char* reason) {
   if (machine().settings.mode == heddle::Mode::check) machine().journal.incomplete(reason);
 }
@@ -181,9 +192,37 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
     require(handle != nullptr && size != 0 && size % kGranule == 0 && flags == 0);
     const Device& device = machine().devices[device_of(required(properties).location)];
     require(size <= memory_per_device() - device.used_bytes, Status::out_of_memory);
-    Physical physical{*properties, size, make_view(size)};
-    physical.properties.allocFlags.compressionType = CU_MEM_ALLOCATION_COMP_NONE;
-    *handle = as_address(&state().physical.add(std::make_shared<Physical>(physical)));
+    require(properties->requestedHandleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, Status::not_supported);
+    // Compression changes nothing that a program can see.
+    const bool shared = properties->requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE;
+    *handle = add_physical(*properties, size, shared ? make_memory_file(size) : -1);
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* exported, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  return call([&] {
+    const int file = state().physical[as_pointer(handle)].file;
+    require(exported != nullptr && file >= 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
+    note_sharing();
+    *static_cast<int*>(exported) = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    require(*static_cast<int*>(exported) >= 0, Status::operating_system);
+  });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* exported,
+                                        CUmemAllocationHandleType type) {
+  return call([&] {
+    const auto given = static_cast<int>(as_address(exported));
+    struct stat status{};
+    require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && fstat(given, &status) == 0);
+    // Only a file in memory has seals.
+    require(fcntl(given, F_GET_SEALS) >= 0 && status.st_size != 0 && status.st_size % kGranule == 0);
+    note_sharing();
+    const int file = fcntl(given, F_DUPFD_CLOEXEC, 0);
+    require(file >= 0, Status::operating_system);
+    const CUmemLocation here{CU_MEM_LOCATION_TYPE_DEVICE, static_cast<int>(current_device().ordinal)};
+    *handle = add_physical({CU_MEM_ALLOCATION_TYPE_PINNED, type, here}, status.st_size, file);
   });
 }
 

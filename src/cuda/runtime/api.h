@@ -64,6 +64,8 @@ CopyWork copy_of(const cudaMemcpy3DParms& parameters);
 
 /// Most attributes are hints about speed, and change nothing.
 void apply_attribute(LaunchShape& shape, cudaLaunchAttributeID id, const cudaLaunchAttributeValue& value);
+/// Memory or an event is about to be shared with another process.
+void note_sharing();
 unsigned device_at(cudaMemLocation location);
 
 inline Dim3 to_extent(dim3 extent) { return {extent.x, extent.y, extent.z}; }

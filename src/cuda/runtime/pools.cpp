@@ -62,8 +62,9 @@ cudaError_t cudaDeviceSetMemPool(int ordinal, cudaMemPool_t pool) {
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* handle, const cudaMemPoolProps* properties) {
   return api([&] {
     require(handle != nullptr && required(properties).allocType == cudaMemAllocationTypePinned);
-    require(properties->handleTypes == cudaMemHandleTypeNone, Status::not_supported);
+    require(properties->handleTypes <= cudaMemHandleTypePosixFileDescriptor, Status::not_supported);
     Pool& pool = machine().pools.add(make_pool(device_at(properties->location)));
+    pool.shared = properties->handleTypes != cudaMemHandleTypeNone;
     if (properties->maxSize != 0) pool.capacity = properties->maxSize;
     hand_out(handle, pool);
   });

@@ -131,6 +131,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
             (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
     Event& event = machine().events.create();
     event.timed = (flags & cudaEventDisableTiming) == 0;
+    event.shared = (flags & cudaEventInterprocess) != 0;
     hand_out(handle, event);
   });
 }

@@ -33,6 +33,8 @@ Flow run_service(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 
 }  // namespace
 
+bool is_launch(const Instruction& instruction) { return instruction.run == run_service<Service::launch>; }
+
 const External* find_external(std::string_view name) {
   static const auto& externals = *new std::map<std::string_view, External>{
       {"vprintf", {run_printf, 2}},

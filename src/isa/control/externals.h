@@ -16,4 +16,7 @@ struct External {
 /// Null if heddle has no such function.
 const External* find_external(std::string_view name);
 
+/// Whether the instruction launches a kernel.
+bool is_launch(const Instruction& instruction);
+
 }  // namespace heddle
