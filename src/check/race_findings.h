@@ -42,6 +42,7 @@ class RaceFindings {
   void add(const Race& race);
   void confirm(OriginId origin);
 
+  bool empty() const { return pairs_.empty() && doubted_.empty(); }
   /// Once the pass is over. If true, the inquiry has been brought up to date for another.
   bool needs_another_pass();
   std::vector<Finding> take();

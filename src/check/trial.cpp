@@ -30,7 +30,7 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
                 const std::function<Observer*()>& extra) {
   leads.inquiry.start_schedule();
   bool records = std::exchange(leads.wants_timeline, false);
-  bool serial = launch.kernel->block_order_matters || extra || records;
+  bool serial = launch.kernel->block_order_matters || leads.on_one_worker || extra || records;
   for (unsigned widenings = 0;;) {
     std::optional<RaceDetector> detector;
     std::optional<ClusterDetectors> cluster_detectors;
@@ -40,6 +40,8 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
         std::make_unique<Grid>(launch, schedule, rules_for(settings, true), serial || detector ? 1 : settings.jobs),
         std::make_unique<Screen>(launch)};
     if (launch.kernel->is_pipelined && !detector) cluster_detectors.emplace(launch, leads.doubted_in_pipelines);
+    // Compiled code skips events that order nothing but do count as time, so it serves only while all is well.
+    const bool skims = detector && !leads.needs_interpreter && !extra && !records && !launch.starts_early;
     if (records) trial.timeline = std::make_unique<TimelineRecorder>(launch);
     for (Worker& worker : trial.grid->workers()) {
       trial.screen->watch(worker);
@@ -48,7 +50,7 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
       if (launch.starts_early && !schedule.has_budget) worker.observers.push_back(&trial.early.emplace_back());
       if (extra) worker.observers.push_back(extra());
       if (records) worker.observers.push_back(trial.timeline.get());
-      jit::equip(worker, trial.grid->workers().size(), settings);
+      jit::equip(worker, trial.grid->workers().size(), settings, skims ? &leads.watched : nullptr);
     }
     trial.grid->abandon_on(&trial.screen->wants_restart());
     trial.end = trial.grid->run();
@@ -71,6 +73,10 @@ Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& 
         again = true;
         if (++widenings > kMostWidenings) leads.watched.add_everything();
       }
+    }
+    if (skims && !detector->findings().empty()) {
+      leads.needs_interpreter = true;
+      again |= trial.grid->workers().front().fast_tier != nullptr;
     }
     if (!again && !(detector && detector->findings().needs_another_pass())) {
       if (detector) std::ranges::move(detector->take_findings(), std::back_inserter(trial.findings));

@@ -27,7 +27,9 @@ struct Leads {
   Suspects watched;
   Suspects doubted_in_pipelines;
   Inquiry inquiry;
-  bool wants_timeline = false;  // even if the next trial finds nothing
+  bool on_one_worker = false;
+  bool needs_interpreter = false;  // the exact detector has found something
+  bool wants_timeline = false;     // even if the next trial finds nothing
 };
 
 /// `extra`, if any, observes the last pass; it is made anew for each.

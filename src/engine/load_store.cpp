@@ -156,8 +156,9 @@ void store_definedness(const Access& access) {
     const auto span = span_of(access);
     if (span && span->second <= uint64_t{access.form.size()} * std::popcount(access.lanes)) {
       definedness.define(span->first, span->second);
-    } else if (!is_all_defined(access)) {
-      for (const unsigned lane : EachLane{access.lanes}) definedness.define(access.offsets[lane], access.form.size());
+    } else {
+      const bool contended = access.warp.block->worker->has_company && access.region.space == Space::global;
+      define_each(definedness, access.lanes, access.offsets.data(), access.form.size(), contended);
     }
   }
   if (!access.warp.tainted) return;
@@ -222,33 +223,40 @@ bool update_lane(const Access& access, unsigned lane) {
   }
 }
 
-/// The everyday atomic: one 32-bit word, and no exchange.
-bool combines_words(const Instruction& instruction) {
+/// The everyday atomic: one 32-bit word.
+bool updates_words(const Instruction& instruction) {
   const MemoryForm& form = instruction.memory;
-  return instruction.detail_as<AtomicForm>().combine != nullptr && form.element_size == 4 && form.elements == 1 &&
-         instruction.input(1).width == Width::b32 &&
-         (instruction.result_count == 0 || instruction.result().width == Width::b32);
+  const auto is_word = [](const Operand& operand) { return operand.width == Width::b32; };
+  return form.element_size == 4 && form.elements == 1 &&
+         std::ranges::all_of(instruction.inputs().subspan(1), is_word) &&
+         std::ranges::all_of(instruction.results(), is_word);
 }
 
-void combine_words(Access& access) {
+void update_words(Access& access) {
   const Instruction& instruction = access.instruction;
   const AtomicForm atomic = instruction.detail_as<AtomicForm>();
   Worker& worker = *access.warp.block->worker;
   const bool contended = worker.has_company && access.region.space == Space::global;
   const uint32_t* operands = access.warp.read<uint32_t>(instruction.input(1));
+  const bool compares = atomic.kind == AtomicForm::Kind::compare_and_swap;
+  const uint32_t* replacements = access.warp.read<uint32_t>(instruction.input(compares ? 2 : 1));
   uint32_t* results = instruction.result_count != 0 ? access.warp.reg<uint32_t>(instruction.result()) : nullptr;
   uint64_t changes = 0;
+  LaneMask written = 0;
   access.in_order([&](unsigned lane) {
     const auto [old, after] =
         update_word<uint32_t>(access.region.bytes + access.offsets[lane], contended, [&](uint32_t now) {
-          return atomic.kind == AtomicForm::Kind::add ? now + operands[lane]
-                                                      : static_cast<uint32_t>(atomic.combine(now, operands[lane]));
+          if (atomic.kind == AtomicForm::Kind::add) return now + operands[lane];
+          if (atomic.combine != nullptr) return static_cast<uint32_t>(atomic.combine(now, operands[lane]));
+          const uint32_t replacement = replacements[lane];
+          return compares && now != operands[lane] ? now : replacement;
         });
+    written |= LaneMask{!compares || old == operands[lane]} << lane;
     changes += after != old ? 1 : 0;
     if (results != nullptr) results[lane] = old;
   });
   worker.strong_changes += changes;
-  access.written = access.lanes;
+  access.written = written;
 }
 
 /// What an atomic leaves in memory is undefined if an operand was or, unless it is an exchange, the old value was.
@@ -289,6 +297,19 @@ void deliver_zeros(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 }
 
 }  // namespace
+
+void define_each(Definedness& definedness, LaneMask lanes, const uint64_t* offsets, unsigned size, bool contended) {
+  uint8_t* bitmap = definedness.bitmap();
+  const uint32_t bits = lanes_below(size);
+  for (const unsigned lane : EachLane{lanes}) {
+    const uint64_t offset = offsets[lane];
+    if ((offset % 8) + size > 8 || (contended && size != 8)) {
+      definedness.define(offset, size);
+    } else {
+      bitmap[offset / 8] &= ~(bits << (offset % 8));
+    }
+  }
+}
 
 void deliver(Warp& warp, const Instruction& instruction, unsigned lane, const std::byte* bytes) {
   for (const Operand& result : instruction.results()) {
@@ -357,8 +378,8 @@ Flow run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   Accesses accesses(warp, instruction, instruction.memory, addresses, lanes);
   while (Access* access = accesses.next()) {
     const bool is_defined = !warp.tainted && is_all_defined(*access);
-    if (is_defined && combines_words(instruction)) {
-      combine_words(*access);
+    if (is_defined && updates_words(instruction)) {
+      update_words(*access);
       continue;
     }
     access->in_order([&](unsigned lane) {

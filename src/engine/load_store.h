@@ -40,6 +40,9 @@ template <class Word, class Change>
   }
 }
 
+/// For a scattered store of `size` bytes in each lane.
+void define_each(Definedness& definedness, LaneMask lanes, const uint64_t* offsets, unsigned size, bool contended);
+
 Flow run_parameter(Warp& warp, const Instruction& instruction, LaneMask lanes);
 Flow run_load(Warp& warp, const Instruction& instruction, LaneMask lanes);
 Flow run_store(Warp& warp, const Instruction& instruction, LaneMask lanes);

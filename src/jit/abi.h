@@ -37,11 +37,18 @@ struct SiteView {
   const uint8_t* marks = nullptr;  // a bit for each granule that is defined, and known to the screen as read
 };
 
+constexpr uint32_t kLoggedStore = 1U << 31;  // in LoggedAccess::site
+
 struct LoggedAccess {
   uint32_t site, base;
   LaneMask lanes;
   uint32_t warp;
 };
+
+/// Lanes that run alone list what they read for the screen: the distance from SiteView::start, how many neighbouring
+/// loads there were, and the site.
+constexpr unsigned kReadCountShift = 32, kReadSiteShift = 40;
+constexpr size_t kMostReadsListed = 1 << 15;
 
 struct Context;
 
@@ -53,6 +60,8 @@ struct Helpers {
   bool (*transfer)(SiteView* site, LaneMask lanes);
   /// Runs an instruction on the warp's registers. It has run even if this returns false.
   bool (*call)(Context* context, uint32_t pc, LaneMask lanes, LaneMask group);
+  /// Tells the screen of Context::reads.
+  bool (*note_reads)(Context* context, const uint64_t* end);
 };
 
 struct Context {
@@ -62,6 +71,7 @@ struct Context {
   Helpers helpers{};
   LoggedAccess* log_next = nullptr;
   LoggedAccess* log_end = nullptr;
+  uint64_t* reads = nullptr;
   Frame* frame = nullptr;  // of the running warp
   const std::byte* parameters = nullptr;
   const std::byte* constants = nullptr;

@@ -79,7 +79,8 @@ void describe(Writer& write, const Kernel& kernel, const Instruction& instructio
   const MemoryForm& form = instruction.memory;
   write(instruction.op, instruction.result_count, instruction.input_count, instruction.guard_negated, instruction.waits,
         instruction.argument);
-  write(form.offset, form.space, form.kind, form.order, form.element_size, form.elements, form.sign_extends);
+  write(form.offset, form.space, form.kind, form.order, form.element_size, form.elements, form.sign_extends,
+        form.non_coherent);
   describe(write, kernel, instruction.guard);
   for (const Operand& operand : instruction.results()) describe(write, kernel, operand);
   for (const Operand& operand : instruction.inputs()) describe(write, kernel, operand);
@@ -98,7 +99,7 @@ std::string key_of(const Recipe& recipe) {
   write(recipe.block, recipe.screened, kernel.entry, kernel.code.size(), kernel.blocks.size());
 
   write(kernel.loops);
-  for (const bool quiet : recipe.quiet_loads) write(quiet);
+  for (const bool quiet : recipe.quiet) write(quiet);
   for (const Instruction& instruction : kernel.code) describe(write, kernel, instruction);
   for (const BasicBlock& block : kernel.blocks) {
     write(block.first, block.end, block.loop, block.live_in.size());

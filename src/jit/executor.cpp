@@ -13,7 +13,7 @@ constexpr uint32_t kApart = kEnded - 1;
 
 }  // namespace
 
-Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool screened)
+Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool screened, const Suspects* watched)
     : program_(std::move(program)),
       kernel_(*worker.launch.kernel),
       warps_(worker.launch.warps_per_block()),
@@ -22,7 +22,8 @@ Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool 
   const Launch& launch = worker.launch;
   this->worker = &worker;
   this->screened = screened;
-  helpers = {examine, transfer, call};
+  this->watched = watched;
+  helpers = {examine, transfer, call, note_reads};
   parameters = launch.parameters.data();
   constants = reinterpret_cast<const std::byte*>(kernel_.constants.data());
   grid = {launch.grid.x, launch.grid.y, launch.grid.z};
@@ -30,7 +31,11 @@ Executor::Executor(std::shared_ptr<const Program> program, Worker& worker, bool 
   const SavedGroup& start = program_->groups_of(0)[0];
   can_restart_ = start.first == start.end && !(screened && (kernel_.local_bytes != 0 || kernel_.calls));
   sites.resize(program_->image().sites.size());
-  if (std::ranges::any_of(program_->image().sites, &SitePlan::logged)) log.emplace(static_cast<Context&>(*this));
+  if (screened && launch.shared_bytes() != 0) log.emplace(static_cast<Session&>(*this));
+  if (screened && !kernel_.loops.empty()) {
+    reads_ = std::make_unique_for_overwrite<uint64_t[]>(kMostReadsListed);  // NOLINT(modernize-avoid-c-arrays)
+    reads = reads_.get();
+  }
   exit_ = std::to_address(std::ranges::find(kernel_.code, &run_exit, &Instruction::run));
   for (size_t index = 0; index < sites.size(); ++index) {
     Site& site = sites[index];
@@ -64,6 +69,21 @@ void Executor::move_to(Block& next) {
   for (const Warp& warp : next.warps) frame_of(warp.index).registers = warp.registers;
 }
 
+Flow Executor::run_heard(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (!log) return instruction.run(warp, instruction, lanes);
+  const bool syncs =
+      instruction.op == Op::collective && instruction.detail_as<Collective>().kind == Collective::Kind::sync;
+  if (syncs && screen::next_sync_only_ticks(warp)) {
+    log->make_room(1);
+    const int32_t time = screen::time_of(warp);
+    const Flow flow = instruction.run(warp, instruction, lanes);
+    if (screen::time_of(warp) != time) log->add_sync();
+    return flow;
+  }
+  if (syncs || screen::may_touch_shared(instruction)) log->flush();
+  return instruction.run(warp, instruction, lanes);
+}
+
 bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask group) {
   auto& self = static_cast<Executor&>(*context);
   return shielded(self, [&] {
@@ -71,7 +91,6 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
     const Instruction& instruction = self.kernel_.code[pc];
     const uint64_t changes = self.worker->strong_changes;
     self.has_called_ = true;
-    if (instruction.op != Op::lanewise && instruction.op != Op::special) self.flush_log();
     self.retire_lanes(warp, self.frame->live);
     if (instruction.memory.is_strong() && instruction.op != Op::fence) {
       if (!self.may_access_strongly(lanes)) {
@@ -81,7 +100,7 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
       self.accessed |= lanes;
     }
     warp.active = group;
-    if (instruction.run(warp, instruction, lanes) == Flow::regroup) {
+    if (self.run_heard(warp, instruction, lanes) == Flow::regroup) {
       // The parts of a warp that meet separately, as tiles do, all go on together.
       const bool went_on = warp.groups.size() == 1 && warp.groups[0].pc == pc + 1 &&
                            warp.groups[0].wait == Wait::none && (warp.groups[0].lanes | warp.active) == group;
@@ -108,7 +127,7 @@ Frame* Executor::run(uint32_t first, uint32_t end) {
   Warp& warp = block->warps[stopped->warp];
   warp.changed_memory = last_changer == stopped;
   warp.accessed = accessor == stopped ? accessed : 0;
-  if (std::exchange(met_undefined, false) || must_yield) blame = kEnded;
+  if (std::exchange(declined, false) || must_yield) blame = kEnded;
   return stopped;
 }
 
@@ -152,9 +171,10 @@ uint32_t Executor::common_checkpoint() {
 
 void Executor::pass_barrier(uint32_t checkpoint) {
   if (!screened) return;
-  close_interval();
+  if (log) log->close_interval();
   const Instruction& barrier = kernel_.code[program_->groups_of(checkpoint)[0].pc - 1];
-  worker->observers.front()->on_barrier({*block, 0, barrier, block->live_warps, block->live_warps});
+  for (Observer* observer : worker->observers)
+    observer->on_barrier({*block, 0, barrier, block->live_warps, block->live_warps});
 }
 
 void Executor::count_back_edges() {
@@ -185,7 +205,7 @@ bool Executor::run_block(Block& first, NextBlocks* next) {
   for (Warp& warp : first.warps) warp.groups.clear();
   const Frame* stopped = nullptr;
   while (true) {
-    log_is_whole = all_live;
+    if (log) log->open_interval(all_live);
     accessor = nullptr;
     stopped = run(0, warps_);
     const uint32_t checkpoint = stopped == nullptr ? common_checkpoint() : kApart;
@@ -194,7 +214,7 @@ bool Executor::run_block(Block& first, NextBlocks* next) {
       pass_barrier(checkpoint);
       continue;
     }
-    close_interval();
+    if (log) log->close_interval();
     count_back_edges();
     if (next == nullptr || !is_fresh || !can_restart_ || !next->replace(first)) {
       for (Warp& warp : first.warps) warp.live = 0;
@@ -205,7 +225,7 @@ bool Executor::run_block(Block& first, NextBlocks* next) {
     restart_warps();
   }
 
-  flush_log();
+  if (log) log->flush();
   const uint32_t turns_taken = stopped == nullptr ? warps_ : turn_of(stopped->warp);
   for (uint32_t turn = 0; turn < warps_; ++turn) {
     Frame& own = *frame_at(turn);
@@ -226,7 +246,7 @@ bool Executor::run_loop(Warp& warp) {
   accessor = &own;
   accessed = warp.accessed;
   const bool has_run = run(turn_of(warp.index), turn_of(warp.index) + 1) == nullptr;
-  flush_log();
+  if (log) log->flush();
   if (has_run) own.lanes = own.whole;
   hand_back(own, has_run);
   warp.changed_memory = false;  // this turn is the interpreter's, which has counted for itself

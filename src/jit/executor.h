@@ -7,7 +7,7 @@ namespace heddle::jit {
 
 class Executor : Session {
  public:
-  Executor(std::shared_ptr<const Program> program, Worker& worker, bool screened);
+  Executor(std::shared_ptr<const Program> program, Worker& worker, bool screened, const Suspects* watched);
 
   const Program& program() const { return *program_; }
   /// As in FastTier. They return false if the warps were not in a state that the code can take.
@@ -25,6 +25,7 @@ class Executor : Session {
   Frame* frame_at(uint32_t turn) { return reinterpret_cast<Frame*>(frames_.data() + (turn * frame_slots_)); }
   uint32_t turn_of(uint32_t warp) const { return worker->rules.lanes_descending ? warps_ - 1 - warp : warp; }
   Frame& frame_of(uint32_t warp) { return *frame_at(turn_of(warp)); }
+  Flow run_heard(Warp& warp, const Instruction& instruction, LaneMask lanes);
   void move_to(Block& next);
   bool take(const Warp& warp);
   Frame* run(uint32_t first, uint32_t end);
@@ -48,7 +49,8 @@ class Executor : Session {
   size_t frame_slots_;
   std::vector<FrameSlot> frames_;
 
-  bool regrouped_ = false;  // a handler has filed some of the running lanes itself
+  std::unique_ptr<uint64_t[]> reads_;  // NOLINT(modernize-avoid-c-arrays): left uninitialised
+  bool regrouped_ = false;             // a handler has filed some of the running lanes itself
 };
 
 }  // namespace heddle::jit

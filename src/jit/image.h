@@ -51,7 +51,7 @@ struct Recipe {
   std::string cpu;  // as LLVM names it; empty for this machine's
   Dim3 block;
   bool screened = false;          // the screen observes, and definedness is tracked
-  std::vector<bool> quiet_loads;  // by pc: those that the screen need not hear of
+  std::vector<bool> quiet;        // by pc: the loads that the screen need not hear of in shared memory
   std::vector<Caution> cautions;  // by pc
 };
 
@@ -96,7 +96,7 @@ struct Checkpoint {
 /// not, the strides are those of the contiguous case, which is tested for first.
 struct SitePlan {
   uint32_t pc = 0;
-  bool logged = false;  // the screen hears of it through the SharedLog
+  bool logged = false;  // in shared memory, compiled code itself adds it to the SharedLog
   uint8_t dynamic = 0;  // as in Shape
   Strides strides{};
   uint32_t first = 0, end = 0;  // in Image::displacements: what each access adds to the register, ascending

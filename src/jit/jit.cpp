@@ -13,11 +13,14 @@ constexpr uint64_t kLeastWork = 64;  // warp instructions; fewer take less time 
 
 class Tier final : public FastTier {
  public:
-  Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened, std::string_view cpu)
+  Tier(Worker& worker, unsigned workers, const Settings& settings, bool screened, const Suspects* watched,
+       std::string_view cpu)
       : worker_(worker),
         workers_(workers),
         settings_(settings),
         screened_(screened),
+        watched_(watched),
+        observers_(worker.observers.size()),
         version_(Version::of(worker.launch, screened, cpu)) {}
 
   ~Tier() override {
@@ -48,13 +51,13 @@ class Tier final : public FastTier {
 
  private:
   bool prepare() {
-    if (worker_.observers.size() != (screened_ ? 1 : 0)) return false;
+    if (worker_.observers.size() != observers_) return false;
     note_failure();
     if (version_.generation() == 0) weigh();
     if (const uint32_t generation = version_.generation(); generation != generation_) {
       generation_ = generation;
       failure_ = kEnded;
-      executor_ = std::make_unique<Executor>(version_.program(), worker_, screened_);
+      executor_ = std::make_unique<Executor>(version_.program(), worker_, screened_, watched_);
       worker_.next_offer = 0;
     }
     return executor_ != nullptr;
@@ -95,6 +98,8 @@ class Tier final : public FastTier {
   unsigned workers_;
   const Settings& settings_;
   bool screened_;
+  const Suspects* watched_;
+  size_t observers_;
   Version& version_;
   std::unique_ptr<Executor> executor_;
   uint32_t generation_ = 0, failure_ = kEnded;
@@ -105,20 +110,22 @@ class Tier final : public FastTier {
 
 }  // namespace
 
-void equip(Worker& worker, unsigned workers, const Settings& settings, std::string_view cpu) {
+void equip(Worker& worker, unsigned workers, const Settings& settings, const Suspects* watched, std::string_view cpu) {
   const WarpRules& rules = worker.rules;
-  const bool screened = screen::is_screened_alone(worker);
+  const bool screened = screen::is_screened(worker);
   // Weak writes to one place go in ascending order here. The screen sees any that differ, and has the launch repeated.
   const bool plain = rules.lockstep_width == 0 && (screened || !(rules.interleaves || rules.lanes_descending)) &&
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
-  if (!screened && !worker.observers.empty()) return;
   const Launch& launch = worker.launch;
+  const bool serves_others =
+      screened && watched != nullptr && !watched->touches_shared() && !launch.kernel->is_pipelined;
+  if (worker.observers.size() > (screened ? 1 : 0) && !serves_others) return;
   const uint64_t warps = launch.grid.count() * launch.warps_per_block();
   const bool tiny =
       launch.kernel->loops.empty() && warps < kLeastWork && warps * launch.kernel->code.size() < kLeastWork;
   if (tiny && settings.jit == JitUse::hot) return;
-  worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened, cpu);
+  worker.fast_tier = std::make_unique<Tier>(worker, workers, settings, screened, watched, cpu);
   worker.next_offer = 0;
 }
 

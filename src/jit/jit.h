@@ -4,10 +4,18 @@
 #include "engine/worker.h"
 #include "session/settings.h"
 
+namespace heddle {
+class Suspects;
+}
+
 namespace heddle::jit {
 
 /// Gives the worker a FastTier, if compiled code can serve its rules and observers, which must all be set.
 /// `workers` run the launch side by side. The settings must outlive the worker. `cpu` is as in Recipe.
-void equip(Worker& worker, unsigned workers, const Settings& settings, std::string_view cpu = {});
+///
+/// With `watched`, the observers after the screen hear of strong accesses, of those to allocations with a watched line,
+/// of fences, barriers and __syncwarp, and of blocks. They may miss other accesses, shuffles, votes and exits.
+void equip(Worker& worker, unsigned workers, const Settings& settings, const Suspects* watched = nullptr,
+           std::string_view cpu = {});
 
 }  // namespace heddle::jit

@@ -4,21 +4,13 @@
 #include <algorithm>
 
 #include "engine/access.h"
+#include "jit/announcer.h"
 
 namespace heddle::jit {
 namespace {
 
 constexpr uint64_t kSmallestPage = 4096;
 constexpr int64_t kMaxStride = int64_t{1} << 48;
-
-/// The lanes of a site's accesses, before their displacements.
-struct Lanes {
-  uint64_t base;
-  Strides strides;
-  LaneMask active;
-
-  uint64_t address(unsigned lane) const { return base + lane_offset(strides, lane); }
-};
 
 /// Compiled loads read the bytes of idle lanes too.
 bool is_readable(const Site& site, uint64_t lowest, uint64_t span) {
@@ -33,7 +25,7 @@ bool is_readable(const Site& site, uint64_t lowest, uint64_t span) {
   return place < end - first && span <= end - first - place;
 }
 
-[[gnu::noinline]] bool locate_active_lanes(Site& site, const Lanes& lanes, uint64_t lowest, uint64_t span) {
+[[gnu::noinline]] bool locate_active_lanes(Site& site, const AffineLanes& lanes, uint64_t lowest, uint64_t span) {
   const SitePlan& plan = *site.plan;
   const uint64_t reach =
       site.displacements[plan.end - plan.first - 1] - site.displacements[0] + site.instruction->memory.size();
@@ -50,102 +42,6 @@ bool is_readable(const Site& site, uint64_t lowest, uint64_t span) {
   }
   return site.instruction->op == Op::store || is_readable(site, lowest, span);
 }
-
-/// Calls `visit(offset, bytes)` for each run of neighbouring lanes, until it returns false.
-template <class Visit>
-bool all_runs(LaneMask lanes, uint64_t origin, uint64_t size, Visit visit) {
-  for (uint64_t rest = lanes; rest != 0;) {
-    const unsigned first = std::countr_zero(rest);
-    const unsigned count = std::countr_one(rest >> first);
-    if (!visit(origin + (first * size), count * size)) return false;
-    rest &= rest + (uint64_t{1} << first);
-  }
-  return true;
-}
-
-/// Tells the screen, and keeps definedness. Offsets are into the region.
-class Announcer {
- public:
-  Announcer(const Site& site, const Warp& warp, bool tells, bool keeps)
-      : site_(site),
-        warp_(warp),
-        tells_(tells),
-        keeps_(keeps),
-        definedness_(site.region->definedness),
-        size_(site.instruction->memory.size()),
-        writes_(site.instruction->op == Op::store) {}
-
-  bool announce(const Lanes& lanes) const {
-    const bool same = lanes.strides[0] == 0;
-    unsigned bits = 0;
-    while (bits < kLaneBits && lanes.strides[bits] == (same ? 0 : static_cast<int64_t>(size_ << bits))) ++bits;
-    const std::span displacements(site_.displacements, site_.plan->end - site_.plan->first);
-    if (bits < kMinRowBits) return scattered(lanes, displacements);
-    for (unsigned first = 0; first < kWarpSize; first += 1U << bits) {
-      const LaneMask row = lanes.active & (lanes_below(1U << bits) << first);
-      const uint64_t offset = lanes.address(first) - site_.origin;
-      if (row == 0) continue;
-      if (!(same ? broadcast(row, offset, displacements) : run(row, offset - (first * size_), displacements)))
-        return false;
-    }
-    return true;
-  }
-
- private:
-  static constexpr unsigned kMinRowBits = 3;
-
-  bool keep_definedness(uint64_t offset, uint64_t bytes) const {
-    if (!keeps_ || definedness_.all_defined()) return true;
-    if (writes_) definedness_.define(offset, bytes);
-    return writes_ || !(site_.session->met_undefined = definedness_.first_undefined(offset, bytes).has_value());
-  }
-
-  bool run(LaneMask lanes, uint64_t origin, std::span<const int64_t> displacements) const {
-    return std::ranges::all_of(displacements, [&](int64_t displacement) {
-      if (tells_) screen::touch_run(site_.probe, warp_, lanes, static_cast<int64_t>(origin + displacement));
-      return !keeps_ || definedness_.all_defined() ||
-             all_runs(lanes, origin + displacement, size_,
-                      [&](uint64_t offset, uint64_t bytes) { return keep_definedness(offset, bytes); });
-    });
-  }
-
-  bool broadcast(LaneMask lanes, uint64_t offset, std::span<const int64_t> displacements) const {
-    for (size_t first = 0, end = 0; first < displacements.size(); first = end) {
-      while (++end < displacements.size() &&
-             displacements[end] - displacements[end - 1] == static_cast<int64_t>(size_)) {
-      }
-      const uint64_t bytes = (end - first) * size_;
-      if (tells_) screen::touch_range(site_.probe, warp_, lanes, offset + displacements[first], bytes);
-      if (!keep_definedness(offset + displacements[first], bytes)) return false;
-    }
-    return true;
-  }
-
-  bool scattered(const Lanes& lanes, std::span<const int64_t> displacements) const {
-    static constexpr PerLane<uint64_t> kLaneNumbers = affine_lanes(0, {1, 2, 4, 8, 16});
-    LaneVector<uint64_t> steps = 0;
-#pragma unroll
-    for (uint64_t bit = 0; bit < kLaneBits; ++bit) {
-      steps += -((load_lanes(kLaneNumbers.data()) >> bit) & 1) & static_cast<uint64_t>(lanes.strides[bit]);
-    }
-    for (const int64_t displacement : displacements) {
-      alignas(64) const auto offsets =
-          std::bit_cast<PerLane<uint64_t>>(steps + (lanes.base + displacement - site_.origin));
-      if (tells_) screen::touch_each(site_.probe, warp_, lanes.active, offsets.data());
-      for (const unsigned lane : EachLane{!keeps_ || definedness_.all_defined() ? 0 : lanes.active}) {
-        if (!keep_definedness(offsets[lane], size_)) return false;
-      }
-    }
-    return true;
-  }
-
-  const Site& site_;
-  const Warp& warp_;
-  bool tells_, keeps_;
-  Definedness& definedness_;
-  uint64_t size_;
-  bool writes_;
-};
 
 uint8_t row_lanes_of(const SitePlan& plan, int64_t size) {
   constexpr unsigned kLast = kLaneBits - 1;
@@ -188,6 +84,7 @@ bool Site::refill(uint64_t address) {
   if (found.region == nullptr || found.region->space == Space::local) return false;
   const bool is_shared = found.region->space == Space::shared;
   if (is_shared && found.origin != kSharedWindow) return false;
+  if (session->watched != nullptr && session->watched->touches(*found.region)) return session->decline();
   if (is_shared && (region == nullptr || region->space != Space::shared)) session->shared_sites.push_back(this);
 
   region = found.region;
@@ -201,41 +98,16 @@ bool Site::refill(uint64_t address) {
   tracked = session->screened || (form.kind != AccessKind::read && !region->definedness.all_defined());
   count = size < needed || tracked != session->screened ? 0 : ((size - needed) / form.size()) + 1;
 
-  lane_count =
-      size < start - first || tracked ? 0 : std::min<uint64_t>(size - (start - first), INT32_MAX) / form.size();
-
   const Kernel& kernel = *session->worker->launch.kernel;
   heard = session->screened && region->space != Space::param &&
-          !(is_shared && screen::is_quiet_shared_load(kernel, instruction->pc));
+          !(is_shared && screen::is_quiet_in_shared(kernel, instruction->pc));
   probe = heard ? screen::make_probe(*session->worker, *instruction, *region) : screen::Probe{};
   row_lanes = heard && !is_shared ? row_lanes_of(*plan, form.size()) : 0;
   marks = probe.shift == mark_shift(form) && region->definedness.all_defined() ? probe.marks : nullptr;
+  const bool needs_more = tracked && (probe.marks == nullptr || !region->definedness.all_defined());
+  lane_count =
+      size < start - first || needs_more ? 0 : std::min<uint64_t>(size - (start - first), INT32_MAX) / form.size();
   return true;
-}
-
-namespace {
-
-void replay(Session& session, std::span<const LoggedAccess> accesses) {
-  for (const LoggedAccess& access : accesses) {
-    Site& site = session.sites[access.site];
-    const Lanes lanes{static_cast<uint64_t>(static_cast<int32_t>(access.base)), site.plan->strides, access.lanes};
-    // One that is known to be in bounds may never have been looked up.
-    if (site.region == nullptr) site.refill(lanes.address(first_lane(lanes.active)) + site.displacements[0]);
-    Announcer(site, session.block->warps[access.warp], true, false).announce(lanes);
-  }
-}
-
-}  // namespace
-
-void Session::flush_log() {
-  log_is_whole = false;
-  if (log) replay(*this, log->take());
-}
-
-void Session::close_interval() {
-  if (!log) return;
-  const std::span<const LoggedAccess> interval = log->take();
-  if (!interval.empty() && (!log_is_whole || log->learn(interval))) replay(*this, interval);
 }
 
 void Site::forget() {
@@ -251,7 +123,7 @@ bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int
     if (site.session->error) return false;
   }
   const SitePlan& plan = *site.plan;
-  Lanes pattern{base, plan.strides, lanes};
+  AffineLanes pattern{base, plan.strides, lanes};
   uint64_t lowest = base + plan.lowest;
   uint64_t span = plan.span;
   uint64_t misalignment = lowest;
@@ -268,12 +140,31 @@ bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int
     if (!site.contains(lowest, span) && !locate_active_lanes(site, pattern, lowest, span)) return false;
     if (!site.tracked) return true;
     Session& session = *site.session;
-    if (site.heard && !plan.logged && site.region->space == Space::shared) session.flush_log();
-    if (!Announcer(site, session.warp(), site.heard && !plan.logged, true).announce(pattern)) return false;
-    if (!plan.logged) return true;
-    if (session.log->is_full()) session.flush_log();
-    session.log->append(
-        {static_cast<uint32_t>(&site - session.sites.data()), static_cast<uint32_t>(base), lanes, session.frame->warp});
+    pattern.base -= site.origin;
+    bool logs = site.heard && site.region->space == Space::shared;
+    // The log holds 32-bit numbers, and idle lanes may point anywhere.
+    if (logs && span > INT32_MAX) {
+      session.log->flush();
+      logs = false;
+    }
+    if (!announce(site, session.warp(), pattern, site.heard && !logs ? &site.probe : nullptr,
+                  &site.region->definedness))
+      return session.decline();
+    if (logs) session.log->add_affine(site.number(), pattern.base, lanes, {given.data(), stride});
+    return true;
+  });
+}
+
+bool note_reads(Context* context, const uint64_t* end) {
+  auto& session = static_cast<Session&>(*context);
+  return shielded(session, [&] {
+    const Site* sites = session.sites.data();
+    for (const uint64_t read : std::span<const uint64_t>(session.reads, end)) {
+      const Site& site = sites[read >> kReadSiteShift];
+      const uint64_t offset = site.start - site.origin + static_cast<uint32_t>(read);
+      const uint64_t bytes = uint64_t{site.probe.size} * static_cast<uint8_t>(read >> kReadCountShift);
+      screen::note_read(site.probe, offset, bytes);
+    }
     return true;
   });
 }

@@ -9,6 +9,7 @@
 #include "jit/program.h"
 #include "jit/shared_log.h"
 #include "screen/fast_path.h"
+#include "screen/suspects.h"
 
 namespace heddle::jit {
 
@@ -19,7 +20,8 @@ struct Session : Context {
   Worker* worker = nullptr;
   Block* block = nullptr;
   bool screened = false;
-  bool met_undefined = false;           // why a helper has just refused, which is no reason to compile otherwise
+  const Suspects* watched = nullptr;    // as in `equip`
+  bool declined = false;                // a helper has just refused, for no reason to compile otherwise
   bool must_yield = false;              // likewise: the schedule ends the turn here
   const Frame* accessor = nullptr;      // whose turn `accessed` is about
   LaneMask accessed = 0;                // as in Warp
@@ -28,8 +30,6 @@ struct Session : Context {
   std::exception_ptr error;
   std::vector<Site> sites;
   std::optional<SharedLog> log;
-  bool log_is_whole =
-      false;  // it has all that the block has done to shared memory since it last met, and nothing else counts
 
   Warp& warp() const { return block->warps[frame->warp]; }
   /// Whether the schedule lets these lanes make a strong access now. If they then do, that is noted.
@@ -37,10 +37,8 @@ struct Session : Context {
     if (std::exchange(accessor, frame) != frame) accessed = 0;
     return !(must_yield = worker->rules.interleaves && (accessed & lanes) != 0);
   }
-  /// For before the screen hears of anything else that concerns shared memory.
-  void flush_log();
-  /// At a barrier of the whole block, or its end.
-  void close_interval();
+  /// For what only the interpreter can do. Returns false, as the helper then does.
+  bool decline() { return !(declined = true); }
 };
 
 struct alignas(64) Site : SiteView {
@@ -58,6 +56,7 @@ struct alignas(64) Site : SiteView {
   /// Looks up what surrounds an address. False if compiled code cannot use it.
   bool refill(uint64_t address);
   void forget();
+  uint32_t number() const { return this - session->sites.data(); }
   bool contains(uint64_t address, uint64_t bytes) const {
     return address - first < size && bytes <= size - (address - first);
   }
@@ -78,5 +77,6 @@ bool shielded(Session& session, Work work) noexcept {
 // As in Helpers.
 bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2);
 bool transfer(SiteView* view, LaneMask lanes);
+bool note_reads(Context* context, const uint64_t* end);
 
 }  // namespace heddle::jit

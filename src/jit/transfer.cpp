@@ -32,6 +32,7 @@ class Transfer {
         lanes_(lanes) {}
 
   bool run() {
+    if (form_.is_strong() && session_.watched != nullptr) return session_.decline();
     if ((form_.is_strong() && !session_.may_access_strongly(lanes_)) || !locate()) return false;
     if ((region_->space == Space::local ? session_.screened : site_.tracked) && !screen()) return false;
     if (form_.is_strong()) session_.accessed |= lanes_;
@@ -77,14 +78,13 @@ class Transfer {
     if (!definedness.all_defined() && form_.kind != AccessKind::write) {
       uint64_t undefined = 0;
       for_each_lane(lanes_, [&](unsigned lane) { undefined |= screen::bits_at(definedness.bitmap(), offsets_[lane]); });
-      if ((undefined & lanes_below(size)) != 0) return !(session_.met_undefined = true);
+      if ((undefined & lanes_below(size)) != 0) return session_.decline();
     }
-    if (region_->space == Space::shared && site_.heard) session_.flush_log();
-    if (region_->space != Space::local && site_.heard)
+    if (region_->space == Space::shared && site_.heard) session_.log->add_scattered(site_.number(), lanes_, offsets_);
+    if (region_->space == Space::global && site_.heard)
       screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
-    if (!definedness.all_defined() && form_.kind == AccessKind::write) {
-      for (const unsigned lane : EachLane{lanes_}) definedness.define(offsets_[lane], size);
-    }
+    if (!definedness.all_defined() && form_.kind == AccessKind::write)
+      define_each(definedness, lanes_, offsets_.data(), size, is_contended());
     return true;
   }
 

@@ -14,6 +14,8 @@ namespace {
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr unsigned kLinesPerPage = kPageBytes / kLineBytes;
 
+// Arrays that are carved from one allocation meet in a few pages. More than these are likely an update in place.
+constexpr unsigned kMostBorders = 4;
 constexpr size_t kGroupsPerThread = 8;  // fewer are not worth waking one
 constexpr std::array kListedUses = {kRead, kWrite, kStrongRead, kStrongWrite};
 
@@ -55,17 +57,35 @@ std::vector<ByteRange>& ranges_of(AllocationUse& use, unsigned kind) {
 AllocationShadow::AllocationShadow(Allocation& allocation)
     : allocation(allocation),
       pages_((allocation.size >> kPageShift) + 1),
-      page_planes_(make_zeroed<uint32_t>(pages_)),
+      page_notes_(make_zeroed<uint64_t>(pages_)),
       saved_(make_zeroed<const SavedPage*>(pages_)),
       group_touched_(make_zeroed<bool>((pages_ / kPagesPerGroup) + 1)) {}
 
+Zeroed<uint64_t> AllocationShadow::blank_plane(unsigned plane) const {
+  return make_zeroed<uint64_t>(((pages_ * kPageBytes / kBitsPerWord) >> shift_of_plane(plane)) + 1);
+}
+
 uint64_t* AllocationShadow::create_plane(unsigned plane) {
   const std::lock_guard lock(mutex_);
-  if (planes_[plane] == nullptr) {
-    const uint64_t words = (pages_ * kPageBytes / kBitsPerWord) >> shift_of_plane(plane);
-    planes_[plane] = plane_storage_.emplace_back(make_zeroed<uint64_t>(words + 1)).get();
-  }
+  if (planes_[plane] == nullptr) planes_[plane] = plane_storage_.emplace_back(blank_plane(plane)).get();
   return planes_[plane];
+}
+
+uint64_t* AllocationShadow::copy_of(unsigned plane, unsigned copy) {
+  words(plane);
+  const std::lock_guard lock(mutex_);
+  const auto found =
+      std::ranges::find_if(copies_, [&](const Copy& it) { return it.plane == plane && it.number == copy; });
+  return (found != copies_.end() ? *found : copies_.emplace_back(plane, copy, blank_plane(plane))).words.get();
+}
+
+void AllocationShadow::fold_copies(uint64_t page, uint64_t notes) {
+  for (const Copy& copy : copies_) {
+    if ((note_for(copy.plane, copy.number) & ~notes) != 0) continue;
+    const std::span<uint64_t> words = words_of(copy.plane, page);
+    uint64_t* own = copy.words.get() + (page * words.size());
+    for (uint64_t& word : words) word |= std::exchange(*own++, 0);
+  }
 }
 
 void AllocationShadow::note_group(uint64_t group) {
@@ -75,8 +95,15 @@ void AllocationShadow::note_group(uint64_t group) {
   groups_.push_back(group);
 }
 
-void AllocationShadow::add_page(uint64_t page, unsigned plane) {
-  std::atomic_ref(page_planes_[page]).fetch_or(1U << plane, kRelaxed);
+void AllocationShadow::add_page(uint64_t page, uint64_t note) {
+  const uint64_t before = std::atomic_ref(page_notes_[page]).fetch_or(note, std::memory_order_release);
+  if (guess.has_clashing_uses.load(kRelaxed) && (before & note & bits_below(kPlanes)) == 0) {
+    const unsigned use = use_of_plane(std::countr_zero(note));
+    UseSet others = 0;
+    for (const unsigned plane : EachLane{static_cast<uint32_t>(before & bits_below(kPlanes))})
+      others |= use_bit(use_of_plane(plane));
+    if ((others & kClashes[use] & ~use_bit(use)) != 0 && ++guess.clashing_pages > kMostBorders) doubt_guess();
+  }
   note_group(page / kPagesPerGroup);
 }
 
@@ -84,7 +111,7 @@ uint64_t AllocationShadow::mark_word(unsigned plane, uint64_t index, uint64_t bi
   if (bits == 0) return 0;
   const std::atomic_ref word(words(plane)[index]);
   uint64_t before = word.load(kRelaxed);
-  note_page(((index * kBitsPerWord) << shift_of_plane(plane)) >> kPageShift, plane);
+  note_page(((index * kBitsPerWord) << shift_of_plane(plane)) >> kPageShift, note_for(plane));
   while ((before & bits) != bits && !word.compare_exchange_weak(before, before | bits, kRelaxed)) {
   }
   return use_of_plane(plane) == kWrite ? before & bits : 0;
@@ -99,7 +126,7 @@ bool AllocationShadow::mark(Use use, unsigned shift, uint64_t line, LineMask gra
 
 void AllocationShadow::expect(Use use) {
   if ((guess.uses.load(kRelaxed) & use_bit(use)) != 0) return;
-  if ((guess.uses.fetch_or(use_bit(use)) & kClashes[use] & ~use_bit(use)) != 0) doubt_guess();
+  if ((guess.uses.fetch_or(use_bit(use)) & kClashes[use] & ~use_bit(use)) != 0) guess.has_clashing_uses = true;
 }
 
 void AllocationShadow::doubt_guess() {
@@ -130,7 +157,7 @@ std::span<uint64_t> AllocationShadow::words_of(unsigned plane, uint64_t page) co
   return {planes_[plane].load(kRelaxed) + (page * count), count};
 }
 
-void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const {
+void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) {
   for (const unsigned one : EachLane{planes}) {
     for (const unsigned other : EachLane{planes & lanes_below(one)}) {
       const unsigned use = use_of_plane(one), other_use = use_of_plane(other);
@@ -141,6 +168,7 @@ void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& su
       for (unsigned line = 0; line < kLinesPerPage; ++line) {
         if ((bytes_in(words, shift_of_plane(one), line) & bytes_in(other_words, shift_of_plane(other), line)) != 0) {
           suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
+          if (guess.has_clashing_uses) doubt_guess();
         }
       }
     }
@@ -195,7 +223,10 @@ void AllocationShadow::sweep_groups(std::span<const uint64_t> groups, Allocation
                                     std::vector<Signal>& signals) {
   for (const uint64_t group : groups) {
     for (uint64_t page = group * kPagesPerGroup; page < std::min(pages_, (group + 1) * kPagesPerGroup); ++page) {
-      const uint32_t planes = std::exchange(page_planes_[page], 0);
+      if (page_notes_[page] == 0) continue;
+      const uint64_t notes = std::exchange(page_notes_[page], 0);
+      const uint32_t planes = notes & bits_below(kPlanes);
+      fold_copies(page, notes);
       find_clashes(page, planes, suspects);
       for (const unsigned plane : EachLane{planes}) {
         const unsigned kind = use_of_plane(plane);
@@ -210,7 +241,8 @@ void AllocationShadow::sweep_groups(std::span<const uint64_t> groups, Allocation
 AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& signals, size_t threads) {
   AllocationUse use{.allocation = &allocation};
   std::ranges::sort(groups_);
-  if (const size_t count = std::min(threads, groups_.size() / kGroupsPerThread); count <= 1) {
+  const size_t work = groups_.size() * (1 + copies_.size());
+  if (const size_t count = std::min({threads, groups_.size(), work / kGroupsPerThread}); count <= 1) {
     sweep_groups(groups_, use, suspects, signals);
   } else {
     std::vector<Swept> parts(count);
@@ -256,6 +288,8 @@ void AllocationShadow::end_attempt() {
   groups_.clear();
   guess.attempt_flag = nullptr;
   guess.uses = 0;
+  guess.has_clashing_uses = false;
+  guess.clashing_pages = 0;
   guess.bytes_written = 0;
   guess.doubted = false;
 }

@@ -3,6 +3,9 @@
 // A block adds each byte once, under its strongest use, when it ends. So no record of who made an access is needed: a
 // byte in two planes that clash, or written twice, was touched by two blocks. The planes are also the footprint.
 // Accesses that clash with all others may go straight into a plane, at any time and as often as they like.
+//
+// Workers that mark the same words would keep taking them from each other's caches. So where a second mark means
+// nothing and memory allows, each has a copy of the plane, which the sweep folds in.
 #pragma once
 
 #include <atomic>
@@ -26,6 +29,12 @@ constexpr unsigned plane_number(unsigned use, unsigned shift) { return (use * kS
 constexpr unsigned shift_of_plane(unsigned plane) { return plane % kShifts; }
 constexpr unsigned use_of_plane(unsigned plane) { return plane / kShifts; }
 
+constexpr unsigned kMostCopies = 32, kCopyNotes = 31;
+/// A bit for the plane, and one for the copy or for none.
+constexpr uint64_t note_for(unsigned plane, unsigned copy = 0) {
+  return (uint64_t{1} << plane) | (uint64_t{1} << (kCopyNotes + copy));
+}
+
 /// It stays with the allocation, and is blank between launches. Workers may mark and save at once.
 class AllocationShadow final : public Allocation::Attachment {
  public:
@@ -36,14 +45,18 @@ class AllocationShadow final : public Allocation::Attachment {
     uint64_t* words = planes_[plane].load(std::memory_order_acquire);
     return words != nullptr ? words : create_plane(plane);
   }
+  /// Numbered from 1 to kMostCopies, and like `words`.
+  uint64_t* copy_of(unsigned plane, unsigned copy);
   /// Returns the granules that are now written twice.
   uint64_t mark_word(unsigned plane, uint64_t index, uint64_t bits);
   /// Returns whether any granule is now written twice.
   bool mark(Use use, unsigned shift, uint64_t line, LineMask granules);
-  /// Comes before marks that are put straight into `words`.
-  void note_page(uint64_t page, unsigned plane) {
-    if ((std::atomic_ref(page_planes_[page]).load(std::memory_order_relaxed) & (1U << plane)) == 0)
-      add_page(page, plane);
+  /// A page is noted before marks are put straight into `words` or a copy; if they are writes, after it is saved.
+  bool is_noted(uint64_t page, uint64_t note) const {
+    return (~std::atomic_ref(page_notes_[page]).load(std::memory_order_acquire) & note) == 0;
+  }
+  void note_page(uint64_t page, uint64_t note) {
+    if (!is_noted(page, note)) add_page(page, note);
   }
   /// Comes before each write.
   void save(uint64_t page, UndoLog& log) {
@@ -69,6 +82,8 @@ class AllocationShadow final : public Allocation::Attachment {
     uint32_t first_pc = 0;
     bool needs_threads = false;
     std::atomic<UseSet> uses = 0;
+    std::atomic<bool> has_clashing_uses = false;
+    std::atomic<unsigned> clashing_pages = 0;
     std::atomic<bool> doubted = false;
     /// Counts the bytes of weak writes, so that the sweep notices two workers marking one byte at the same moment.
     uint64_t bytes_written = 0;
@@ -78,26 +93,34 @@ class AllocationShadow final : public Allocation::Attachment {
   static constexpr unsigned kPagesPerGroup = 64;
   static constexpr SavedPage kBeingSaved{};
 
+  struct Copy {
+    unsigned plane, number;
+    Zeroed<uint64_t> words;
+  };
+
+  Zeroed<uint64_t> blank_plane(unsigned plane) const;
   uint64_t* create_plane(unsigned plane);
-  void add_page(uint64_t page, unsigned plane);
+  void add_page(uint64_t page, uint64_t note);
+  void fold_copies(uint64_t page, uint64_t notes);
   void note_group(uint64_t group);
   void save_page(uint64_t page, UndoLog& log);
   std::span<uint64_t> words_of(unsigned plane, uint64_t page) const;
   void sweep_groups(std::span<const uint64_t> groups, AllocationUse& use, Suspects& suspects,
                     std::vector<Signal>& signals);
   void compare_bytes_written(const AllocationUse& use, Suspects& suspects);
-  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects) const;
+  void find_clashes(uint64_t page, uint32_t planes, Suspects& suspects);
   void find_signals(uint64_t page, unsigned plane, std::vector<Signal>& signals) const;
   void list_ranges(uint64_t page, unsigned plane, std::vector<ByteRange>& ranges) const;
 
   uint64_t pages_;
   std::array<std::atomic<uint64_t*>, kPlanes> planes_{};
-  Zeroed<uint32_t> page_planes_;  // by page, the planes that have marks there
+  Zeroed<uint64_t> page_notes_;  // by page, the planes and the copies that may have marks there
   Zeroed<const SavedPage*> saved_;
   Zeroed<bool> group_touched_;
 
   std::mutex mutex_;
   std::vector<Zeroed<uint64_t>> plane_storage_;
+  std::vector<Copy> copies_;
   std::vector<uint64_t> groups_;  // those touched
 };
 

@@ -15,6 +15,7 @@ AllocationShadow& Attempt::enrol(Allocation& allocation, uint32_t pc) {
   if (shadow.guess.attempt_flag != nullptr) return shadow;
   shadow.guess.attempt_flag = &guessed_wrong;
   shadow.guess.first_pc = pc;
+  const std::lock_guard plan_lock(plan.mutex);
   shadow.guess.needs_threads = plan.needs_threads[pc] || plan.wrong_guesses >= kMostWrongGuesses;
   allocation.definedness.begin_attempt();
   shadows.push_back(&shadow);
@@ -24,6 +25,7 @@ AllocationShadow& Attempt::enrol(Allocation& allocation, uint32_t pc) {
 
 void Attempt::learn() const {
   if (!guessed_wrong) return;
+  const std::lock_guard lock(plan.mutex);
   ++plan.wrong_guesses;
   for (const AllocationShadow* shadow : shadows) {
     if (shadow->guess.doubted) plan.needs_threads[shadow->guess.first_pc] = true;

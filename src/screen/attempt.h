@@ -1,8 +1,8 @@
 // What the workers of one attempt share.
 //
-// Most allocations are only read, only written (each byte once) or only updated atomically. Then any overlap that
+// Most arrays are only read, only written (each byte once) or only updated atomically. Then any overlap that
 // clashes is a race, whoever made it, and accesses go straight into the planes without their threads. The screen
-// guesses that of every allocation. A wrong guess can only add suspects; it is noted in the KernelPlan and not made
+// guesses that of all in an allocation. A wrong guess can only add suspects; it is noted in the KernelPlan and not made
 // again.
 #pragma once
 
@@ -26,6 +26,7 @@ struct Attempt {
 
   const Launch& launch;
   KernelPlan& plan;
+  unsigned workers = 0;
   std::atomic<bool> guessed_wrong = false;
 
   std::mutex mutex;

@@ -5,11 +5,6 @@
 #include "screen/watcher.h"
 
 namespace heddle::screen {
-namespace {
-
-constexpr Stamp kLastTime = kTimeField - (2 * kTick);
-
-}  // namespace
 
 void BlockScreen::start() {
   if (!shared_is_reusable_) shared_.reset(shared_bytes_);
@@ -74,10 +69,10 @@ void BlockScreen::touch_each(const Probe& probe, const Warp& warp, LaneMask lane
   }
 }
 
-/// For kernels with quiet loads, which would read them unnoticed.
-void BlockScreen::suspect_orphaned_writes(const Region& shared, Suspects& suspects) const {
+/// For kernels with quiet accesses, which would meet them unnoticed.
+void BlockScreen::suspect_orphans(const Region& shared, UseSet uses, Suspects& suspects) const {
   for (uint64_t offset = 0; offset < shared_bytes_; offset += kLineBytes) {
-    if (shared_.has_orphaned_write(offset)) suspects.add(shared, offset);
+    if (shared_.has_orphan(uses, offset)) suspects.add(shared, offset);
   }
 }
 

@@ -35,9 +35,16 @@ class BlockScreen {
   void sync_warp(uint32_t warp);
   /// All the live threads of the block have met. Returns whether any had touched memory and exited instead.
   bool sync_block();
-  void suspect_orphaned_writes(const Region& shared, Suspects& suspects) const;
+  void suspect_orphans(const Region& shared, UseSet uses, Suspects& suspects) const;
+
+  // As in fast_path.h.
+  Stamp time_of(uint32_t warp) const { return now_of(warp).warp; }
+  bool next_sync_only_ticks(uint32_t warp) const { return exited_[warp] == 0 && latest_ + kTick < kLastTime; }
+  void shift_time(uint32_t warp, int syncs) { synced_[warp] += syncs * kTick; }
 
  private:
+  static constexpr Stamp kLastTime = kTimeField - (2 * kTick);
+
   Now now_of(uint32_t warp) const {
     return {floor_, std::max(floor_, synced_[warp]) | static_cast<Stamp>(warp << kStampWarpShift)};
   }

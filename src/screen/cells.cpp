@@ -173,8 +173,8 @@ LaneMask Cells::touch_run(const Visit& visit, LaneMask lanes, int64_t origin) {
   return racing;
 }
 
-bool Cells::has_orphaned_write(uint64_t offset) const {
-  for (const unsigned use : EachLane{uses_ & kWritingUses}) {
+bool Cells::has_orphan(UseSet uses, uint64_t offset) const {
+  for (const unsigned use : EachLane{uses_ & uses}) {
     const Stamp* stamps = planes_[use].data() + kMargin + (offset >> shift_);
     if (std::ranges::count(stamps, stamps + (kLineBytes >> shift_), kOrphaned) != 0) return true;
   }

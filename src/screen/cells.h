@@ -75,7 +75,7 @@ class Cells {
   UseSet uses() const { return uses_; }
   /// The granules of the line at `offset` that have been used in this way.
   LineMask used(unsigned use, uint64_t offset) const;
-  bool has_orphaned_write(uint64_t offset) const;  // in that line
+  bool has_orphan(UseSet uses, uint64_t offset) const;  // in that line
   /// The element size of the strong accesses to a byte, with kNarrow if any was.
   uint8_t strong_form(uint64_t offset) const { return strong_forms_[offset >> shift_]; }
 

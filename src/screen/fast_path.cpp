@@ -1,9 +1,19 @@
 #include "screen/fast_path.h"
 
+#include <utility>
+
 #include "screen/watcher.h"
 
 namespace heddle::screen {
 namespace {
+
+/// The most bits that one unaligned load of a bitmap is sure to cover.
+constexpr uint64_t kBitsInReach = 57;
+
+[[gnu::always_inline]] inline bool is_already_read(const Probe& probe, uint64_t offset, uint64_t size) {
+  const uint64_t count = size >> probe.shift;
+  return count <= kBitsInReach && (~bits_at(probe.plane, offset >> probe.shift) << (64 - count)) == 0;
+}
 
 void save(const Probe& probe, uint64_t offset, uint64_t size) {
   for (uint64_t page = offset >> kPageShift; page <= (offset + size - 1) >> kPageShift; ++page) {
@@ -12,6 +22,15 @@ void save(const Probe& probe, uint64_t offset, uint64_t size) {
 }
 
 bool writes_global(const Probe& probe) { return probe.shadow != nullptr && is_writing(probe.use); }
+
+uint64_t note_of(const Probe& probe) { return note_for(plane_number(probe.use, probe.shift), probe.copy); }
+
+void prepare_page(const Probe& probe, uint64_t page, uint64_t note) {
+  if (probe.shadow->is_noted(page, note)) [[likely]]
+    return;
+  if (is_writing(probe.use)) probe.shadow->save(page, probe.watcher->undo_log);
+  probe.shadow->note_page(page, note);
+}
 
 void buffer_marks(const Probe& probe, uint64_t first, uint64_t end) {
   for (uint64_t bit = first; bit < end; bit = (bit | (kBitsPerWord - 1)) + 1) {
@@ -46,17 +65,28 @@ bool fill_bytes(uint8_t* plane, uint64_t first, uint64_t end) {
   return before != 0;
 }
 
+/// Bytes that are written twice show in the sweep's count. Noticing them here only ends a wrong guess sooner.
+[[gnu::always_inline]] inline void mark_alone(const Probe& probe, uint64_t first, uint64_t end) {
+  auto* words = reinterpret_cast<uint64_t*>(probe.plane);
+  uint64_t again = 0;
+  for (uint64_t bit = first; bit < end; bit = (bit | (kBitsPerWord - 1)) + 1) {
+    const uint64_t bits = bits_below(end - bit) << (bit % kBitsPerWord);
+    again |= words[bit / kBitsPerWord] & bits;
+    words[bit / kBitsPerWord] |= bits;
+  }
+  if (probe.use == kWrite && again != 0) probe.shadow->doubt_guess();
+}
+
 /// Marks a stretch at once, so that the next read of it finds the marks.
 [[gnu::always_inline]] inline void mark(const Probe& probe, uint64_t offset, uint64_t size) {
   uint64_t first = offset >> probe.shift;
   const uint64_t end = (offset + size) >> probe.shift;
   const bool is_writer = is_writing(probe.use), is_ragged = (first | end) % 8 != 0;
-  if (!is_writer && is_already_read(probe, offset, size)) return;
-  for (uint64_t page = offset >> kPageShift; page <= (offset + size - 1) >> kPageShift; ++page) {
-    if (is_writer) probe.shadow->save(page, probe.watcher->undo_log);
-    probe.shadow->note_page(page, plane_number(probe.use, probe.shift));
-  }
+  if (!is_writer && !probe.is_own_plane && is_already_read(probe, offset, size)) return;
+  for (uint64_t page = offset >> kPageShift; page <= (offset + size - 1) >> kPageShift; ++page)
+    prepare_page(probe, page, note_of(probe));
   if (probe.use == kWrite) probe.watcher->marks.count_written(probe.key, size);
+  if (probe.is_own_plane) return mark_alone(probe, first, end);
   if (is_ragged) {
     if (probe.use == kWrite) return buffer_marks(probe, first, end);
     if (first % 8 != 0) add_to_byte(probe.plane[first / 8], bits_below(end - first) << (first % 8));
@@ -66,21 +96,38 @@ bool fill_bytes(uint8_t* plane, uint64_t first, uint64_t end) {
   if (fill_bytes(probe.plane, first / 8, end / 8) && probe.use == kWrite) probe.shadow->doubt_guess();
 }
 
-/// The everyday gather, of one granule for each lane.
-void mark_each_granule(const Probe& probe, LaneMask lanes, const uint64_t* offsets) {
-  const auto* words = reinterpret_cast<const uint64_t*>(probe.plane);
-  const uint64_t key = probe.key;
-  const unsigned shift = probe.shift;
-  MarkBuffer& marks = probe.watcher->marks;
-  for (const unsigned lane : EachLane{lanes}) {
-    const uint64_t granule = offsets[lane] >> shift, bit = uint64_t{1} << (granule % kBitsPerWord);
-    if ((words[granule / kBitsPerWord] & bit) == 0) marks.add(key + (granule / kBitsPerWord), bit);
+/// The everyday gather or scatter, of one granule for each lane.
+void mark_each_granule(const Probe& shared_probe, LaneMask lanes, const uint64_t* offsets) {
+  const Probe probe = shared_probe;
+  auto* words = reinterpret_cast<uint64_t*>(probe.plane);
+  if (!probe.is_own_plane) {
+    for (const unsigned lane : EachLane{lanes}) {
+      const uint64_t granule = offsets[lane] >> probe.shift, bit = uint64_t{1} << (granule % kBitsPerWord);
+      if ((std::atomic_ref(words[granule / kBitsPerWord]).load(std::memory_order_relaxed) & bit) == 0)
+        probe.watcher->marks.add(probe.key + (granule / kBitsPerWord), bit);
+    }
+    return;
   }
+  const uint64_t note = note_of(probe);
+  uint64_t again = 0;
+  for (const unsigned lane : EachLane{lanes}) {
+    const uint64_t granule = offsets[lane] >> probe.shift, bit = uint64_t{1} << (granule % kBitsPerWord);
+    prepare_page(probe, offsets[lane] >> kPageShift, note);
+    again |= words[granule / kBitsPerWord] & bit;
+    words[granule / kBitsPerWord] |= bit;
+  }
+  if (probe.use != kWrite) return;
+  probe.watcher->marks.count_written(probe.key, uint64_t{probe.size} * std::popcount(lanes));
+  if (again != 0) probe.shadow->doubt_guess();
 }
 
 /// Scattered lanes add a few bits at a time, which the buffer gathers.
 [[gnu::always_inline]] inline void mark_each(const Probe& shared_probe, LaneMask lanes, const uint64_t* offsets) {
   const Probe probe = shared_probe;
+  if (probe.is_own_plane) {
+    for (const unsigned lane : EachLane{lanes}) mark(probe, offsets[lane], probe.size);
+    return;
+  }
   const uint64_t count = probe.size >> probe.shift, bits = bits_below(count);
   if (probe.use == kWrite) {
     probe.watcher->marks.count_written(probe.key, uint64_t{probe.size} * std::popcount(lanes));
@@ -119,15 +166,28 @@ void mark_each_granule(const Probe& probe, LaneMask lanes, const uint64_t* offse
 
 }  // namespace
 
-bool is_screened_alone(const Worker& worker) {
-  return worker.observers.size() == 1 && dynamic_cast<const Watcher*>(worker.observers.front()) != nullptr;
+bool is_screened(const Worker& worker) {
+  return !worker.observers.empty() && dynamic_cast<const Watcher*>(worker.observers.front()) != nullptr;
 }
 
-bool is_quiet_shared_load(const Kernel& kernel, uint32_t pc) { return plan_of(kernel).quiet[pc]; }
+bool is_quiet_in_shared(const Kernel& kernel, uint32_t pc) { return plan_of(kernel).quiet[pc]; }
 
 Probe make_probe(const Worker& worker, const Instruction& instruction, Region& region) {
   return static_cast<Watcher*>(worker.observers.front())->make_probe(instruction.pc, instruction.memory, region);
 }
+
+int32_t time_of(const Warp& warp) { return screen_of(*warp.block).time_of(warp.index); }
+bool next_sync_only_ticks(const Warp& warp) { return screen_of(*warp.block).next_sync_only_ticks(warp.index); }
+void shift_time(const Warp& warp, int syncs) { screen_of(*warp.block).shift_time(warp.index, syncs); }
+
+bool would_be_clean(const Worker& worker, const std::function<void()>& tell) {
+  Suspects& suspects = static_cast<Watcher*>(worker.observers.front())->suspects;
+  Suspects real = std::exchange(suspects, {});
+  tell();
+  return std::exchange(suspects, std::move(real)).empty();
+}
+
+void mark_read(const Probe& probe, uint64_t offset, uint64_t size) { mark(probe, offset, size); }
 
 void touch_range(const Probe& probe, const Warp& warp, LaneMask lanes, uint64_t offset, uint64_t size) {
   if (probe.key != 0) {
@@ -150,7 +210,8 @@ void touch_run(const Probe& probe, const Warp& warp, LaneMask lanes, int64_t ori
 }
 
 void touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets) {
-  if (probe.marks != nullptr && probe.size == 1U << probe.shift) return mark_each_granule(probe, lanes, offsets);
+  if (probe.key != 0 && probe.size == 1U << probe.shift && (probe.is_own_plane || probe.marks != nullptr))
+    return mark_each_granule(probe, lanes, offsets);
   if (probe.key != 0) return mark_each(probe, lanes, offsets);
   if (writes_global(probe)) {
     for (const unsigned lane : EachLane{lanes}) save(probe, offsets[lane], probe.size);

@@ -1,9 +1,9 @@
 // How accesses reach the screen without an Access. Compiled code calls these in place of Observer::before_access.
 //
-// - Use them only if `is_screened_alone(worker)`, for aligned accesses within bounds to global memory or to the block's
+// - Use them only if `is_screened(worker)`, for aligned accesses within bounds to global memory or to the block's
 //   own shared memory. Offsets are into the Region. Every other Observer event is still announced as usual; at
 //   on_barrier, Warp::groups holds the lanes that wait, or nothing.
-// - A shared load for which `is_quiet_shared_load` holds needs no call at all. That is fixed for a kernel.
+// - A shared access for which `is_quiet_in_shared` holds needs no call at all. That is fixed for a kernel.
 // - A Probe belongs to one instruction, worker, launch and allocation (or shared memory, of any block). Keep it beside
 //   the SiteCache. Loads of one MemoryForm may share one, provided that no store, barrier or __syncwarp lies between.
 // - Call before a write, and once; before or after a read, and as often as convenient.
@@ -11,7 +11,9 @@
 // - Only running out of memory throws.
 #pragma once
 
+#include <atomic>
 #include <cstring>
+#include <functional>
 
 #include "engine/worker.h"
 
@@ -27,15 +29,18 @@ struct Probe {
   AllocationShadow* shadow = nullptr;  // null for shared memory
   uint8_t* plane = nullptr;            // with `key`
   uint64_t key = 0;                    // in the MarkBuffer, of the first granules; 0 if threads are told apart
-  uint32_t size = 0;                   // for each lane
+  uint16_t size = 0;                   // for each lane
+  uint8_t copy = 0;                    // which of the plane, or 0
+  bool is_own_plane = false;           // no other worker writes to it
   uint8_t shift = 0;                   // a granule has `1 << shift` bytes
   uint8_t use = 0, element_size = 0;
   bool narrow = false;
 };
 
-bool is_screened_alone(const Worker& worker);
-bool is_quiet_shared_load(const Kernel& kernel, uint32_t pc);
-/// Needs `is_screened_alone`.
+/// Whether the screen is the worker's first observer.
+bool is_screened(const Worker& worker);
+bool may_touch_shared(const Instruction& instruction);
+bool is_quiet_in_shared(const Kernel& kernel, uint32_t pc);
 Probe make_probe(const Worker& worker, const Instruction& instruction, Region& region);
 
 /// Every lane of `lanes` touches all of these bytes: a broadcast, or for loads several that adjoin.
@@ -45,8 +50,15 @@ void touch_run(const Probe& probe, const Warp& warp, LaneMask lanes, int64_t ori
 /// Lane n touches `offsets[n]`. All 32 are read.
 void touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets);
 
-/// The most bits that one unaligned load of a bitmap is sure to cover.
-constexpr uint64_t kBitsInReach = 57;
+/// Changes at each __syncwarp that the screen counts.
+int32_t time_of(const Warp& warp);
+/// If so, the warp's earlier accesses to shared memory may be told after it, under `shift_time`.
+bool next_sync_only_ticks(const Warp& warp);
+/// Undoes some of the warp's latest such __syncwarps, if negative, or does them again.
+void shift_time(const Warp& warp, int syncs);
+/// Whether the accesses that `tell` makes up raise no suspicion; if they do, it is forgotten. They leave their traces,
+/// so only for the end of a barrier interval in which no thread has exited.
+bool would_be_clean(const Worker& worker, const std::function<void()>& tell);
 
 [[gnu::always_inline]] inline uint64_t bits_at(const uint8_t* bitmap, uint64_t first) {
   uint64_t word = 0;
@@ -54,11 +66,19 @@ constexpr uint64_t kBitsInReach = 57;
   return word >> (first % 8);
 }
 
-/// Worth inlining before a load's `touch_range`, or its `touch_run` with all lanes: if true, the call may be left out.
-[[gnu::always_inline]] inline bool is_already_read(const Probe& probe, uint64_t offset, uint64_t size) {
-  const uint64_t count = size >> probe.shift;
-  return probe.marks != nullptr && count <= kBitsInReach &&
-         (~bits_at(probe.marks, offset >> probe.shift) << (64 - count)) == 0;
+void mark_read(const Probe& probe, uint64_t offset, uint64_t size);
+
+/// Like `touch_range`, if Probe::marks is set. It is quickest for a few bytes that are mostly known already.
+[[gnu::always_inline]] inline void note_read(const Probe& probe, uint64_t offset, uint64_t size) {
+  const uint64_t first = offset >> probe.shift, count = size >> probe.shift;
+  auto& word = reinterpret_cast<uint64_t*>(probe.plane)[first / 64];
+  const uint64_t known = std::atomic_ref(word).load(std::memory_order_relaxed);
+  // A word with marks lies in a page that has been noted.
+  if (probe.is_own_plane && known != 0 && (first % 64) + count < 64) {
+    word = known | (((uint64_t{1} << count) - 1) << (first % 64));
+  } else if (count != 1 || ((known >> (first % 64)) & 1) == 0) {
+    mark_read(probe, offset, size);
+  }
 }
 
 }  // namespace heddle::screen

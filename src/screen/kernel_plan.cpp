@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "screen/fast_path.h"
+
 namespace heddle::screen {
 namespace {
 
@@ -21,6 +23,16 @@ bool may_write_shared(const Instruction& instruction) {
     case Op::other: return true;
     default: return false;
   }
+}
+
+/// Whether no two of these instructions can clash in shared memory, wherever they point.
+bool are_at_peace(const Kernel& kernel, const std::vector<uint32_t>& interval) {
+  const auto writer = std::ranges::find_if(interval, [&](uint32_t pc) { return may_write_shared(kernel.code[pc]); });
+  return writer == interval.end() || std::ranges::all_of(interval, [&](uint32_t pc) {
+           const Instruction& it = kernel.code[pc];
+           return !may_touch_shared(it) ||
+                  (it.op == Op::atomic && it.memory.element_size == kernel.code[*writer].memory.element_size);
+         });
 }
 
 bool stops_whole_block(const Kernel& kernel, const Instruction& instruction) {
@@ -68,11 +80,12 @@ std::vector<uint32_t> interval_from(const Kernel& kernel, const KernelPlan& plan
   return interval;
 }
 
-std::vector<bool> find_quiet_loads(const Kernel& kernel, const KernelPlan& plan) {
+std::vector<bool> find_quiet_accesses(const Kernel& kernel, const KernelPlan& plan) {
   std::vector<bool> quiet(kernel.code.size());
   std::vector<uint32_t> starts{kernel.entry};
   for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) {
-    quiet[pc] = kernel.code[pc].op == Op::load && may_be_shared(kernel.code[pc].memory);
+    const Instruction& it = kernel.code[pc];
+    quiet[pc] = (it.op == Op::load || it.op == Op::atomic) && may_be_shared(it.memory);
     if (plan.divides[pc]) for_each_successor(kernel, pc, [&](uint32_t next) { starts.push_back(next); });
   }
   const std::vector<bool> ends = find_ways_out(kernel, plan);
@@ -81,30 +94,40 @@ std::vector<bool> find_quiet_loads(const Kernel& kernel, const KernelPlan& plan)
     const std::vector<uint32_t> interval = interval_from(kernel, plan, start);
     steps += interval.size();
     if (steps > kMostStepsPerInstruction * kernel.code.size()) return std::vector<bool>(kernel.code.size());
-    const bool writes = std::ranges::any_of(interval, [&](uint32_t pc) { return may_write_shared(kernel.code[pc]); });
+    const bool at_peace = are_at_peace(kernel, interval);
     const bool goes_on = std::ranges::any_of(interval, [&](uint32_t pc) { return plan.divides[pc]; });
     // A thread that reads and exits can race with what the others write after the next barrier.
-    for (const uint32_t pc : interval) quiet[pc] = quiet[pc] && !writes && !(goes_on && ends[pc]);
+    for (const uint32_t pc : interval) quiet[pc] = quiet[pc] && at_peace && !(goes_on && ends[pc]);
   }
   return quiet;
 }
 
-KernelPlan make_plan(const Kernel& kernel) {
-  const std::vector<bool> none(kernel.code.size());
-  KernelPlan plan{.divides = none, .quiet = none, .needs_threads = none};
-  if (kernel.calls || kernel.is_pipelined || kernel.blocks.empty()) return plan;
+void make_plan(const Kernel& kernel, KernelPlan& plan) {
+  plan.divides = plan.quiet = plan.needs_threads = std::vector<bool>(kernel.code.size());
+  if (kernel.calls || kernel.is_pipelined || kernel.blocks.empty()) return;
   for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) plan.divides[pc] = stops_whole_block(kernel, kernel.code[pc]);
-  plan.quiet = find_quiet_loads(kernel, plan);
-  plan.has_quiet_loads = plan.quiet != none;
-  return plan;
+  plan.quiet = find_quiet_accesses(kernel, plan);
+  for (const Instruction& instruction : kernel.code) {
+    plan.has_quiet_accesses |= plan.quiet[instruction.pc];
+    plan.has_quiet_atomics |= plan.quiet[instruction.pc] && instruction.op == Op::atomic;
+  }
 }
 
 }  // namespace
 
+bool may_touch_shared(const Instruction& instruction) {
+  if (instruction.op == Op::collective) return instruction.detail_as<Collective>().whole_warp;
+  return may_write_shared(instruction) || (instruction.op == Op::load && may_be_shared(instruction.memory));
+}
+
 KernelPlan& plan_of(const Kernel& kernel) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  if (!kernel.screen) kernel.screen = std::make_shared<KernelPlan>(make_plan(kernel));
+  if (!kernel.screen) {
+    auto plan = std::make_shared<KernelPlan>();
+    make_plan(kernel, *plan);
+    kernel.screen = std::move(plan);
+  }
   return *static_cast<KernelPlan*>(kernel.screen.get());
 }
 

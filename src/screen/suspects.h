@@ -16,6 +16,7 @@ class Suspects {
   bool contains(const Region& region, uint64_t offset) const;
   /// False if no line of the region is suspect.
   bool touches(const Region& region) const;
+  bool touches_shared() const { return everything_ || !shared_.empty(); }
   void add(const Region& region, uint64_t offset, uint64_t size = 1);
   /// Returns whether anything was new.
   bool merge(const Suspects& other);

@@ -18,6 +18,7 @@ constexpr unsigned kUses = 6;
 
 using UseSet = uint32_t;
 constexpr UseSet use_bit(unsigned use) { return UseSet{1} << use; }
+constexpr UseSet kAllUses = use_bit(kUses) - 1;
 constexpr UseSet kWeakUses = use_bit(kRead) | use_bit(kWrite);
 constexpr UseSet kWritingUses = use_bit(kWrite) | use_bit(kStrongWrite) | use_bit(kVolatileWrite);
 
@@ -27,7 +28,7 @@ constexpr bool is_weak(unsigned use) { return use <= kWrite; }
 /// By use. Strong accesses are taken to cover the same bytes and to lie in each other's scope.
 constexpr std::array<UseSet, kUses> kClashes = {
     kWritingUses,
-    use_bit(kUses) - 1,
+    kAllUses,
     use_bit(kWrite),
     kWeakUses,
     use_bit(kWrite) | use_bit(kVolatileWrite),

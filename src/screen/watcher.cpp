@@ -1,6 +1,12 @@
 #include "screen/watcher.h"
 
 namespace heddle::screen {
+namespace {
+
+/// An allocation's size times the workers. Their copies of a plane take a thirty-second of that.
+constexpr uint64_t kMostBytesCopied = uint64_t{1} << 29;
+
+}  // namespace
 
 void Watcher::on_block_start(Block& block) {
   if (idle_.empty()) idle_.push_back(&blocks_.emplace_back(*block.launch));
@@ -29,7 +35,7 @@ void Watcher::on_collective(Warp& warp, const Instruction& instruction, LaneMask
   }
 }
 
-/// Quiet loads rest on every thread leaving a dividing barrier from the same place.
+/// Quiet accesses rest on every thread leaving a dividing barrier from the same place.
 bool Watcher::is_as_planned(const BarrierPhase& phase, bool whole_block) const {
   const std::vector<bool>& divides = attempt_.plan.divides;
   const uint32_t pc = phase.instruction.pc;
@@ -48,15 +54,31 @@ void Watcher::on_barrier(const BarrierPhase& phase) {
   BlockScreen& screen = screen_of(phase.block);
   const bool whole_block = (phase.block.live_warps & ~phase.waiting) == 0;
   const bool made_orphans = whole_block && screen.sync_block();
-  if (!attempt_.plan.has_quiet_loads) return;
-  if (made_orphans) screen.suspect_orphaned_writes(phase.block.shared, suspects);
+  if (!attempt_.plan.has_quiet_accesses) return;
+  if (made_orphans)
+    screen.suspect_orphans(phase.block.shared, attempt_.plan.has_quiet_atomics ? kAllUses : kWritingUses, suspects);
   if (!is_as_planned(phase, whole_block)) suspects.add(phase.block.shared, 0, attempt_.launch.shared_bytes());
+}
+
+void Watcher::choose_plane(Probe& probe) {
+  AllocationShadow& shadow = *probe.shadow;
+  const unsigned plane = plane_number(probe.use, probe.shift);
+  probe.key = marks.key_of(shadow, plane);
+  probe.plane = reinterpret_cast<uint8_t*>(shadow.words(plane));
+  probe.is_own_plane = attempt_.workers == 1;
+  const bool affordable = number_ <= kMostCopies && shadow.allocation.size * attempt_.workers <= kMostBytesCopied;
+  if (probe.is_own_plane || probe.use == kWrite || !affordable) return;
+  uint64_t*& copy = copies_[probe.key];
+  if (copy == nullptr) copy = shadow.copy_of(plane, number_);
+  probe.plane = reinterpret_cast<uint8_t*>(copy);
+  probe.copy = number_;
+  probe.is_own_plane = true;
 }
 
 Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, bool is_async) {
   const Use use = use_of(form);
   Probe probe{.watcher = this,
-              .size = form.size(),
+              .size = static_cast<uint16_t>(form.size()),
               .use = use,
               .element_size = form.element_size,
               .narrow = form.is_strong() && form.scope < Scope::gpu};
@@ -78,9 +100,7 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, b
   if (!clashes_with_all) shadow->expect(static_cast<Use>(probe.use));
   probe.shift = is_weak(probe.use) ? std::countr_zero(address | probe.size | (1U << kWordShift))
                                    : std::countr_zero(unsigned{form.element_size});
-  const unsigned plane = plane_number(probe.use, probe.shift);
-  probe.key = marks.key_of(*shadow, plane);
-  probe.plane = reinterpret_cast<uint8_t*>(shadow->words(plane));
+  choose_plane(probe);
   if (!is_writing(use)) probe.marks = probe.plane;
   return probe;
 }

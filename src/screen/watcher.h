@@ -14,7 +14,7 @@ inline BlockScreen& screen_of(const Block& block) { return *static_cast<BlockScr
 
 class alignas(64) Watcher final : public Observer {
  public:
-  explicit Watcher(Attempt& attempt) : attempt_(attempt) {}
+  explicit Watcher(Attempt& attempt) : attempt_(attempt), number_(++attempt.workers) {}
 
   void on_block_start(Block& block) override;
   void on_block_end(Block& block) override;
@@ -38,11 +38,14 @@ class alignas(64) Watcher final : public Observer {
     Probe probe;
   };
 
+  void choose_plane(Probe& probe);
   bool is_as_planned(const BarrierPhase& phase, bool whole_block) const;
   void suspect_all(const Access& access);
   void touch(const Probe& probe, const Access& access);
 
   Attempt& attempt_;
+  unsigned number_;                                        // from 1
+  boost::unordered_flat_map<uint64_t, uint64_t*> copies_;  // of planes, by their keys
   boost::unordered_flat_map<const Region*, AllocationShadow*> shadows_;
   std::vector<CachedProbe> probes_;  // by site
   std::deque<BlockScreen> blocks_;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "engine/memory.h"
 #include "jit/compiler/permute.h"
 #include "jit/compiler/step_kinds.h"
 
@@ -93,15 +94,31 @@ class AccessEmitter {
 
   void test_screened(llvm::BasicBlock* doubt) {
     Value* lowest = plus(address_[0], site_plan_.lowest);
-    if (form_.space == Space::shared) {
-      if (!emitter_.recipe.quiet_loads[step_.instruction->pc] && !site_plan_.logged)
-        return go_on_if(builder_.getFalse(), doubt);
-      Value* bitmap = pointer(emitter_.context, offsetof(Context, shared_undefined));
-      if (is_load() || !define_whole_bytes(bitmap, lowest)) test_bitmap(bitmap, lowest, 0, false, doubt);
-      if (site_plan_.logged) log(doubt);
-      return;
+    if (form_.space == Space::shared) return test_shared(lowest, doubt);
+    Value* origin = field(offsetof(SiteView, origin));
+    Value* offset = builder_.CreateSub(lowest, origin);
+    if (!may_be_shared(*emitter_.recipe.kernel, form_)) return test_global(offset, doubt);
+    const std::array sides = {emitter_.new_block("in_shared"), emitter_.new_block("in_global")};
+    llvm::BasicBlock* after = emitter_.new_block("screened");
+    builder_.CreateCondBr(builder_.CreateICmpEQ(origin, builder_.getInt64(kSharedWindow)), sides[0], sides[1]);
+    for (llvm::BasicBlock* side : sides) {
+      builder_.SetInsertPoint(side);
+      side == sides[0] ? test_shared(offset, doubt) : test_global(offset, doubt);
+      builder_.CreateBr(after);
     }
-    Value* offset = builder_.CreateSub(lowest, field(offsetof(SiteView, origin)));
+    builder_.SetInsertPoint(after);
+  }
+
+  void test_shared(Value* offset, llvm::BasicBlock* doubt) {
+    if (!emitter_.recipe.quiet[step_.instruction->pc] && !site_plan_.logged)
+      return go_on_if(builder_.getFalse(), doubt);
+    Value* bitmap = pointer(emitter_.context, offsetof(Context, shared_undefined));
+    if (is_load() || !define_whole_bytes(bitmap, offset)) test_bitmap(bitmap, offset, 0, false, doubt);
+    if (site_plan_.logged) log(doubt);
+  }
+
+  void test_global(Value* offset, llvm::BasicBlock* doubt) {
+    if (!is_load()) return go_on_if(builder_.getFalse(), doubt);
     Value* marks = pointer(site_, offsetof(SiteView, marks));
     go_on_if(builder_.CreateIsNotNull(marks), doubt);
     test_bitmap(marks, offset, mark_shift(form_), true, doubt);
@@ -110,7 +127,7 @@ class AccessEmitter {
   void log(llvm::BasicBlock* doubt) {
     Value* entry = pointer(emitter_.context, offsetof(Context, log_next));
     go_on_if(builder_.CreateICmpNE(entry, pointer(emitter_.context, offsetof(Context, log_end))), doubt);
-    emitter_.store(builder_.getInt32(plan_.site), entry, offsetof(LoggedAccess, site));
+    emitter_.store(builder_.getInt32(plan_.site | (is_load() ? 0 : kLoggedStore)), entry, offsetof(LoggedAccess, site));
     emitter_.store(builder_.CreateTrunc(address_[0], builder_.getInt32Ty()), entry, offsetof(LoggedAccess, base));
     emitter_.store(lanes_, entry, offsetof(LoggedAccess, lanes));
     emitter_.store(emitter_.load(builder_.getInt32Ty(), emitter_.frame, offsetof(Frame, warp)), entry,

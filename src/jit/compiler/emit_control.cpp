@@ -121,7 +121,7 @@ class ControlEmitter {
   }
 
   void try_lane_by_lane() {
-    if (emitter_.recipe.screened || emitter_.block < lane_region_end_) return;
+    if (emitter_.block < lane_region_end_) return;
     const uint32_t join = find_lane_region(graph_, shapes_, emitter_.block);
     if (join == kNone) return;
     lane_region_end_ = join;

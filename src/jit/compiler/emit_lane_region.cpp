@@ -1,8 +1,11 @@
 // A second copy of a lane region, in scalars, inside a loop over the lanes. It has no effects, so it needs no
-// checkpoints: at the first doubt it is abandoned, and the ordinary code starts from the beginning.
+// checkpoints: at the first doubt it is abandoned, and the ordinary code starts from the beginning. Under
+// `check` it lists its reads, which the screen may hear of twice.
 #include <map>
+#include <set>
 
 #include "jit/compiler/emitter.h"
+#include "jit/compiler/lane_regions.h"
 
 namespace heddle::jit {
 namespace {
@@ -29,6 +32,11 @@ class RegionEmitter {
       rounds_[index] = {emitter_.new_variable(builder_.getInt32Ty()), emitter_.new_variable(builder_.getInt32Ty())};
       builder_.CreateStore(builder_.getInt32(0), rounds_[index].most);
     }
+    if (emitter_.recipe.screened) {
+      next_read_ = emitter_.new_variable(builder_.getPtrTy());
+      first_read_ = emitter_.load(builder_.getPtrTy(), emitter_.context, offsetof(Context, reads));
+      builder_.CreateStore(first_read_, next_read_);
+    }
     prologue_ = builder_.CreateBr(each_lane);
 
     builder_.SetInsertPoint(each_lane);
@@ -47,6 +55,8 @@ class RegionEmitter {
     }
     Value* others = builder_.CreateAnd(read(rest), builder_.CreateSub(read(rest), builder_.getInt32(1)));
     builder_.CreateStore(others, rest);
+    if (next_read_ != nullptr)
+      note_reads_if(builder_.CreateOr(builder_.CreateIsNull(others), has_listed(kReadsAtOnce)));
     llvm::BasicBlock* done = emitter_.new_block("lanes_done");
     builder_.CreateCondBr(builder_.CreateIsNotNull(others), each_lane, done);
     builder_.SetInsertPoint(done);
@@ -68,6 +78,7 @@ class RegionEmitter {
   };
   /// What is known of the memory behind the loads from one address register.
   struct Reach {
+    std::set<int64_t> offsets;
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
     Value* first = nullptr;  // where `lowest` lies in heddle's own view
     const Window* window = nullptr;
@@ -76,6 +87,8 @@ class RegionEmitter {
   };
 
   static constexpr int64_t kPrefetchDistance = 1024, kForesight = 256, kStaysCached = 1 << 19;  // bytes
+
+  static constexpr size_t kReadsAtOnce = 1024;
 
   Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
   llvm::Type* type_of(NodeId id) { return emitter_.type_of(graph_.nodes[id].type); }
@@ -117,14 +130,44 @@ class RegionEmitter {
     builder_.SetInsertPoint(next);
   }
 
+  Value* has_listed(size_t reads) {
+    return builder_.CreateICmpUGE(read(next_read_),
+                                  emitter_.at(first_read_, static_cast<int64_t>(reads * sizeof(uint64_t))));
+  }
+
+  void note_reads_if(Value* condition) {
+    llvm::BasicBlock* note = emitter_.new_block("note_reads");
+    llvm::BasicBlock* after = emitter_.new_block("noted");
+    emitter_.branch_likely(builder_.CreateNot(condition), after, note);
+    builder_.SetInsertPoint(note);
+    go_on_if(emitter_.call_helper(offsetof(Helpers, note_reads), {emitter_.context, read(next_read_)}));
+    builder_.CreateStore(first_read_, next_read_);
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(after);
+  }
+
+  void list_reads(uint32_t site, unsigned size, const Reach& reach) {
+    for (auto first = reach.offsets.begin(); first != reach.offsets.end();) {
+      auto end = std::next(first);
+      int64_t count = 1;
+      for (; end != reach.offsets.end() && *end == *first + (count * size) && count < UINT8_MAX; ++end) ++count;
+      const uint64_t rest = (uint64_t{site} << kReadSiteShift) + (count << kReadCountShift) + (*first - reach.lowest);
+      Value* place = read(next_read_);
+      emitter_.store(builder_.CreateAdd(reach.distance, builder_.getInt64(rest)), place);
+      builder_.CreateStore(emitter_.at(place, sizeof(uint64_t)), next_read_);
+      first = end;
+    }
+  }
+
   void emit_block(uint32_t index) {
     const GraphBlock& block = graph_.blocks[index];
-    std::map<std::pair<NodeId, unsigned>, Reach> reaches;
+    std::map<std::tuple<NodeId, unsigned, bool>, Reach> reaches;
     const auto reach_of = [&](const Step& load) -> Reach& {
-      return reaches[{load.inputs[0], load.instruction->memory.size()}];
+      return reaches[{load.inputs[0], load.instruction->memory.size(), load.instruction->memory.non_coherent}];
     };
     for (const Step& step : block.steps) {
       if (step.kind != Step::Kind::load) continue;
+      reach_of(step).offsets.insert(step.instruction->memory.offset);
       reach_of(step).lowest = std::min(reach_of(step).lowest, step.instruction->memory.offset);
       reach_of(step).highest = std::max(reach_of(step).highest, step.instruction->memory.offset);
     }
@@ -222,14 +265,16 @@ class RegionEmitter {
     const Node& address = graph_.nodes[step.inputs[0]];
     const std::optional<unsigned> side = address.type.bits == 64 ? find_root(address) : std::nullopt;
     const NodeId root = side ? address.operands[*side] : kNone;
-    // Loads from one array share a window, to spare registers.
-    Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest}];
+    // Loads from one array share a window, to spare registers, unless the screen must know which made a read.
+    Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest,
+                               emitter_.recipe.screened ? plan.site : kNone}];
     if (window.first == nullptr) window = open_window(plan.site, root, size, reach);
     reach.window = &window;
     reach.rest = side ? address.operands[1 - *side] : step.inputs[0];
     reach.distance = distance_in(window, value_of(reach.rest));
     go_on_if(builder_.CreateICmpULT(emitter_.count_steps(reach.distance, size), window.count));
     reach.first = builder_.CreatePtrAdd(window.first, reach.distance);
+    if (next_read_ != nullptr) list_reads(plan.site, size, reach);
     // Neighbouring loads are the mark of a walk, which the next lane carries on.
     if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
   }
@@ -278,6 +323,7 @@ class RegionEmitter {
       Value* rounds = builder_.CreateAdd(read(rounds_[edge.target].own), builder_.getInt32(1));
       builder_.CreateStore(rounds, rounds_[edge.target].own);
       go_on_if(builder_.CreateICmpSLT(rounds, slice_));
+      if (next_read_ != nullptr) go_on_if(builder_.CreateNot(has_listed(kMostReadsListed - (2 * kMostRegionSteps))));
     }
     builder_.CreateBr(edge.target == join_ ? next_lane_ : starts_.at(edge.target));
   }
@@ -304,11 +350,13 @@ class RegionEmitter {
   llvm::Instruction* prologue_ = nullptr;  // what all lanes share goes before this
   Value* lane_ = nullptr;
   Value* slice_ = nullptr;
+  Value* first_read_ = nullptr;
+  llvm::AllocaInst* next_read_ = nullptr;  // only under the screen
   std::map<uint32_t, llvm::BasicBlock*> starts_;
   std::map<uint32_t, Rounds> rounds_;  // by header
   std::map<NodeId, Value*> values_, arrays_;
 
-  std::map<std::tuple<NodeId, bool, unsigned, int64_t, int64_t>, Window> windows_;
+  std::map<std::tuple<NodeId, bool, unsigned, int64_t, int64_t, uint32_t>, Window> windows_;
   std::map<NodeId, llvm::AllocaInst*> phis_;
 };
 

@@ -99,6 +99,7 @@ bool can_rejoin(const Graph& graph, const Shapes& shapes, uint32_t before, uint3
 uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t before) {
   uint32_t join = before + 2;
   uint32_t loop_end = 0;
+  size_t steps = 0;
   bool worthwhile = false;
   for (uint32_t index = before; index < join; ++index) {
     if (join >= graph.blocks.size() || join - before > kMostBlocks) return kNone;
@@ -109,6 +110,8 @@ uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t bef
       join = std::max(join, edge.target);
     }
     if (index == before) continue;
+    steps += block.steps.size();
+    if (steps > kMostRegionSteps) return kNone;
     if (!std::ranges::all_of(block.steps, has_no_effect)) return kNone;
     if (!block.is_header()) continue;
     if (index < loop_end) return kNone;  // the warp's count of back edges would not follow from the lanes' counts

@@ -6,6 +6,8 @@
 
 namespace heddle::jit {
 
+constexpr size_t kMostRegionSteps = 1024;
+
 /// If all that can run between this block and some later one is such loops and other code without effects, returns
 /// that later block, where every lane arrives. Otherwise kNone.
 uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t before);

@@ -56,7 +56,7 @@ class AccessPlanner {
       groups_.push_back({index});
       return;
     }
-    const bool quiet = recipe_.screened && recipe_.quiet_loads[step.instruction->pc];
+    const bool quiet = recipe_.screened && recipe_.quiet[step.instruction->pc];
     const Key key{step.inputs[0], step.guard, step.instruction->guard_negated, form.space, form.kind, form.element_size,
                   form.elements,  quiet};
     auto group = open_.find(key);
@@ -85,7 +85,8 @@ class AccessPlanner {
     displacements.erase(std::ranges::unique(displacements).begin(), displacements.end());
     const auto [below, above] = offset_range(pattern.strides);
     SitePlan site{.pc = leader.instruction->pc, .dynamic = pattern.dynamic, .strides = pattern.strides};
-    site.logged = recipe_.screened && form.space == Space::shared && site.dynamic == 0 && !recipe_.quiet_loads[site.pc];
+    site.logged =
+        recipe_.screened && may_be_shared(*recipe_.kernel, form) && site.dynamic == 0 && !recipe_.quiet[site.pc];
     site.first = image_.displacements.size();
     site.end = site.first + displacements.size();
     site.lowest = displacements.front() + below;

@@ -99,6 +99,10 @@ Step::Kind step_kind(const Recipe& recipe, const Instruction& instruction) {
   }
 }
 
+bool may_be_shared(const Kernel& kernel, const MemoryForm& form) {
+  return form.space == Space::shared || (form.space == Space::generic && !kernel.shared_variables.empty());
+}
+
 bool may_move_together(const Recipe& recipe, const Shapes& shapes, const Step& step) {
   const MemoryForm& form = step.instruction->memory;
   const Shape& address = shapes.nodes[step.inputs[0]];

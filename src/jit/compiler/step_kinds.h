@@ -17,5 +17,6 @@ bool may_move_together(const Recipe& recipe, const Shapes& shapes, const Step& s
 bool has_affine_address(const Recipe& recipe, const Shapes& shapes, const Step& step);
 
 NodeShape result_shape(const Recipe& recipe, const Shapes& shapes, const Step& step, ValueType type);
+bool may_be_shared(const Kernel& kernel, const MemoryForm& form);
 
 }  // namespace heddle::jit

@@ -66,6 +66,16 @@ void describe_screen(const Screen& screen, std::vector<std::string>& facts) {
   }
 }
 
+/// A pass in which the screen has guessed wrongly counts for nothing, so there the tiers may differ.
+bool teaches_the_screen(const Launch& launch, const Schedule& schedule) {
+  Grid grid(launch, schedule, {.tracks_definedness = true}, 1);
+  Screen screen(launch);
+  screen.watch(grid.workers().front());
+  grid.run();
+  screen.roll_back();
+  return screen.wants_restart();
+}
+
 }  // namespace
 
 Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
@@ -79,11 +89,13 @@ Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
   std::memcpy(&launch.parameters.end()[-4], &conditions.n, sizeof conditions.n);
 
   const Settings settings{.jit = conditions.jit, .cache_folder = conditions.cache_folder};
+  while (conditions.screened && teaches_the_screen(launch, conditions.schedule)) {
+  }
   Grid grid(launch, conditions.schedule, {.tracks_definedness = conditions.screened}, 1);
   Worker& worker = grid.workers().front();
   std::optional<Screen> screen;
   if (conditions.screened) screen.emplace(launch).watch(worker);
-  jit::equip(worker, 1, settings, conditions.cpu);
+  jit::equip(worker, 1, settings, nullptr, conditions.cpu);
   const Grid::End end = grid.run();
 
   Outcome outcome{scratch.words, out.words, {fmt::format("end {}", static_cast<int>(end))}, end == Grid::End::faulted};

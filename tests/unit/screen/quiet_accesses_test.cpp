@@ -1,18 +1,18 @@
-// Loads that the screen leaves unrecorded, and the races that this must not hide.
+// Accesses that the screen leaves unrecorded, and the races that this must not hide.
 #include "screen/fast_path.h"
 #include "testing/kernel_test.h"
 
 namespace heddle::testing {
 namespace {
 
-class QuietLoads : public KernelTest {
+class QuietAccesses : public KernelTest {
  protected:
   /// Whether each load is quiet, in order.
   std::vector<bool> quiet(const std::string& body) {
     const Launch launch = device.prepare(kernel_with(places + body, tile), {}, {0, 0});
     std::vector<bool> loads;
     for (const Instruction& instruction : launch.kernel->code) {
-      if (instruction.op == Op::load) loads.push_back(screen::is_quiet_shared_load(*launch.kernel, instruction.pc));
+      if (instruction.op == Op::load) loads.push_back(screen::is_quiet_in_shared(*launch.kernel, instruction.pc));
     }
     return loads;
   }
@@ -28,7 +28,7 @@ class QuietLoads : public KernelTest {
   const std::string barrier = "bar.sync 0;";
 };
 
-TEST_F(QuietLoads, NeedBarriersBetweenThemAndEveryStore) {
+TEST_F(QuietAccesses, NeedBarriersBetweenThemAndEveryStore) {
   const std::string again = "add.u32 %r4, %r4, 1; setp.lt.u32 %p1, %r4, 3; @%p1 bra LOOP;";
   EXPECT_THAT(quiet(write + barrier + read), ElementsAre(true));
   EXPECT_THAT(quiet(write + barrier + read + write), ElementsAre(false));
@@ -37,20 +37,37 @@ TEST_F(QuietLoads, NeedBarriersBetweenThemAndEveryStore) {
   EXPECT_THAT(quiet(write + "bar.sync 1, 32;" + read), ElementsAre(false));
 }
 
-TEST_F(QuietLoads, DoNotHideAReadBeforeAnExit) {
+TEST_F(QuietAccesses, DoNotHideAReadBeforeAnExit) {
   EXPECT_THAT(errors(write + barrier + read + "@%p0 exit;" + barrier + write), ElementsAre("exit-before-barrier"));
 }
 
-TEST_F(QuietLoads, DoNotHideAWriteBeforeAnExit) {
+TEST_F(QuietAccesses, DoNotHideAWriteBeforeAnExit) {
   const std::string body = write + "@%p0 exit;" + barrier + read;
   EXPECT_THAT(quiet(body), ElementsAre(true));
   EXPECT_THAT(errors(body), ElementsAre("exit-before-barrier"));
 }
 
-TEST_F(QuietLoads, DoNotHideAStoreBehindAnotherBarrierInstruction) {
+TEST_F(QuietAccesses, DoNotHideAStoreBehindAnotherBarrierInstruction) {
   const std::string body = write + "@%p0 bra OTHER; barrier.sync 0;" + read + "exit; OTHER: barrier.sync 0;" + write;
   EXPECT_THAT(quiet(body), ElementsAre(true));
   EXPECT_THAT(errors(body), ElementsAre("missing-barrier"));
+}
+
+TEST_F(QuietAccesses, IncludeAtomicsOfOneSizeThatMeetNothingElse) {
+  const std::string add = "red.shared.add.u32 [%r0], 1;";
+  const auto is_quiet = [&](const std::string& body) {
+    const Launch launch = device.prepare(kernel_with(places + body, tile), {}, {0, 0});
+    const auto atomic = std::ranges::find(launch.kernel->code, Op::atomic, &Instruction::op);
+    return screen::is_quiet_in_shared(*launch.kernel, atomic->pc);
+  };
+  EXPECT_TRUE(is_quiet(write + barrier + add + add + barrier + read));
+  EXPECT_FALSE(is_quiet(write + barrier + add + read));
+  EXPECT_FALSE(is_quiet(write + add));
+  EXPECT_FALSE(is_quiet(write + barrier + add + "red.shared.add.u64 [%r0], 1;"));
+
+  const std::string after_an_exit = write + barrier + read + "@%p0 exit;" + barrier + "red.shared.add.u32 [%r1], 1;";
+  EXPECT_TRUE(is_quiet(after_an_exit));
+  EXPECT_THAT(errors(after_an_exit), ElementsAre("plain-against-atomic"));
 }
 
 }  // namespace
