@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "check/hang_findings.h"
 #include "check/jobs.h"
 #include "check/schedules.h"
-#include "check/trial.h"
+#include "check/side_by_side.h"
 
 namespace heddle {
 namespace {
@@ -114,37 +113,44 @@ void CheckJob::gather_advice(Leads& leads) {
   if (!concurrent_.empty()) advisor_.distrust_scopes();
 }
 
-bool CheckJob::check() {
-  Leads leads;
-  if (settings_.advise) gather_advice(leads);
-  std::vector<Finding> hostile_findings;
-  std::vector<Hang> hangs;
-  const std::vector<uint32_t> hostile = hostile_schedules();
-  for (const uint32_t number : hostile) {
-    const bool withholds = number > settings_.schedules;
-    const WithheldSignals withheld(*launch_.memory, withholds ? concurrent_ : std::vector<Signal>{});
-    leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, number);
-    Schedule schedule = schedule_for(launch_, settings_, withholds ? 0 : number);
-    if (is_first_launch_ && schedule.interleaving == Schedule::Interleaving::random && is_worth_hunting(launch_)) {
-      schedule = hunt_for_hang(launch_, settings_, schedule).value_or(schedule);
-    }
-    Trial trial = run_trial(launch_, settings_, schedule, leads);
-    if (trial.timeline && drawings_.size() < kMostDrawings) drawings_[number].recorder = std::move(trial.timeline);
-    for (Finding& finding : trial.findings)
-      hostile_findings.emplace_back(std::move(finding)).execution.schedule = number;
-    if (trial.end == Grid::End::stuck) {
-      hangs.push_back(
-          describe_hang(launch_, *trial.grid, withholds ? "waits-for-other-stream" : "hangs-in-some-orders"));
-      for (Finding& finding : hangs.back().findings) finding.execution.schedule = number;
-    } else if (trial.end == Grid::End::undecided) {
-      journal_.incomplete(fmt::format(
-          "under schedule {}, threads of {} kept waiting, but their loop changes a counter or reads a clock that "
-          "decides when it ends, so heddle can prove neither a hang nor an end",
-          number, launch_.kernel->name));
-    }
-    trial.screen->roll_back();
+Trial CheckJob::challenge(uint32_t number, Leads& leads, std::vector<Challenge>& challenges) {
+  const bool withholds = number > settings_.schedules;
+  const WithheldSignals withheld(*launch_.memory, withholds ? concurrent_ : std::vector<Signal>{});
+  leads.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, number);
+  Schedule schedule = schedule_for(launch_, settings_, withholds ? 0 : number);
+  if (is_first_launch_ && schedule.interleaving == Schedule::Interleaving::random && is_worth_hunting(launch_)) {
+    schedule = hunt_for_hang(launch_, settings_, schedule).value_or(schedule);
   }
+  Trial trial = run_trial(launch_, settings_, schedule, leads);
+  if (trial.timeline && drawings_.size() < kMostDrawings) drawings_[number].recorder = std::move(trial.timeline);
+  challenges.push_back(
+      conclude_challenge(launch_, trial, number, withholds ? "waits-for-other-stream" : "hangs-in-some-orders"));
+  return trial;
+}
 
+/// Returns the committed trial too, if that ran beside them.
+std::optional<Trial> CheckJob::run_hostile_schedules(Leads& leads, std::vector<Challenge>& challenges) {
+  const std::vector<uint32_t> hostile = hostile_schedules();
+  bool may_overlap = !hostile.empty() && hostile.back() <= settings_.schedules && !settings_.timeline &&
+                     !make_observer && !(is_first_launch_ && is_worth_hunting(launch_));
+  for (std::span rest(hostile); !rest.empty();) {
+    const auto start = std::chrono::steady_clock::now();
+    std::optional<Trial> trial = challenge(rest.front(), leads, challenges);
+    rest = rest.subspan(1);
+    may_overlap = may_overlap && !rest.empty() && !challenges.back().has_error();
+    if (!may_overlap || !is_worth_copying(*trial, std::chrono::steady_clock::now() - start, settings_)) continue;
+    may_overlap = false;
+    const Footprint footprint = trial->screen->footprint();
+    trial.reset();
+    if (std::optional<SideBySide> all = run_side_by_side(launch_, settings_, rest, leads, footprint)) {
+      std::ranges::move(all->challenges, std::back_inserter(challenges));
+      return std::move(all->committed);
+    }
+  }
+  return std::nullopt;
+}
+
+Trial CheckJob::commit(Leads& leads, std::span<Hang> hangs) {
   std::optional<SignalWatch> watch;
   const auto make_watch = [&]() -> Observer* { return &watch.emplace(hangs); };
   const auto wants_signal = [](const Hang& hang) {
@@ -154,11 +160,32 @@ bool CheckJob::check() {
   Trial trial = run_trial(launch_, settings_, schedule_for(launch_, settings_, 0), leads,
                           std::ranges::any_of(hangs, wants_signal) ? make_watch : make_observer);
   if (watch) watch->annotate();
+  return trial;
+}
+
+bool CheckJob::check() {
+  Leads leads;
+  if (settings_.advise) gather_advice(leads);
+  std::vector<Challenge> challenges;
+  std::optional<Trial> committed = run_hostile_schedules(leads, challenges);
+  std::vector<Finding> hostile_findings;
+  std::vector<Hang> hangs;
+  for (Challenge& challenge : challenges) {
+    std::ranges::move(challenge.findings, std::back_inserter(hostile_findings));
+    if (challenge.hang) hangs.push_back(std::move(*challenge.hang));
+    if (challenge.end != Grid::End::undecided) continue;
+    journal_.incomplete(
+        fmt::format("under schedule {}, threads of {} kept waiting, but their loop changes a counter or reads a clock "
+                    "that decides when it ends, so heddle can prove neither a hang nor an end",
+                    challenge.schedule, launch_.kernel->name));
+  }
+
+  Trial trial = committed ? std::move(*committed) : commit(leads, hangs);
   if (trial.timeline) drawings_[0].recorder = std::move(trial.timeline);
   result_.footprint = footprint_of(trial);
   for (EarlyAccesses& early : trial.early) early.add_to(result_.early);
   result_.signals = trial.screen->signals();
-  journal_.count({.launches_checked = 1, .schedules = 1 + hostile.size()});
+  journal_.count({.launches_checked = 1, .schedules = 1 + challenges.size()});
 
   DistinctFindings findings;
   if (!settings_.replay || settings_.replay->schedule == 0) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/load_store.h"
+
 namespace heddle {
 namespace {
 
@@ -10,6 +12,12 @@ constexpr unsigned kDeviceLevel = HappensBefore::kLevels - 1;
 
 unsigned level_of(Scope scope, bool widened) {
   return widened ? kDeviceLevel : std::min(static_cast<unsigned>(scope), kDeviceLevel);
+}
+
+bool sums_floats(const Instruction& instruction) {
+  if (instruction.op != Op::atomic) return false;
+  const AtomicForm::Kind kind = instruction.detail_as<AtomicForm>().kind;
+  return kind == AtomicForm::Kind::add_f32 || kind == AtomicForm::Kind::add_f64 || kind == AtomicForm::Kind::other;
 }
 
 }  // namespace
@@ -236,13 +244,17 @@ void HappensBefore::publish(Releases& releases, const Warp& warp, unsigned level
   narrow.push_back({level, group, clock});
 }
 
+bool HappensBefore::publishes(const Knowledge& knowledge, const MemoryForm& write) const {
+  return assumed_.releases || releases(write.order) || knowledge.released_at[0] != 0 || !knowledge.fenced.empty();
+}
+
 void HappensBefore::release(const Access& access, unsigned lane, Locations& locations) {
   const Warp& warp = access.warp;
   const Knowledge& knowledge = knowledge_of(warp, lane);
   const bool releasing = assumed_.releases || releases(access.form.order);
-  const bool publishes = releasing || knowledge.released_at[0] != 0 || !knowledge.fenced.empty();
+  const bool has_news = publishes(knowledge, access.form);
   const std::byte* address = access.region.bytes + access.offsets[lane];
-  if (!publishes && !locations.contains(address)) return;
+  if (!has_news && !locations.contains(address)) return;
 
   Location& location = locations[address];
   const Agent agent = times_.agent_of(warp);
@@ -252,7 +264,7 @@ void HappensBefore::release(const Access& access, unsigned lane, Locations& loca
   if (access.form.kind == AccessKind::write && !follows_own) location.latest = {};
   location.releaser = agent;
   location.releaser_lane = releasing || follows_own ? lane_bit(lane) : 0;
-  if (!publishes) return;
+  if (!has_news) return;
 
   BlockTimes::Life& life = times_.of(*warp.block);
   life.published = life.now;
@@ -276,7 +288,13 @@ void HappensBefore::release(const Access& access, unsigned lane, Locations& loca
 
 void HappensBefore::on_strong_access(const Access& access, LaneMask stale) {
   Locations& locations = access.region.owner == nullptr ? global_ : blocks_[access.region.owner->serial].shared;
-  const bool reads = access.form.kind != AccessKind::write && !access.form.reduction;
+  // No fence would make a signal of such a sum, and pretending so would chain every thread's clock to every other's.
+  const bool is_unread = access.instruction.result_count == 0 && access.form.order == Order::relaxed;
+  if ((assumed_.acquires || assumed_.releases) && is_unread && sums_floats(access.instruction)) return;
+  const auto has_news = [&](const Share& share) { return publishes(share.knowledge, access.form); };
+  if (locations.empty() && std::ranges::none_of(shares_of(access.warp), has_news)) return;
+  const bool reads =
+      access.form.kind != AccessKind::write && !access.form.reduction && !(assumed_.acquires && is_unread);
   const auto read = [&](LaneMask lanes) {
     const auto location = locations.find(access.region.bytes + access.offsets[first_lane(lanes)]);
     if (location != locations.end())

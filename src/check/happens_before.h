@@ -114,6 +114,7 @@ class HappensBefore {
   void add_landed(Clock& clock, const Knowledge& knowledge, const Warp& warp, LaneMask lanes) const;
   uint32_t group_of(const Warp& warp, unsigned level) const;
   void acquire(const Access& access, LaneMask lanes, const Releases& releases);
+  bool publishes(const Knowledge& knowledge, const MemoryForm& write) const;
   void release(const Access& access, unsigned lane, Locations& locations);
   void publish(Releases& releases, const Warp& warp, unsigned level, const Clock& clock);
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "advice/advisor.h"
+#include "check/challenge.h"
 #include "check/launch_job.h"
-#include "check/trial.h"
 #include "timeline/recorder.h"
 
 namespace heddle {
@@ -53,6 +53,9 @@ class CheckJob : public RunJob {
  private:
   bool check();
   bool resume();
+  Trial challenge(uint32_t number, Leads& leads, std::vector<Challenge>& challenges);
+  std::optional<Trial> run_hostile_schedules(Leads& leads, std::vector<Challenge>& challenges);
+  Trial commit(Leads& leads, std::span<Hang> hangs);
   void gather_advice(Leads& leads);
   std::vector<uint32_t> hostile_schedules() const;
 

@@ -54,7 +54,7 @@ RaceDetector::RaceDetector(const Launch& launch, const Suspects& watched, Inquir
       watched_(watched),
       orderings_(*launch.kernel, inquiry.explains),
       findings_(launch, orderings_, inquiry) {
-  if (reads_stale) stale_reads_.emplace(*launch.kernel, orderings_);
+  if (reads_stale) stale_reads_.emplace(orderings_);
   if (launch.kernel->is_pipelined) pipelines_.emplace(launch, orderings_);
 }
 
@@ -81,7 +81,7 @@ void RaceDetector::on_block_start(Block& block) {
 void RaceDetector::on_block_end(Block& block) {
   times_.of(block).finished = true;
   if (pipelines_) pipelines_->lifetimes.end_block(block);
-  if (stale_reads_) stale_reads_->forget(block.shared);
+  if (stale_reads_) stale_reads_->end_block(block);
 }
 
 void RaceDetector::on_exit(Warp& warp, const Instruction& instruction, LaneMask lanes) {
@@ -135,7 +135,7 @@ void RaceDetector::on_barrier(const BarrierPhase& phase) {
 }
 
 void RaceDetector::before_access(const Access& access) {
-  if (stale_reads_ && !is_on_mbarrier(access) && access.form.kind != AccessKind::read)
+  if (stale_reads_ && access.form.is_strong() && !is_on_mbarrier(access) && access.form.kind != AccessKind::read)
     stale_reads_->before_write(access);
   // A store is compared with the value that it replaces.
   if (access.form.kind == AccessKind::write) check_access(access, 0);
@@ -143,7 +143,7 @@ void RaceDetector::before_access(const Access& access) {
 
 void RaceDetector::after_access(const Access& access) {
   if (is_on_mbarrier(access)) return;
-  const LaneMask stale = stale_reads_ ? stale_reads_->after_access(access) : 0;
+  const LaneMask stale = stale_reads_ && access.form.is_strong() ? stale_reads_->after_access(access) : 0;
   if (access.form.kind != AccessKind::write) check_access(access, stale);
   if (pipelines_) pipelines_->on_access(access, threads_behind(access));
   if (channel_of(access)) return;

@@ -1,8 +1,11 @@
 // Lets a strong load see the value before the latest, where the memory model surely allows it: nothing orders the
 // latest write before the load, nobody has read it yet, and no SC fence has run since. Each write is missed once.
+//
+// Weak and mixed-size writes need no attention: a load that such a write does not race with comes after it, and so
+// after all that it overwrote.
 #pragma once
 
-#include <map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "check/orderings.h"
 
@@ -10,31 +13,33 @@ namespace heddle {
 
 class StaleReads {
  public:
-  StaleReads(const Kernel& kernel, Orderings& orderings);
+  explicit StaleReads(Orderings& orderings) : orderings_(orderings) {}
 
+  // These two are for strong accesses.
   void before_write(const Access& access);
   /// Returns the lanes of a load that were given the older value.
   LaneMask after_access(const Access& access);
-  void forget(const Region& region) {
-    unseen_.erase(unseen_.lower_bound(region.bytes), unseen_.lower_bound(region.bytes + region.size));
-  }
-  void forget_all() { unseen_.clear(); }
+
+  void end_block(const Block& block) { unseen_in(block.shared) = {}; }
+  void forget_all() { ++fences_; }
 
  private:
   struct Write {
     uint64_t before = 0;
+    uint64_t fences = 0;
     unsigned size = 0;
     Agent agent;
     unsigned lane = 0;
     uint32_t time = 0;
   };
+  using Unseen = boost::unordered_flat_map<const std::byte*, Write>;
 
-  bool follows(const Access& access) const { return in_shared_memory_ || access.region.space == Space::global; }
-  void forget_overlapping(const std::byte* address, unsigned size);
+  Unseen& unseen_in(const Region& region);
+  static void forget(Unseen& unseen, const Access& access, unsigned lane);
 
   Orderings& orderings_;
-  bool in_shared_memory_;  // some strong load may read it
-  std::map<const std::byte*, Write> unseen_;
+  uint64_t fences_ = 0;
+  std::vector<Unseen> unseen_;  // in global memory, then by Block::serial
 };
 
 }  // namespace heddle

@@ -165,6 +165,14 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
     define(offset, size);
     return;
   }
+  if (bitmap_ != nullptr && this != &from && size == size_ && size == from.size_) {
+    const std::scoped_lock lock(origins_->mutex, from.origins_->mutex);
+    std::memcpy(bitmap_, from.bitmap_, (size + 7) / 8);
+    origins_->lines = from.origins_->lines;
+    defined_up_to_ = from.defined_up_to_;
+    all_defined_ = false;
+    return;
+  }
   constexpr uint64_t kStep = 32;
   for (uint64_t done = 0; done < size; done += kStep) {
     const unsigned step = std::min(kStep, size - done);
