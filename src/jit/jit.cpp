@@ -108,6 +108,11 @@ class Tier final : public FastTier {
   Clock::duration interpreted_{};
 };
 
+/// Only the interpreter shows it a part of the lanes.
+bool reads_active_mask(const Instruction& instruction) {
+  return instruction.op == Op::special && static_cast<Special>(instruction.argument) == Special::activemask;
+}
+
 }  // namespace
 
 void equip(Worker& worker, unsigned workers, const Settings& settings, const Suspects* watched, std::string_view cpu) {
@@ -118,6 +123,7 @@ void equip(Worker& worker, unsigned workers, const Settings& settings, const Sus
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
   const Launch& launch = worker.launch;
+  if (rules.interleaves && std::ranges::any_of(launch.kernel->code, reads_active_mask)) return;
   const bool serves_others =
       screened && watched != nullptr && !watched->touches_shared() && !launch.kernel->is_pipelined;
   if (worker.observers.size() > (screened ? 1 : 0) && !serves_others) return;

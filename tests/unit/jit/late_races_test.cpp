@@ -82,5 +82,12 @@ TEST_F(LateRaces, UnderALockWithoutItsFence) {
       "missing-acquire");
 }
 
+TEST_F(LateRaces, WhereActiveMaskIsTakenForTheWholeWarp) {
+  expect_only_late(
+      "activemask.b32 %r3; setp.ne.and.u32 %p0, %r3, -1, %p7; setp.eq.and.u32 %p0, %r1, %r0, %p0;"
+      "@%p0 st.shared.u32 [tile+128], %t; ld.shared.u32 %r3, [%r1];",
+      "missing-barrier");
+}
+
 }  // namespace
 }  // namespace heddle::testing
