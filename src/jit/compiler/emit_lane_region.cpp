@@ -52,6 +52,7 @@ class RegionEmitter {
     for (const auto& [header, rounds] : rounds_) {
       builder_.CreateStore(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, read(rounds.most), read(rounds.own)),
                            rounds.most);
+      go_on_if(builder_.CreateICmpULT(read(rounds.own), slice_));
     }
     Value* others = builder_.CreateAnd(read(rest), builder_.CreateSub(read(rest), builder_.getInt32(1)));
     builder_.CreateStore(others, rest);
@@ -74,19 +75,18 @@ class RegionEmitter {
     Value* bias = nullptr;
     Value* count = nullptr;
     Value* first = nullptr;
-    Value* last = nullptr;  // the greatest distance
+    Value* index_bias = nullptr;   // the bias in elements,
+    Value* index_count = nullptr;  // and the count, or 0 if that leaves a remainder
   };
   /// What is known of the memory behind the loads from one address register.
   struct Reach {
     std::set<int64_t> offsets;
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
     Value* first = nullptr;  // where `lowest` lies in heddle's own view
-    const Window* window = nullptr;
     Value* distance = nullptr;
-    NodeId rest = kNone;  // what the address adds to the window's root
   };
 
-  static constexpr int64_t kPrefetchDistance = 1024, kForesight = 256, kStaysCached = 1 << 19;  // bytes
+  static constexpr int64_t kPrefetchDistance = 1024;  // bytes
 
   static constexpr size_t kReadsAtOnce = 1024;
 
@@ -181,7 +181,6 @@ class RegionEmitter {
         values_[id] = apply(builder_, node, type_of(id), operands);
       }
     }
-    prefetch_indirect_loads(block, reach_of);
     emit_branch(block);
   }
 
@@ -207,57 +206,24 @@ class RegionEmitter {
     count =
         builder_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, count,
                                        builder_.getInt64((static_cast<uint64_t>(reach.highest) - reach.lowest) / size));
-    return {builder_.CreateSub(builder_.CreateAdd(base, builder_.getInt64(reach.lowest)), start), count,
-            builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start),
-            builder_.CreateMul(builder_.CreateSub(count, builder_.getInt64(1)), builder_.getInt64(size))};
+    Value* bias = builder_.CreateSub(builder_.CreateAdd(base, builder_.getInt64(reach.lowest)), start);
+    Value* is_aligned = builder_.CreateIsNull(builder_.CreateAnd(bias, size - 1));
+    return {bias, count, builder_.CreatePtrAdd(field(builder_.getPtrTy(), offsetof(SiteView, to_host)), start),
+            builder_.CreateAShr(bias, std::countr_zero(size)),
+            builder_.CreateSelect(is_aligned, count, builder_.getInt64(0))};
   }
 
-  /// Lanes that run alone would wait for each indirect load in turn. So the block's addresses that follow from loaded
-  /// indices are also computed for indices further on, and prefetched, unless the array is small.
-  void prefetch_indirect_loads(const GraphBlock& block, llvm::function_ref<Reach&(const Step&)> reach_of) {
-    llvm::BasicBlock* before = builder_.GetInsertBlock();
-    llvm::BasicBlock* foresight = emitter_.new_block("foresight");
-    llvm::BasicBlock* after = emitter_.new_block("prefetched");
-    builder_.SetInsertPoint(foresight);
-    llvm::DenseMap<NodeId, Value*> later;
-    Values extents;
-    for (const Step& step : block.steps) {
-      if (step.kind != Step::Kind::load) {
-        for (NodeId id = step.first_node; id < step.end_node; ++id) foresee(id, later);
-        continue;
-      }
-      const Reach& reach = reach_of(step);
-      const Window& window = *reach.window;
-      if (Value* rest = later.lookup(reach.rest)) {
-        emitter_.prefetch(builder_.CreatePtrAdd(window.first, distance_in(window, rest)), 1);
-        extents.push_back(window.last);
-        continue;
-      }
-      Value* further = builder_.CreateAdd(reach.distance, builder_.getInt64(kForesight));
-      further = builder_.CreatePtrAdd(window.first,
-                                      builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, further, window.last));
-      for (const auto [result, value] : llvm::zip(step.results, load_elements(step, reach, further)))
-        later[result] = value;
-    }
-    builder_.CreateBr(after);
-    builder_.SetInsertPoint(before);
-    builder_.CreateCondBr(
-        extents.empty() ? builder_.getFalse() : builder_.CreateICmpUGT(extents[0], builder_.getInt64(kStaysCached)),
-        foresight, after);
-    builder_.SetInsertPoint(after);
-  }
-
-  void foresee(NodeId id, llvm::DenseMap<NodeId, Value*>& later) {
+  /// The index, if the value is one times the size. Its test then needs no look at the alignment.
+  std::optional<NodeId> find_index(NodeId id, unsigned size) const {
     const Node& node = graph_.nodes[id];
-    if (llvm::none_of(node.operands, [&](NodeId operand) { return later.contains(operand); })) return;
-    Values operands;
-    for (const NodeId operand : node.operands)
-      operands.push_back(later.contains(operand) ? later[operand] : value_of(operand));
-    later[id] = apply(builder_, node, type_of(id), operands);
-  }
-
-  Value* distance_in(const Window& window, Value* rest) {
-    return builder_.CreateAdd(builder_.CreateZExt(rest, builder_.getInt64Ty()), window.bias);
+    if (node.type.bits != 64 || (node.opcode != Opcode::mul && node.opcode != Opcode::shl)) return {};
+    for (const unsigned side : {1U, 0U}) {
+      const Shape& by = emitter_.shapes.nodes[node.operands[side]];
+      const int64_t wanted = node.opcode == Opcode::mul ? size : std::countr_zero(size);
+      if (by.is_uniform() && by.lowest == wanted && by.highest == wanted && (side == 1 || node.opcode == Opcode::mul))
+        return node.operands[1 - side];
+    }
+    return {};
   }
 
   void test_bounds(const Step& step, const StepPlan& plan, Reach& reach) {
@@ -269,22 +235,27 @@ class RegionEmitter {
     Window& window = windows_[{side ? root : step.inputs[0], side.has_value(), size, reach.lowest, reach.highest,
                                emitter_.recipe.screened ? plan.site : kNone}];
     if (window.first == nullptr) window = open_window(plan.site, root, size, reach);
-    reach.window = &window;
-    reach.rest = side ? address.operands[1 - *side] : step.inputs[0];
-    reach.distance = distance_in(window, value_of(reach.rest));
-    go_on_if(builder_.CreateICmpULT(emitter_.count_steps(reach.distance, size), window.count));
+    const NodeId rest = side ? address.operands[1 - *side] : step.inputs[0];
+    if (const std::optional<NodeId> index = find_index(rest, size)) {
+      Value* element = builder_.CreateAdd(value_of(*index), window.index_bias);
+      go_on_if(builder_.CreateICmpULT(element, window.index_count));
+      reach.distance = builder_.CreateShl(element, std::countr_zero(size));
+    } else {
+      reach.distance = builder_.CreateAdd(builder_.CreateZExt(value_of(rest), builder_.getInt64Ty()), window.bias);
+      go_on_if(builder_.CreateICmpULT(emitter_.count_steps(reach.distance, size), window.count));
+    }
     reach.first = builder_.CreatePtrAdd(window.first, reach.distance);
     if (next_read_ != nullptr) list_reads(plan.site, size, reach);
     // Neighbouring loads are the mark of a walk, which the next lane carries on.
     if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
   }
 
-  Values load_elements(const Step& step, const Reach& reach, Value* first) {
+  Values load_elements(const Step& step, const Reach& reach) {
     const MemoryForm& form = step.instruction->memory;
     int64_t offset = form.offset - reach.lowest;
     Values values;
     for (const NodeId result : step.results) {
-      Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), first, offset);
+      Value* element = emitter_.load(builder_.getIntNTy(8 * form.element_size), reach.first, offset);
       values.push_back(builder_.CreateIntCast(element, type_of(result), form.sign_extends));
       offset += form.element_size;
     }
@@ -295,8 +266,7 @@ class RegionEmitter {
     const MemoryForm& form = step.instruction->memory;
     if (reach.first == nullptr) test_bounds(step, plan, reach);
     if ((form.offset - reach.lowest) % form.size() != 0) go_on_if(builder_.getFalse());
-    for (const auto [result, value] : llvm::zip(step.results, load_elements(step, reach, reach.first)))
-      values_[result] = value;
+    for (const auto [result, value] : llvm::zip(step.results, load_elements(step, reach))) values_[result] = value;
   }
 
   void emit_branch(const GraphBlock& block) {
@@ -322,7 +292,7 @@ class RegionEmitter {
     if (edge.kind == Edge::Kind::back) {
       Value* rounds = builder_.CreateAdd(read(rounds_[edge.target].own), builder_.getInt32(1));
       builder_.CreateStore(rounds, rounds_[edge.target].own);
-      go_on_if(builder_.CreateICmpSLT(rounds, slice_));
+      if (!must_leave_window(graph_, emitter_.shapes, edge.target)) go_on_if(builder_.CreateICmpSLT(rounds, slice_));
       if (next_read_ != nullptr) go_on_if(builder_.CreateNot(has_listed(kMostReadsListed - (2 * kMostRegionSteps))));
     }
     builder_.CreateBr(edge.target == join_ ? next_lane_ : starts_.at(edge.target));

@@ -96,6 +96,13 @@ bool can_rejoin(const Graph& graph, const Shapes& shapes, uint32_t before, uint3
 
 }  // namespace
 
+bool must_leave_window(const Graph& graph, const Shapes& shapes, uint32_t header) {
+  Growth growth(graph, shapes, header);
+  return std::ranges::any_of(graph.blocks[header].steps, [&](const Step& step) {
+    return step.kind == Step::Kind::load && growth.of(step.inputs[0]).value_or(0) != 0;
+  });
+}
+
 uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t before) {
   uint32_t join = before + 2;
   uint32_t loop_end = 0;

@@ -12,4 +12,7 @@ constexpr size_t kMostRegionSteps = 1024;
 /// that later block, where every lane arrives. Otherwise kNone.
 uint32_t find_lane_region(const Graph& graph, const Shapes& shapes, uint32_t before);
 
+/// Whether a load in each round of the loop moves on through memory, so that its bounds test ends the loop at last.
+bool must_leave_window(const Graph& graph, const Shapes& shapes, uint32_t header);
+
 }  // namespace heddle::jit
