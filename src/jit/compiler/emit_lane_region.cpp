@@ -1,6 +1,8 @@
 // A second copy of a lane region, in scalars, inside a loop over the lanes. It has no effects, so it needs no
 // checkpoints: at the first doubt it is abandoned, and the ordinary code starts from the beginning. Under
 // `check` it lists its reads, which the screen may hear of twice.
+#include <llvm/IR/IntrinsicInst.h>
+
 #include <map>
 #include <set>
 
@@ -25,7 +27,9 @@ class RegionEmitter {
     next_lane_ = emitter_.new_block("next_lane");
     slice_ = emitter_.load(builder_.getInt32Ty(), emitter_.frame, offsetof(Frame, slice));
     llvm::AllocaInst* rest = emitter_.new_variable(builder_.getInt32Ty());
-    builder_.CreateStore(emitter_.lanes, rest);
+    llvm::AllocaInst* later = emitter_.new_variable(builder_.getInt32Ty());
+    builder_.CreateStore(emitter_.lanes, later);
+    Value* kinds = find_kinds();
     for (uint32_t index = before_ + 1; index < join_; ++index) {
       starts_[index] = emitter_.new_block("one_lane");
       if (!graph_.blocks[index].is_header()) continue;
@@ -37,7 +41,13 @@ class RegionEmitter {
       first_read_ = emitter_.load(builder_.getPtrTy(), emitter_.context, offsetof(Context, reads));
       builder_.CreateStore(first_read_, next_read_);
     }
-    prologue_ = builder_.CreateBr(each_lane);
+    llvm::BasicBlock* each_kind = emitter_.new_block("each_kind");
+    prologue_ = builder_.CreateBr(each_kind);
+
+    builder_.SetInsertPoint(each_kind);
+    builder_.CreateStore(alike_among(read(later), kinds), rest);
+    builder_.CreateStore(builder_.CreateXor(read(later), read(rest)), later);
+    builder_.CreateBr(each_lane);
 
     builder_.SetInsertPoint(each_lane);
     lane_ = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, read(rest), builder_.getTrue());
@@ -59,7 +69,10 @@ class RegionEmitter {
     if (next_read_ != nullptr)
       note_reads_if(builder_.CreateOr(builder_.CreateIsNull(others), has_listed(kReadsAtOnce)));
     llvm::BasicBlock* done = emitter_.new_block("lanes_done");
-    builder_.CreateCondBr(builder_.CreateIsNotNull(others), each_lane, done);
+    llvm::BasicBlock* kind_done = emitter_.new_block("kind_done");
+    builder_.CreateCondBr(builder_.CreateIsNotNull(others), each_lane, kind_done);
+    builder_.SetInsertPoint(kind_done);
+    builder_.CreateCondBr(builder_.CreateIsNotNull(read(later)), each_kind, done);
     builder_.SetInsertPoint(done);
     return finish();
   }
@@ -86,9 +99,10 @@ class RegionEmitter {
     Value* distance = nullptr;
   };
 
-  static constexpr int64_t kPrefetchDistance = 1024;  // bytes
+  static constexpr int64_t kPrefetchDistance = 4096;  // bytes
 
   static constexpr size_t kReadsAtOnce = 1024;
+  static constexpr unsigned kDeepestKind = 6;
 
   Value* read(llvm::AllocaInst* variable) { return builder_.CreateLoad(variable->getAllocatedType(), variable); }
   llvm::Type* type_of(NodeId id) { return emitter_.type_of(graph_.nodes[id].type); }
@@ -128,6 +142,47 @@ class RegionEmitter {
     llvm::BasicBlock* next = emitter_.new_block("sure");
     emitter_.branch_likely(condition, next, abandon_);
     builder_.SetInsertPoint(next);
+  }
+
+  /// For all lanes at once, or null if that would take a load or a branch.
+  Value* compute_ahead(NodeId id, unsigned depth) {
+    const Node& node = graph_.nodes[id];
+    if (node.block == kNone || node.block <= before_) return emitter_.vector_of(id);
+    if (depth == 0 || node.opcode == Opcode::phi || node.opcode == Opcode::result || node.model == nullptr)
+      return nullptr;
+    Values operands;
+    for (const NodeId operand : node.operands) operands.push_back(compute_ahead(operand, depth - 1));
+    if (llvm::is_contained(operands, nullptr) ||
+        (llvm::isa<llvm::CallInst>(node.model) && !llvm::isa<llvm::MinMaxIntrinsic>(node.model)))
+      return nullptr;
+    return apply(builder_, node, emitter_.wide(type_of(id)), operands);
+  }
+
+  /// The rounds that an unrolled loop leaves over take branches of their own. The CPU foresees those only if lanes
+  /// with the same remainder follow one another.
+  Value* find_kinds() {
+    const auto is_small_mask = [&](NodeId id) {
+      const Node& node = graph_.nodes[id];
+      return node.opcode == Opcode::constant && (node.immediate == 3 || node.immediate == 7);
+    };
+    for (uint32_t index = before_; index < join_; ++index) {
+      for (const Step& step : graph_.blocks[index].steps) {
+        for (NodeId id = step.first_node; id < step.end_node; ++id) {
+          const Node& node = graph_.nodes[id];
+          if (node.opcode != Opcode::bit_and || node.type.bits != 32 || !emitter_.shapes.nodes[id].varying) continue;
+          if (llvm::none_of(node.operands, is_small_mask)) continue;
+          if (Value* kinds = compute_ahead(id, kDeepestKind)) return kinds;
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  Value* alike_among(Value* lanes, Value* kinds) {
+    if (kinds == nullptr) return lanes;
+    Value* first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, lanes, builder_.getTrue());
+    Value* kind = emitter_.splat(builder_.CreateExtractElement(kinds, first));
+    return builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpEQ(kinds, kind)), lanes);
   }
 
   Value* has_listed(size_t reads) {
@@ -246,8 +301,8 @@ class RegionEmitter {
     }
     reach.first = builder_.CreatePtrAdd(window.first, reach.distance);
     if (next_read_ != nullptr) list_reads(plan.site, size, reach);
-    // Neighbouring loads are the mark of a walk, which the next lane carries on.
-    if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 1);
+    // Neighbouring loads are the mark of a walk, which the next warp carries on.
+    if (reach.highest != reach.lowest) emitter_.prefetch(emitter_.at(reach.first, kPrefetchDistance), 2);
   }
 
   Values load_elements(const Step& step, const Reach& reach) {
