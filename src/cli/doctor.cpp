@@ -1,6 +1,5 @@
+#include <dlfcn.h>
 #include <fmt/format.h>
-
-#include <filesystem>
 
 #include "cli/execute.h"
 #include "cli/folders.h"
@@ -38,10 +37,11 @@ std::string host_compiler() {
 }
 
 std::string jit_library() {
-  for (const auto& entry : std::filesystem::directory_iterator(library_folder())) {
-    if (entry.path().filename().string().find("compiler") != std::string::npos) return entry.path();
+  std::string path = library_folder() + "/libheddle-compiler.so";
+  if (dlopen(path.c_str(), RTLD_LAZY) == nullptr) {
+    throw Error(fmt::format("{}; it needs LLVM 22, for instance from `sudo apt install libllvm22`", dlerror()));
   }
-  throw Error("its library is missing, so long kernels will be slow; install heddle again");
+  return path;
 }
 
 std::string trial() {

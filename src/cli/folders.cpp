@@ -14,11 +14,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path temporary_root() {
+  const std::string folder = environment("TMPDIR");
+  return fs::absolute(folder.empty() ? "/tmp" : folder);
+}
+
 fs::path cache_root() {
   if (const std::string own = environment("HEDDLE_CACHE"); !own.empty()) return fs::absolute(own);
   if (const std::string base = environment("XDG_CACHE_HOME"); !base.empty()) return fs::absolute(base) / "heddle";
   if (const std::string home = environment("HOME"); access(home.c_str(), W_OK) == 0) return home + "/.cache/heddle";
-  return fs::temp_directory_path() / fmt::format("heddle-cache-{}", geteuid());
+  return temporary_root() / fmt::format("heddle-cache-{}", geteuid());
 }
 
 /// heddle runs code from its cache, so nobody else may be able to put any there.
@@ -61,7 +66,7 @@ std::string cache_folder(const std::string& part) {
 }
 
 TemporaryFolder::TemporaryFolder(const std::string& parent) {
-  const fs::path base = parent.empty() ? fs::absolute(fs::temp_directory_path()) : fs::path(parent);
+  const fs::path base = parent.empty() ? temporary_root() : fs::path(parent);
   path_ = base / "heddle-XXXXXX";
   if (mkdtemp(path_.data()) == nullptr) throw file_error("make a folder in", base);
 }

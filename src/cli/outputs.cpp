@@ -30,7 +30,14 @@ void write_placeholders(const Outputs& outputs) {
     std::error_code error;
     const bool is_stream =
         path.starts_with("/dev/") || path.starts_with("/proc/") || std::filesystem::is_other(path, error);
-    if (!path.empty() && !is_stream) write_file(path, render(unfinished));
+    if (path.empty() || is_stream) continue;
+    try {
+      write_file(path, render(unfinished));
+    } catch (const Error&) {
+      // On a full disk, an earlier run's verdict would pass for this one's.
+      if (std::filesystem::is_regular_file(path, error)) std::filesystem::remove(path, error);
+      throw;
+    }
   }
 }
 

@@ -95,7 +95,10 @@ std::string save_witness(const Witness& witness, const std::string& folder, std:
   const std::string text = witness_text(witness);
   const std::string path = fs::path(folder) / fmt::format("{}-{:.8}.witness", file_stem(stem), digest(text));
   write_file(path, text);
-  write_file(copy_path(text), text);
+  try {
+    write_file(copy_path(text), text);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without the copy, `replay` asks before it runs the command
+  }
   return shown_path(path);
 }
 

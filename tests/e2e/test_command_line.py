@@ -104,10 +104,14 @@ def test_an_interruption_reports_what_was_found(scenarios, tmp_path, scenario, n
     assert (process.returncode, json.loads(report.read_text())["verdict"]) == (status, verdict)
 
 
-def test_a_full_disk_is_never_clean(heddle, scenarios):
+def test_a_full_disk_is_never_clean(heddle, scenarios, tmp_path):
     report = heddle("check", "--json", "/dev/full", scenarios, "calm")
     assert report.status == COULD_NOT and "No space left" in report.stderr
-    # A limit on file sizes stands in for a full folder of temporary files.
+    # A limit on file sizes stands in for a full disk.
+    (tmp_path / "old.json").write_text('{"verdict": "clean"}')
+    script = 'ulimit -f 0; trap "" XFSZ; exec "$0" check --json old.json "$1" calm'
+    assert execute("sh", "-c", script, HEDDLE, scenarios, cwd=tmp_path).status == COULD_NOT
+    assert not list(tmp_path.glob("old.json*"))
     journal = heddle.check("sh", "-c", 'ulimit -f 1; trap "" XFSZ; "$0" calm shift clash', scenarios)
     assert journal.report["verdict"] != "clean" and journal.report["incomplete"], journal.stderr
 
