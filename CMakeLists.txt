@@ -6,6 +6,8 @@ include(CTest)
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
+# For a project that asks for 3.25, Debian 12's CMake marks nvToolsExt as deprecated, and fails since CUDA 13 has none.
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit REQUIRED)
 
 # Every folder under src/ is one stage of the pipeline in docs/architecture.md.
