@@ -70,6 +70,7 @@ void Executor::move_to(Block& next) {
 }
 
 Flow Executor::run_heard(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (instruction.op != Op::lanewise && instruction.op != Op::special) sums.flush();
   if (!log) return instruction.run(warp, instruction, lanes);
   const bool syncs =
       instruction.op == Op::collective && instruction.detail_as<Collective>().kind == Collective::Kind::sync;
@@ -112,6 +113,11 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
     if (!self.regrouped_) warp.active = 0;
     return !self.regrouped_ && !warp.tainted;
   });
+}
+
+void Executor::flush() {
+  sums.flush();
+  if (log) log->flush();
 }
 
 void Executor::retire_lanes(Warp& warp, LaneMask live) {
@@ -219,13 +225,14 @@ bool Executor::run_block(Block& first, NextBlocks* next) {
     if (next == nullptr || !is_fresh || !can_restart_ || !next->replace(first)) {
       for (Warp& warp : first.warps) warp.live = 0;
       first.live_warps = 0;
+      sums.flush();
       return true;
     }
     move_to(first);
     restart_warps();
   }
 
-  if (log) log->flush();
+  flush();
   const uint32_t turns_taken = stopped == nullptr ? warps_ : turn_of(stopped->warp);
   for (uint32_t turn = 0; turn < warps_; ++turn) {
     Frame& own = *frame_at(turn);
@@ -246,7 +253,7 @@ bool Executor::run_loop(Warp& warp) {
   accessor = &own;
   accessed = warp.accessed;
   const bool has_run = run(turn_of(warp.index), turn_of(warp.index) + 1) == nullptr;
-  if (log) log->flush();
+  flush();
   if (has_run) own.lanes = own.whole;
   hand_back(own, has_run);
   warp.changed_memory = false;  // this turn is the interpreter's, which has counted for itself

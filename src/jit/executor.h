@@ -26,6 +26,8 @@ class Executor : Session {
   uint32_t turn_of(uint32_t warp) const { return worker->rules.lanes_descending ? warps_ - 1 - warp : warp; }
   Frame& frame_of(uint32_t warp) { return *frame_at(turn_of(warp)); }
   Flow run_heard(Warp& warp, const Instruction& instruction, LaneMask lanes);
+  /// For before the interpreter goes on.
+  void flush();
   void move_to(Block& next);
   bool take(const Warp& warp);
   Frame* run(uint32_t first, uint32_t end);

@@ -51,27 +51,54 @@ uint8_t row_lanes_of(const SitePlan& plan, int64_t size) {
   return plan.dynamic == 0 && plan.strides[kLast] == size << kLast ? kWarpSize : kWarpSize / 2;
 }
 
-/// The everyday access to global memory, with no undefined bytes to look out for. False if it is not that.
-bool announce_rows(Site& site, uint64_t base, LaneMask lanes, int64_t dynamic_stride) {
+/// The everyday access to global memory. False if it is not that, or has undefined bytes to look out for.
+[[gnu::always_inline]] inline bool announce_rows(Site& site, uint64_t base, LaneMask lanes, int64_t dynamic_stride) {
   const SitePlan& plan = *site.plan;
   const uint64_t size = site.probe.size, row_bytes = site.row_lanes * size;
   const std::span displacements(site.displacements, plan.end - plan.first);
-  const uint64_t second = site.row_lanes == kWarpSize ? 0 : plan.dynamic != 0 ? dynamic_stride : plan.strides.back();
+  const bool has_two = site.row_lanes != kWarpSize;
+  const uint64_t second = !has_two ? 0 : plan.dynamic != 0 ? dynamic_stride : plan.strides.back();
   const uint64_t lowest = base + displacements.front(),
                  reach = displacements.back() - displacements.front() + row_bytes;
-  if (!site.contains(lowest, reach) || !site.contains(lowest + second, reach) ||
-      ((lowest | second) & (size - 1)) != 0 || !site.region->definedness.all_defined()) {
+  if (!site.contains(lowest, reach) || !site.contains(lowest + second, reach) || ((lowest | second) & (size - 1)) != 0)
     return false;
-  }
-  const Warp& warp = site.session->warp();
-  const LaneMask first_row = lanes & lanes_below(site.row_lanes), second_row = lanes & ~first_row;
+  Definedness& definedness = site.region->definedness;
+  const bool is_whole = lanes == kAllLanes, defines = !definedness.all_defined();
+  if (defines && !(is_whole && site.instruction->op == Op::store)) return false;
+  const auto announce_row = [&](LaneMask row, uint64_t offset, uint64_t lane_zero) __attribute__((always_inline)) {
+    if (is_whole && site.probe.marks != nullptr) {
+      screen::note_read(site.probe, offset, row_bytes);
+    } else if (is_whole && site.probe.key != 0) {
+      screen::mark_stretch(site.probe, offset, row_bytes);
+    } else if (row != 0) {
+      screen::touch_run(site.probe, site.session->warp(), row, static_cast<int64_t>(lane_zero));
+    }
+    if (defines) definedness.define(offset, row_bytes);
+  };
+  const LaneMask first_row = lanes & lanes_below(site.row_lanes);
   for (const int64_t displacement : displacements) {
-    const uint64_t origin = base + displacement - site.origin;
-    if (first_row != 0) screen::touch_run(site.probe, warp, first_row, static_cast<int64_t>(origin));
-    if (second_row != 0)
-      screen::touch_run(site.probe, warp, second_row, static_cast<int64_t>(origin + second - row_bytes));
+    const uint64_t offset = base + displacement - site.origin;
+    announce_row(first_row, offset, offset);
+    if (has_two) announce_row(lanes & ~first_row, offset + second, offset + second - row_bytes);
   }
   return true;
+}
+
+/// Sums are kept back for one allocation, and only while no other kind of access has been seen to touch it.
+void arrange_sums(Site& site) {
+  Session& session = *site.session;
+  const auto only_adds = [&](const Site& other) {
+    return other.region != site.region || PendingSums::may_delay(*session.worker->launch.kernel, *other.instruction);
+  };
+  if (session.sums.region() == site.region && !only_adds(site)) {
+    session.sums.flush();
+    session.sums.serve(nullptr);
+    for (Site& other : session.sites) other.delays = false;
+  } else if (session.sums.region() == nullptr && only_adds(site) && PendingSums::suits(*site.region) &&
+             std::ranges::all_of(session.sites, only_adds)) {
+    session.sums.serve(site.region);
+  }
+  site.delays = session.sums.region() == site.region;
 }
 
 }  // namespace
@@ -88,6 +115,7 @@ bool Site::refill(uint64_t address) {
   if (is_shared && (region == nullptr || region->space != Space::shared)) session->shared_sites.push_back(this);
 
   region = found.region;
+  if (session->worker->has_company) arrange_sums(*this);
   first = found.first - window;
   size = found.size;
   origin = found.origin - window;
@@ -116,12 +144,10 @@ void Site::forget() {
   marks = nullptr;
 }
 
-bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2) {
-  Site& site = *static_cast<Site*>(view);
-  if (site.row_lanes != 0) {
-    if (shielded(*site.session, [&] { return announce_rows(site, base, lanes, stride0); })) return true;
-    if (site.session->error) return false;
-  }
+namespace {
+
+[[gnu::noinline]] bool examine_closely(Site& site, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1,
+                                       int64_t stride2) {
   const SitePlan& plan = *site.plan;
   AffineLanes pattern{base, plan.strides, lanes};
   uint64_t lowest = base + plan.lowest;
@@ -153,6 +179,17 @@ bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int
     if (logs) session.log->add_affine(site.number(), pattern.base, lanes, {given.data(), stride});
     return true;
   });
+}
+
+}  // namespace
+
+bool examine(SiteView* view, uint64_t base, LaneMask lanes, int64_t stride0, int64_t stride1, int64_t stride2) {
+  Site& site = *static_cast<Site*>(view);
+  if (site.row_lanes != 0) {
+    if (shielded(*site.session, [&] { return announce_rows(site, base, lanes, stride0); })) return true;
+    if (site.session->error) return false;
+  }
+  return examine_closely(site, base, lanes, stride0, stride1, stride2);
 }
 
 bool note_reads(Context* context, const uint64_t* end) {

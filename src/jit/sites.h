@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/worker.h"
+#include "jit/pending_sums.h"
 #include "jit/program.h"
 #include "jit/shared_log.h"
 #include "screen/fast_path.h"
@@ -30,6 +31,7 @@ struct Session : Context {
   std::exception_ptr error;
   std::vector<Site> sites;
   std::optional<SharedLog> log;
+  PendingSums sums;
 
   Warp& warp() const { return block->warps[frame->warp]; }
   /// Whether the schedule lets these lanes make a strong access now. If they then do, that is noted.
@@ -50,6 +52,7 @@ struct alignas(64) Site : SiteView {
   uint64_t first = 0, size = 0;  // what is in bounds, as addresses in the instruction's own space
   bool tracked = false;          // definedness is kept
   bool heard = false;            // the screen wants to know
+  bool delays = false;           // its additions go to Session::sums
   uint8_t row_lanes = 0;         // 32 or 16 if global memory is touched in contiguous rows of so many lanes
   screen::Probe probe;
 

@@ -138,6 +138,11 @@ class Transfer {
   template <class Element>
   void add() {
     Word<Element>* words = values<Element>(0);
+    if (site_.delays && region_ == site_.region) {
+      changes_ = std::popcount(lanes_where(load_lanes(words) != 0) & lanes_);
+      for_each_lane(lanes_, [&](unsigned lane) { session_.sums.add(offsets_[lane], words[lane]); });
+      return count_changes();
+    }
     if (!is_contended() && site_.instruction->result_count == 0) {
       changes_ = std::popcount(lanes_where(load_lanes(words) != 0) & lanes_);
       for_each_lane(lanes_, [words, memory = region_->bytes, offsets = offsets_.data()](unsigned lane) {

@@ -187,7 +187,7 @@ bool would_be_clean(const Worker& worker, const std::function<void()>& tell) {
   return std::exchange(suspects, std::move(real)).empty();
 }
 
-void mark_read(const Probe& probe, uint64_t offset, uint64_t size) { mark(probe, offset, size); }
+void mark_stretch(const Probe& probe, uint64_t offset, uint64_t size) { mark(probe, offset, size); }
 
 void touch_range(const Probe& probe, const Warp& warp, LaneMask lanes, uint64_t offset, uint64_t size) {
   if (probe.key != 0) {

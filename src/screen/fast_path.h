@@ -66,7 +66,8 @@ bool would_be_clean(const Worker& worker, const std::function<void()>& tell);
   return word >> (first % 8);
 }
 
-void mark_read(const Probe& probe, uint64_t offset, uint64_t size);
+/// Like `touch_run` with all lanes, if Probe::key is set.
+void mark_stretch(const Probe& probe, uint64_t offset, uint64_t size);
 
 /// Like `touch_range`, if Probe::marks is set. It is quickest for a few bytes that are mostly known already.
 [[gnu::always_inline]] inline void note_read(const Probe& probe, uint64_t offset, uint64_t size) {
@@ -74,10 +75,10 @@ void mark_read(const Probe& probe, uint64_t offset, uint64_t size);
   auto& word = reinterpret_cast<uint64_t*>(probe.plane)[first / 64];
   const uint64_t known = std::atomic_ref(word).load(std::memory_order_relaxed);
   // A word with marks lies in a page that has been noted.
-  if (probe.is_own_plane && known != 0 && (first % 64) + count < 64) {
-    word = known | (((uint64_t{1} << count) - 1) << (first % 64));
+  if (probe.is_own_plane && known != 0 && (first % 64) + count <= 64) {
+    word = known | (~uint64_t{0} >> (64 - count) << (first % 64));
   } else if (count != 1 || ((known >> (first % 64)) & 1) == 0) {
-    mark_read(probe, offset, size);
+    mark_stretch(probe, offset, size);
   }
 }
 
