@@ -83,8 +83,8 @@ float level_of_gradients(const Image& image, const Lookup& lookup, unsigned lane
   std::array<Direction, 4> spans{};
   for (unsigned axis = 0; axis < lookup.form.geometry.coordinates; ++axis) {
     const auto size = static_cast<float>(image.levels[0].size[axis]);
-    spans[0][axis] = lookup.gradients[0][axis][lane] * size;
-    spans[1][axis] = lookup.gradients[1][axis][lane] * size;
+    spans[0][axis] = lookup.gradient(0, axis, lane) * size;
+    spans[1][axis] = lookup.gradient(1, axis, lane) * size;
     spans[2][axis] = (spans[0][axis] + spans[1][axis]) * 11 / 16;
     spans[3][axis] = (spans[0][axis] - spans[1][axis]) * 11 / 16;
   }
@@ -95,7 +95,7 @@ float level_of_gradients(const Image& image, const Lookup& lookup, unsigned lane
 Ints choose_level(const Texture& texture, const Lookup& lookup, LaneMask lanes) {
   const Sampler& sampler = texture.sampler;
   const auto fixed = [](const Floats& level) { return as<Ints>(tamed(level * float{kWhole})); };
-  Floats level = lookup.form.level == LookupForm::Level::given ? lookup.level : Floats(0);
+  Floats level = lookup.form.level == LookupForm::Level::given ? lookup.level() : Floats(0);
   if (lookup.form.level == LookupForm::Level::from_gradients) {
     for (const unsigned lane : EachLane{lanes}) level[lane] = level_of_gradients(texture.image, lookup, lane);
   }
@@ -110,6 +110,77 @@ Ints choose_level(const Texture& texture, const Lookup& lookup, LaneMask lanes) 
 struct Span {
   Ints first = 0, fraction = 0;
 };
+
+bool filters(const LookupForm& form, const Sampler& sampler) {
+  return form.gathers || (sampler.filters && !form.integer_coordinates);
+}
+
+[[gnu::always_inline]] inline Span locate(const Lookup& lookup, const Sampler& sampler, const Floats& coordinate,
+                                          unsigned axis, const Ints& size) {
+  const auto shifted = [&](const Ints& texel) { return Ints(Words(texel) + lookup.offset(axis)); };
+  if (lookup.form.integer_coordinates) return {shifted(Ints(coordinate))};
+  const bool scaled = sampler.normalized_coordinates || lookup.form.geometry.cube;
+  const Floats position = tamed(scaled ? coordinate * as<Floats>(size) : coordinate);
+  const Floats whole = __builtin_elementwise_floor(position);
+  if (!filters(lookup.form, sampler)) return {shifted(as<Ints>(whole))};
+  const Ints from_centre = as<Ints>(((position - whole) * float{kWhole}) + 0.5F) - (kWhole / 2);
+  return {shifted(as<Ints>(whole) + (from_centre >> 8)), from_centre & (kWhole - 1)};
+}
+
+/// Calls `add(right, below, weight)` for the texels around a point, in the order in which tld4 returns them.
+template <class Add>
+[[gnu::always_inline]] inline void for_each_corner(const Ints& weight, const Span& x, const Span& y, unsigned axes,
+                                                   Add add) {
+  const Ints on_right = share(weight, x.fraction);
+  const Ints on_left = weight - on_right;
+  const Ints bottom_right = share(on_right, y.fraction);
+  const Ints top_left = share(on_left, kWhole - y.fraction);
+  if (axes > 1) {
+    add(0, 1, on_left - top_left);
+    add(1, 1, bottom_right);
+  }
+  add(1, 0, on_right - bottom_right);
+  add(0, 0, top_left);
+}
+
+/// A GPU reads a plain 1D texture as a row at y = 0, so that filtering can blend in the border above it.
+unsigned count_axes(const Geometry& geometry, const Sampler& sampler) {
+  if (geometry.cube) return 2;
+  const bool sees_border = !geometry.layered && sampler.addressing[1] == Addressing::border;
+  return std::max(geometry.coordinates, sees_border ? 2U : 1U);
+}
+
+/// Most lookups fall inside a flat image of one level, where no addressing mode matters. Returns whether this one does.
+bool add_interior(const Texture& texture, const Lookup& lookup, LaneMask lanes, Footprint& footprint) {
+  const Image::Level& level = texture.image.levels[0];
+  const Geometry& geometry = lookup.form.geometry;
+  const unsigned axes = count_axes(geometry, texture.sampler), texel_bytes = texture.image.format.bytes();
+  const uint64_t bytes = (level.pitch * level.size.y) + (uint64_t{level.size.x} * texel_bytes);
+  if (geometry.cube || geometry.layered || axes > 2 || bytes > UINT32_MAX || level.size.count() == 0) return false;
+  const uint32_t reach = filters(lookup.form, texture.sampler) ? 1 : 0;
+  const auto span_of = [&](unsigned axis) {
+    return locate(lookup, texture.sampler, lookup.coordinate(axis), axis, static_cast<int32_t>(level.size[axis]));
+  };
+  const Span x = span_of(0), y = axes > 1 ? span_of(1) : Span{};
+  if ((lanes & lanes_where(Words(x.first) >= level.size.x - reach)) != 0) return false;
+  if (axes > 1 && (lanes & lanes_where(Words(y.first) >= level.size.y - reach)) != 0) return false;
+
+  const Wide first = as<Wide>((Words(y.first) * static_cast<uint32_t>(level.pitch)) + (Words(x.first) * texel_bytes));
+  const auto add = [&](uint64_t right, uint64_t below, const Ints& weight) {
+    footprint.resize(footprint.size() + 1, boost::container::default_init);
+    Tap& tap = footprint.back();
+    const Wide addresses = first + (level.address + (right * texel_bytes) + (below * level.pitch));
+    tap.addresses = __builtin_bit_cast(PerLane<uint64_t>, addresses);
+    tap.weights = as<Floats>(weight);
+    tap.inside = lanes;
+  };
+  if (reach == 0) {
+    add(0, 0, kWhole);
+  } else {
+    for_each_corner(kWhole, x, y, axes, add);
+  }
+  return true;
+}
 
 struct Index {
   Ints texel;
@@ -132,14 +203,13 @@ class LevelTaps {
   LevelTaps(const Texture& texture, const Lookup& lookup, LaneMask lanes, const Ints& level, Footprint& footprint)
       : image_(texture.image), sampler_(texture.sampler), form_(lookup.form), lanes_(lanes), footprint_(footprint) {
     select(level);
-    std::array<Floats, 3> point = lookup.coordinates;
+    std::array<Floats, 3> point{lookup.coordinate(0), lookup.coordinate(1), lookup.coordinate(2)};
     const int32_t layer_slices = form_.geometry.cube ? kFaces : 1;
     const Ints last_layer = __builtin_elementwise_max((size_[2] / layer_slices) - 1, Ints(0));
-    slice_ = Ints(__builtin_elementwise_min(lookup.layer, Words(last_layer))) * layer_slices;
+    slice_ = Ints(__builtin_elementwise_min(lookup.layer(), Words(last_layer))) * layer_slices;
     if (form_.geometry.cube) choose_faces(point);
     for (unsigned axis = 0; axis < axes_; ++axis) {
-      Span& span = spans_[axis] = locate(point[axis], axis);
-      span.first = Ints(Words(span.first) + Words(lookup.offsets[axis]));
+      Span& span = spans_[axis] = locate(lookup, sampler_, point[axis], axis, size_[axis]);
       // It is the coordinate that is clamped, which shows in how the weights are rounded.
       if (filters_ && sampler_.addressing[axis] == Addressing::clamp && !crosses_faces())
         span.fraction = Words(span.first) < Words(size_[axis] - 1) ? span.fraction : Ints(0);
@@ -176,16 +246,6 @@ class LevelTaps {
     }
   }
 
-  Span locate(const Floats& coordinate, unsigned axis) const {
-    if (form_.integer_coordinates) return {Ints(coordinate)};
-    const bool scaled = sampler_.normalized_coordinates || form_.geometry.cube;
-    const Floats position = tamed(scaled ? coordinate * as<Floats>(size_[axis]) : coordinate);
-    const Floats whole = __builtin_elementwise_floor(position);
-    if (!filters_) return {as<Ints>(whole)};
-    const Ints from_centre = as<Ints>(((position - whole) * float{kWhole}) + 0.5F) - (kWhole / 2);
-    return {as<Ints>(whole) + (from_centre >> 8), from_centre & (kWhole - 1)};
-  }
-
   Index index(unsigned axis, int32_t step) const {
     Addressing addressing = sampler_.addressing[axis];
     if (form_.geometry.cube && !filters_) addressing = Addressing::clamp;
@@ -195,23 +255,11 @@ class LevelTaps {
 
   bool crosses_faces() const { return form_.geometry.cube && sampler_.seamless && filters_; }
 
-  /// In the order in which tld4 returns them.
   void add_slice(const Index& slice, const Ints& weight) {
-    const Index left = index(0, 0);
-    const Index top = index(1, 0);
-    if (!filters_) return add_tap(left, top, slice, weight);
-    const Index right = index(0, 1);
-    const Ints on_right = share(weight, spans_[0].fraction);
-    const Ints on_left = weight - on_right;
-    const Ints bottom_right = share(on_right, spans_[1].fraction);
-    const Ints top_left = share(on_left, kWhole - spans_[1].fraction);
-    if (axes_ > 1) {
-      const Index bottom = index(1, 1);
-      add_tap(left, bottom, slice, on_left - top_left);
-      add_tap(right, bottom, slice, bottom_right);
-    }
-    add_tap(right, top, slice, on_right - bottom_right);
-    add_tap(left, top, slice, top_left);
+    if (!filters_) return add_tap(index(0, 0), index(1, 0), slice, weight);
+    for_each_corner(weight, spans_[0], spans_[1], axes_, [&](int32_t right, int32_t below, const Ints& part) {
+      add_tap(index(0, right), index(1, below), slice, part);
+    });
     if (crosses_faces()) share_out_corners(std::span(footprint_.end() - 4, footprint_.end()));
   }
 
@@ -252,21 +300,13 @@ class LevelTaps {
     }
   }
 
-  /// A GPU reads a plain 1D texture as a row at y = 0, so that filtering can blend in the border above it.
-  unsigned count_axes() const {
-    const Geometry& geometry = form_.geometry;
-    if (geometry.cube) return 2;
-    const bool sees_border = !geometry.layered && sampler_.addressing[1] == Addressing::border;
-    return std::max(geometry.coordinates, sees_border ? 2U : 1U);
-  }
-
   const Image& image_;
   const Sampler& sampler_;
   const LookupForm& form_;
   LaneMask lanes_;
   Footprint& footprint_;
-  bool filters_ = form_.gathers || (sampler_.filters && !form_.integer_coordinates);
-  unsigned axes_ = count_axes();
+  bool filters_ = filters(form_, sampler_);
+  unsigned axes_ = count_axes(form_.geometry, sampler_);
   Wide address_ = 0, pitch_ = 0;
   std::array<Ints, 3> size_{};
   Ints slice_;
@@ -279,7 +319,10 @@ void find_footprint(const Texture& texture, const Lookup& lookup, LaneMask lanes
   const auto add = [&](const Ints& level, const Ints& weight) {
     LevelTaps(texture, lookup, lanes, level, footprint).add(weight);
   };
-  if (texture.image.level_count == 1) return add(0, kWhole);
+  if (texture.image.level_count == 1) {
+    if (!add_interior(texture, lookup, lanes, footprint)) add(0, kWhole);
+    return;
+  }
   const Ints level = choose_level(texture, lookup, lanes);
   if (!texture.sampler.blends_levels || lookup.form.integer_coordinates)
     return add((level + (kWhole / 2)) >> 8, kWhole);

@@ -28,13 +28,26 @@ struct LookupForm {
   Type result = Type::f32;
 };
 
+/// Views of the instruction's inputs, which lie in the warp's registers.
 struct Lookup {
+  static constexpr unsigned kOffsetInput = kPlaceInputs, kLevelInput = kOffsetInput + 3;
+
   const LookupForm& form;
-  Words layer;
-  std::array<Floats, 3> coordinates;  // bits of integers, if the form says so
-  std::array<Ints, 3> offsets;
-  Floats level;
-  std::array<std::array<Floats, 3>, 2> gradients;
+  const Warp& warp;
+  const Instruction& instruction;
+
+  Words layer() const { return input(kLayerInput); }
+  /// Bits of integers, if the form says so.
+  Floats coordinate(unsigned axis) const { return Floats(input(kCoordinateInput + axis)); }
+  Words offset(unsigned axis) const { return input(kOffsetInput + axis); }
+  Floats level() const {
+    const Words given = input(kLevelInput);
+    return form.integer_coordinates ? __builtin_convertvector(Ints(given), Floats) : Floats(given);
+  }
+  float gradient(unsigned along, unsigned axis, unsigned lane) const {
+    return warp.read<float>(instruction.input(kLevelInput + (3 * along) + axis))[lane];
+  }
+  Words input(unsigned index) const { return load_lanes(warp.read<uint32_t>(instruction.input(index))); }
 };
 
 /// One texel for each lane.

@@ -13,8 +13,6 @@ namespace {
 using Kind = TexelFormat::Kind;
 using Channels = std::array<Words, 4>;
 
-constexpr unsigned kOffsetInput = kPlaceInputs, kLevelInput = kOffsetInput + 3;
-
 float linear_from_srgb(float value) {
   return value <= 0.04045F ? value / 12.92F : std::pow((value + 0.055F) / 1.055F, 2.4F);
 }
@@ -27,39 +25,52 @@ class Sampling {
   void run(const Lookup& lookup) {
     Footprint footprint;
     find_footprint(texture_, lookup, lanes_, footprint);
-    Channels result{};
+    find_unobserved_image(footprint[0]);
+    Channels result, texel;
+    unsigned count = format_.channels;
     if (lookup.form.gathers) {
-      for (size_t i = 0; i < result.size(); ++i) result[i] = read(footprint[i], lanes_)[lookup.form.gathered_channel];
+      const unsigned channel = lookup.form.gathered_channel;
+      for (count = 0; count < result.size(); ++count) {
+        read(footprint[count], lanes_, texel);
+        result[count] = channel < format_.channels ? texel[channel] : Words(0);
+      }
     } else if (footprint.size() == 1 || !format_.holds_reals()) {
-      result = read(footprint[0], lanes_);
+      read(footprint[0], lanes_, result);
     } else {
-      result = blend(footprint);
+      blend(footprint, result);
     }
+    for (; count < result.size(); ++count) result[count] = 0;
     deliver(result, lookup.form.result);
   }
 
  private:
-  /// As registers hold them. Channels that the format lacks are 0.
-  Channels read(const Tap& tap, LaneMask lanes) {
-    Channels channels{};
-    if ((lanes & ~tap.inside) != 0 && !form().integer_coordinates) {
-      for (unsigned channel = 0; channel < format_.channels; ++channel) channels[channel] = border(channel);
-    }
-    const MemoryForm form{.space = Space::global,
-                          .element_size = format_.channel_bytes,
-                          .elements = format_.channels,
-                          .non_coherent = true};
-    Accesses accesses(warp_, instruction_, form, tap.addresses, lanes & tap.inside);
-    while (const Access* access = accesses.next()) {
-      switch (format_.channel_bytes) {
-        case 1: copy<uint8_t>(*access, channels); break;
-        case 2: copy<uint16_t>(*access, channels); break;
-        default: copy<uint32_t>(*access, channels);
+  /// Taps lie in their image. So if that is in bounds and nothing watches it, they need no checks of their own.
+  void find_unobserved_image(const Tap& tap) {
+    const Worker& worker = *warp_.block->worker;
+    const Image::Level& level = texture_.image.levels[0];
+    if (!worker.observers.empty() || worker.rules.tracks_definedness || texture_.image.level_count != 1) return;
+    const uint64_t rows = uint64_t{level.size.y} * level.size.z;
+    const uint64_t bytes = ((rows - 1) * level.pitch) + (uint64_t{level.size.x} * format_.bytes());
+    const Accesses::Window window =
+        Accesses(warp_, instruction_, texel_form_, tap.addresses, 0).window_at(level.address);
+    if (window.region != nullptr && level.address - window.first + bytes <= window.size) unobserved_ = window;
+  }
+
+  /// Fills the channels that the format has, as registers hold them.
+  void read(const Tap& tap, LaneMask lanes, Channels& channels) {
+    const bool sees_border = (lanes & ~tap.inside) != 0 && !form().integer_coordinates;
+    for (unsigned channel = 0; channel < format_.channels; ++channel)
+      channels[channel] = sees_border ? border(channel) : 0;
+    if (unobserved_.region != nullptr) {
+      copy(unobserved_.region->bytes, unobserved_.origin, tap.addresses, lanes & tap.inside, channels);
+    } else {
+      Accesses accesses(warp_, instruction_, texel_form_, tap.addresses, lanes & tap.inside);
+      while (const Access* access = accesses.next()) {
+        copy(access->region.bytes, 0, access->offsets, access->lanes, channels);
+        if (!access->region.definedness.all_defined()) note_undefined(*access);
       }
-      if (!access->region.definedness.all_defined()) note_undefined(*access);
     }
     for (unsigned channel = 0; channel < format_.channels; ++channel) widen(channels[channel], channel);
-    return channels;
   }
 
   /// An integer texture takes the bits of the border colour as they are.
@@ -68,13 +79,25 @@ class Sampling {
     return format_.holds_reals() ? pack_channel(format_, bits) : bits & (~0U >> (32 - (8 * format_.channel_bytes)));
   }
 
-  template <class Stored>
-  void copy(const Access& access, Channels& channels) const {
-    for (unsigned channel = 0; channel < format_.channels; ++channel) {
-      auto* words = reinterpret_cast<uint32_t*>(&channels[channel]);
-      const std::byte* bytes = access.region.bytes + (channel * sizeof(Stored));
-      for (const unsigned lane : EachLane{access.lanes})
-        words[lane] = *reinterpret_cast<const Stored*>(bytes + access.offsets[lane]);
+  /// `origin` is the place of the first of the bytes.
+  void copy(const std::byte* bytes, uint64_t origin, const PerLane<uint64_t>& places, LaneMask lanes,
+            Channels& channels) const {
+    const auto gather = [&]<class Stored>(Stored) {
+      for (unsigned channel = 0; channel < format_.channels; ++channel) {
+        auto* words = reinterpret_cast<uint32_t*>(&channels[channel]);
+        const uint64_t start = reinterpret_cast<uint64_t>(bytes) - origin + (channel * sizeof(Stored));
+        const auto load = [&](unsigned lane) { words[lane] = *reinterpret_cast<const Stored*>(start + places[lane]); };
+        if (lanes == kAllLanes) {
+          for (unsigned lane = 0; lane < kWarpSize; ++lane) load(lane);
+        } else {
+          for (const unsigned lane : EachLane{lanes}) load(lane);
+        }
+      }
+    };
+    switch (format_.channel_bytes) {
+      case 1: return gather(uint8_t{});
+      case 2: return gather(uint16_t{});
+      default: return gather(uint32_t{});
     }
   }
 
@@ -104,22 +127,22 @@ class Sampling {
     words = Words(reals < -1 ? Floats(-1) : reals);
   }
 
-  Channels blend(const Footprint& footprint) {
+  void blend(const Footprint& footprint, Channels& channels) {
     using Doubles = LaneVector<double>;
-    std::array<Doubles, 4> sums{};
+    std::array<Doubles, 4> sums;
+    for (unsigned channel = 0; channel < format_.channels; ++channel) sums[channel] = 0;
     for (const Tap& tap : footprint) {
       const LaneMask counted = lanes_ & lanes_where(tap.weights != 0);
       if (counted == 0) continue;
-      const Channels texel = read(tap, counted);
+      Channels texel;
+      read(tap, counted, texel);
       const Doubles weights = __builtin_convertvector(tap.weights / float{kWhole}, Doubles);
       for (unsigned channel = 0; channel < format_.channels; ++channel)
         sums[channel] +=
             weights * __builtin_convertvector(tap.weights != 0 ? Floats(texel[channel]) : Floats(0), Doubles);
     }
-    Channels channels{};
     for (unsigned channel = 0; channel < format_.channels; ++channel)
       channels[channel] = Words(round_to_16_bits(__builtin_convertvector(sums[channel], Floats)));
-    return channels;
   }
 
   /// Narrow formats are filtered at that precision.
@@ -158,22 +181,16 @@ class Sampling {
   TexelFormat format_;
   LaneMask lanes_;
   std::array<LaneMask, 4> undefined_{};  // by channel
+  MemoryForm texel_form_{.space = Space::global,
+                         .element_size = format_.channel_bytes,
+                         .elements = format_.channels,
+                         .non_coherent = true};
+  Accesses::Window unobserved_;
   PerLane<OriginId> origins_;
 };
 
 Flow run_lookup(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  const auto input = [&](unsigned index) { return load_lanes(warp.read<uint32_t>(instruction.input(index))); };
-  Lookup lookup{instruction.detail_as<LookupForm>(), input(kLayerInput)};
-  for (unsigned axis = 0; axis < 3; ++axis) {
-    lookup.coordinates[axis] = Floats(input(kCoordinateInput + axis));
-    lookup.offsets[axis] = Ints(input(kOffsetInput + axis));
-  }
-  if (lookup.form.level == LookupForm::Level::given) {
-    const Words level = input(kLevelInput);
-    lookup.level = lookup.form.integer_coordinates ? __builtin_convertvector(Ints(level), Floats) : Floats(level);
-  } else if (lookup.form.level == LookupForm::Level::from_gradients) {
-    for (unsigned i = 0; i < 6; ++i) lookup.gradients[i / 3][i % 3] = Floats(input(kLevelInput + i));
-  }
+  const Lookup lookup{instruction.detail_as<LookupForm>(), warp, instruction};
   for_each_object(warp, instruction, lanes, Texture::Kind::texture, [&](const Texture& texture, LaneMask same) {
     Sampling(warp, instruction, texture, same).run(lookup);
   });
