@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/worker.h"
+#include "engine/access.h"
 
 namespace heddle {
 namespace {
@@ -134,9 +134,26 @@ void RaceDetector::on_barrier(const BarrierPhase& phase) {
   orderings_.synchronize(phase.block, [&](HappensBefore& order) { order.on_barrier(phase); });
 }
 
+/// libcu++ makes a narrow atomic by swapping the word around it. The bytes that the swap changes are the program's.
+void RaceDetector::note_intended_bytes(const Access& access) {
+  const Instruction& swap = access.instruction;
+  narrowed_ = 0;
+  if (swap.input_count != 3 || access.form.elements != 1 || !watched_.touches(access.region)) return;
+  const auto [widened, is_new] = widened_.try_emplace(swap.pc);
+  if (is_new) widened->second = is_widened_by_library(*launch_.kernel, swap);
+  for (const unsigned lane : EachLane{widened->second ? access.lanes : 0}) {
+    const auto change =
+        static_cast<uint32_t>(access.warp.value(swap.input(1), lane) ^ access.warp.value(swap.input(2), lane));
+    if (change == 0) continue;
+    narrowed_ |= lane_bit(lane);
+    intended_[lane] = lanes_below(4 - (std::countl_zero(change) / 8)) & ~lanes_below(std::countr_zero(change) / 8);
+  }
+}
+
 void RaceDetector::before_access(const Access& access) {
   if (stale_reads_ && access.form.is_strong() && !is_on_mbarrier(access) && access.form.kind != AccessKind::read)
     stale_reads_->before_write(access);
+  if (access.form.kind == AccessKind::atomic && access.transfer == nullptr) note_intended_bytes(access);
   // A store is compared with the value that it replaces.
   if (access.form.kind == AccessKind::write) check_access(access, 0);
 }
@@ -246,6 +263,8 @@ void RaceDetector::check_lanes(const Access& access, LaneMask lanes, bool observ
     if (access.form.kind == AccessKind::write && !is_on_mbarrier(access))
       piece.changed |= LineBytes{changed_by(access, lane)} << first;
   }
+  if (access.form.kind == AccessKind::atomic && access.transfer == nullptr && has_lane(narrowed_, lead))
+    piece.record.bytes = LineBytes{intended_[lead]} << (access.offsets[lead] - line);
   if (access.form.kind == AccessKind::atomic && piece.writes) piece.changed = piece.record.bytes;
   piece.record.intact = piece.record.bytes;
   check_piece(piece);

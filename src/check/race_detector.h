@@ -54,6 +54,7 @@ class RaceDetector : public Observer {
   bool watches(const Region& region, uint64_t line) const;
   LineHistory& history_of(const Region& region, uint64_t line);
   Piece make_piece(const Access& access, LaneMask lanes, uint64_t line);
+  void note_intended_bytes(const Access& access);
   void check_access(const Access& access, LaneMask stale);
   void check_lanes(const Access& access, LaneMask lanes, bool observes);
   void check_chunks(const Access& access);
@@ -80,6 +81,9 @@ class RaceDetector : public Observer {
   Lines global_;
   std::vector<Lines> shared_;  // by Block::serial
   uint64_t serial_ = 0;
+  std::unordered_map<uint32_t, bool> widened_;  // by pc
+  LaneMask narrowed_ = 0;                       // of the atomic under way: the lanes that mean only some of its bytes
+  PerLane<uint8_t> intended_{};
 };
 
 }  // namespace heddle

@@ -192,8 +192,13 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) const {
       (second.seeds_cas && first.kind == AccessKind::atomic)) {
     return {"plain-load-seeds-cas", Severity::warning};
   }
-  if (is_widened_by_library(kernel, kernel.code[race.trail.pc]) ||
-      is_widened_by_library(kernel, race.access.instruction)) {
+  const auto may_mean_neighbours = [&](const Instruction& instruction, const Record& record) {
+    const bool is_narrowed =
+        instruction.op == Op::atomic && __builtin_popcountg(record.bytes) < static_cast<int>(instruction.memory.size());
+    return !is_narrowed && is_widened_by_library(kernel, instruction);
+  };
+  if (may_mean_neighbours(kernel.code[race.trail.pc], race.earlier) ||
+      may_mean_neighbours(race.access.instruction, race.later)) {
     return {"widened-atomic", Severity::warning};
   }
   if (race.conflict == Conflict::mixed_size) {

@@ -121,6 +121,12 @@ __global__ void unset_histogram(State* s) {
   if (threadIdx.x < 8) s->out[id()] = bins[threadIdx.x];
 }
 
+__global__ void resets_narrow_atomic(State* s) {
+  unsigned char* bytes = reinterpret_cast<unsigned char*>(s->data);
+  if (id() == 0) bytes[1] = 7;  // resets_narrow_atomic: plain-against-atomic
+  if (id() == kThreads) cuda::atomic_ref<unsigned char, cuda::thread_scope_device>(bytes[1]).fetch_add(1);
+}
+
 #define SCENARIO(name) {#name, name}
 
 int main(int, char** argv) {
@@ -132,7 +138,7 @@ int main(int, char** argv) {
       SCENARIO(trusts_active_mask),   SCENARIO(skips_grid_sync),
       SCENARIO(lock_order),           SCENARIO(library_wait),
       SCENARIO(local_overrun),        SCENARIO(forgotten_shared_size),
-      SCENARIO(unset_histogram)};
+      SCENARIO(unset_histogram),      SCENARIO(resets_narrow_atomic)};
   const auto kernel = kernels.at(argv[1]);
   State* state;
   cudaMalloc(&state, sizeof(State));
