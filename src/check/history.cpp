@@ -1,6 +1,7 @@
 #include "check/history.h"
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 namespace heddle {
 namespace {
@@ -14,9 +15,14 @@ bool repeats(const Record& newer, const Record& older) {
   return (older.lanes & ~newer.lanes) == 0 && (older.bytes & ~newer.bytes) == 0;
 }
 
-auto identity(const Record& record) {
-  return std::tuple(record.agent.block, record.agent.warp, record.lane_zero, record.lanes, record.bytes,
-                    record.bytes == record.intact, record.observes ? record.time : 0);
+using Identity = std::array<uint64_t, 5>;
+
+Identity identity(const Record& record) {
+  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(record.bytes);
+  const uint64_t who = (uint64_t{record.agent.block} << 32) | (uint64_t{record.agent.warp} << 16) |
+                       static_cast<uint16_t>(record.lane_zero);
+  return {low, high, who, (uint64_t{record.lanes} << 32) | (record.observes ? record.time : 0),
+          uint64_t{record.bytes == record.intact}};
 }
 
 }  // namespace
@@ -47,21 +53,17 @@ void Trail::add(const Record& record, const BlockTimes& times) {
 void Trail::compact(const BlockTimes& times) {
   // What a finished block never published is ordered with nothing to come, so one such record speaks for them all.
   LineBytes spoken_for = 0;
+  boost::unordered_flat_set<Identity> later(records.size());
   for (auto record = records.rbegin(); record != records.rend(); ++record) {
     const BlockTimes::Life& life = times[record->agent.block];
-    if (!life.finished || record->time <= life.published) continue;
-    const bool redundant = (record->bytes & ~spoken_for) == 0;
-    spoken_for |= record->bytes;
-    if (redundant) record->bytes = 0;
+    bool redundant = false;
+    if (life.finished && record->time > life.published) {
+      redundant = (record->bytes & ~spoken_for) == 0;
+      spoken_for |= record->bytes;
+    }
+    if (redundant || !later.insert(identity(*record)).second) record->bytes = 0;
   }
   std::erase_if(records, [](const Record& record) { return record.bytes == 0; });
-
-  std::ranges::sort(records, [](const Record& a, const Record& b) {
-    return std::pair(identity(a), b.serial) < std::pair(identity(b), a.serial);
-  });
-  const auto same = [](const Record& a, const Record& b) { return identity(a) == identity(b); };
-  records.erase(std::unique(records.begin(), records.end(), same), records.end());
-  std::ranges::sort(records, {}, &Record::serial);
   compact_at = std::max<size_t>(8, 2 * records.size());
 }
 

@@ -191,7 +191,8 @@ void RaceDetector::check_access(const Access& access, LaneMask stale) {
   if (channel_of(access).value_or(Channel::copy) != Channel::copy) return check_chunks(access);
   const bool reads_strongly = access.form.is_strong() && access.form.kind != AccessKind::write;
   const bool observes = reads_strongly && access.instruction.result_count != 0;
-  const bool regular = access.form.kind != AccessKind::atomic && stale == 0 &&
+  const bool lanes_differ = access.form.kind == AccessKind::atomic && (observes || access.written != access.lanes);
+  const bool regular = !lanes_differ && stale == 0 &&
                        (access.pattern == Access::Pattern::contiguous ||
                         (access.pattern == Access::Pattern::broadcast && access.form.kind == AccessKind::read));
   if (!regular) {

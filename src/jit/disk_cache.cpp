@@ -80,7 +80,7 @@ void describe(Writer& write, const Kernel& kernel, const Instruction& instructio
   write(instruction.op, instruction.result_count, instruction.input_count, instruction.guard_negated, instruction.waits,
         instruction.argument);
   write(form.offset, form.space, form.kind, form.order, form.element_size, form.elements, form.sign_extends,
-        form.non_coherent);
+        form.non_coherent, form.is_volatile, form.polls);
   describe(write, kernel, instruction.guard);
   for (const Operand& operand : instruction.results()) describe(write, kernel, operand);
   for (const Operand& operand : instruction.inputs()) describe(write, kernel, operand);
@@ -96,7 +96,7 @@ void describe(Writer& write, const Kernel& kernel, const Instruction& instructio
 std::string key_of(const Recipe& recipe) {
   const Kernel& kernel = *recipe.kernel;
   Writer write{compiler_identity() + recipe.cpu};
-  write(recipe.block, recipe.screened, kernel.entry, kernel.code.size(), kernel.blocks.size());
+  write(recipe.block, recipe.screened, kernel.schedule_matters, kernel.entry, kernel.code.size(), kernel.blocks.size());
 
   write(kernel.loops);
   for (const bool quiet : recipe.quiet) write(quiet);

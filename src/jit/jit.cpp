@@ -123,7 +123,9 @@ void equip(Worker& worker, unsigned workers, const Settings& settings, const Sus
                      rules.resident_warps >= worker.launch.warps_per_block();
   if (settings.jit == JitUse::never || !plain || rules.tracks_definedness != screened) return;
   const Launch& launch = worker.launch;
-  if (rules.interleaves && std::ranges::any_of(launch.kernel->code, reads_active_mask)) return;
+  if (rules.interleaves &&
+      (!launch.kernel->schedule_matters || std::ranges::any_of(launch.kernel->code, reads_active_mask)))
+    return;
   const bool serves_others =
       screened && watched != nullptr && !watched->touches_shared() && !launch.kernel->is_pipelined;
   if (worker.observers.size() > (screened ? 1 : 0) && !serves_others) return;

@@ -3,6 +3,7 @@
 
 #include "jit/compiler/plan.h"
 #include "jit/compiler/step_kinds.h"
+#include "screen/use.h"
 
 namespace heddle::jit {
 namespace {
@@ -36,7 +37,7 @@ class AccessPlanner {
   }
 
  private:
-  using Key = std::tuple<NodeId, NodeId, bool, Space, AccessKind, unsigned, unsigned, bool>;
+  using Key = std::tuple<NodeId, NodeId, bool, Space, screen::Use, bool, unsigned, unsigned, bool>;
 
   const MemoryForm& form_of(size_t index) const { return block_.steps[index].instruction->memory; }
 
@@ -57,8 +58,9 @@ class AccessPlanner {
       return;
     }
     const bool quiet = recipe_.screened && recipe_.quiet[step.instruction->pc];
-    const Key key{step.inputs[0], step.guard, step.instruction->guard_negated, form.space, form.kind, form.element_size,
-                  form.elements,  quiet};
+    const Key key{step.inputs[0],    step.guard,           step.instruction->guard_negated,
+                  form.space,        screen::use_of(form), form.non_coherent,
+                  form.element_size, form.elements,        quiet};
     auto group = open_.find(key);
     if (group == open_.end() || !can_join(groups_[group->second][0], form)) {
       group = open_.insert_or_assign(key, groups_.size()).first;

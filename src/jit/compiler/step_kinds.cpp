@@ -108,9 +108,10 @@ bool may_move_together(const Recipe& recipe, const Shapes& shapes, const Step& s
   const Shape& address = shapes.nodes[step.inputs[0]];
   const bool is_local =
       form.space == Space::local || (!address.varying && (address.ones & kWindowMask) == kLocalWindow);
-  // No other thread of the host sees shared memory, so reading it needs no order, unless a schedule counts the read.
-  return !is_local &&
-         (!form.is_strong() || (step.kind == Kind::load && form.space == Space::shared && !recipe.screened));
+  if (!form.is_strong()) return !is_local;
+  // No other thread of the host sees shared memory, so it needs no order, unless a schedule counts the access.
+  return form.space == Space::shared && step.kind != Kind::atomic &&
+         (!recipe.kernel->schedule_matters || (step.kind == Kind::load && !recipe.screened));
 }
 
 bool has_affine_address(const Recipe& recipe, const Shapes& shapes, const Step& step) {

@@ -82,6 +82,21 @@ TEST_F(LateRaces, UnderALockWithoutItsFence) {
       "missing-acquire");
 }
 
+TEST_F(LateRaces, InANonCoherentLoadBesideAPlainOne) {
+  expect_only_late(
+      "mad.wide.u32 %d0, %b, 8, %out; mov.u32 %r3, 0; setp.ne.u32 %p0, %t, 0; @%p0 bra DONE;"
+      "@%p7 st.global.u32 [%d0+3076], 1; ld.global.u32 %r3, [%d0+3072]; ld.global.nc.u32 %r4, [%d0+3076];"
+      "add.u32 %r3, %r3, %r4; DONE:",
+      "non-coherent-load");
+}
+
+TEST_F(LateRaces, InVolatileDataWithinAWarp) {
+  expect_only_late(
+      "st.volatile.shared.u32 [%r1], %b; @!%p7 bar.warp.sync -1; xor.b32 %r2, %t, 1; mad.lo.u32 %r2, %r2, 4, %r0;"
+      "ld.volatile.shared.u32 %r3, [%r2];",
+      "missing-syncwarp");
+}
+
 TEST_F(LateRaces, WhereActiveMaskIsTakenForTheWholeWarp) {
   expect_only_late(
       "activemask.b32 %r3; setp.ne.and.u32 %p0, %r3, -1, %p7; setp.eq.and.u32 %p0, %r1, %r0, %p0;"

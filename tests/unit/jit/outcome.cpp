@@ -102,7 +102,8 @@ Outcome run_kernel(const RandomKernel& kernel, const Conditions& conditions) {
   for (const Finding& finding : worker.findings) outcome.facts.push_back(describe(finding));
   if (outcome.faulted) outcome.facts.push_back(describe(grid.fault().finding));
   if (end != Grid::End::finished) return outcome;
-  outcome.facts.push_back(fmt::format("{} back edges, {} changes", worker.back_edges, worker.strong_changes));
+  outcome.facts.push_back(fmt::format("{} back edges", worker.back_edges));
+  if (launch.kernel->schedule_matters) outcome.facts.push_back(fmt::format("{} changes", worker.strong_changes));
   if (screen) describe_screen(*screen, outcome.facts);
   return outcome;
 }
