@@ -4,11 +4,11 @@
 #include <execinfo.h>
 #include <link.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <map>
 #include <mutex>
-#include <utility>
 
 #include "session/script_stack.h"
 
@@ -64,13 +64,13 @@ void set_script_stack(const std::vector<Frame>& frames) {
 HostStack HostStack::here() {
   if (script_depth != 0) return {std::vector<void*>(script_returns.begin(), script_returns.begin() + script_depth)};
   std::array<void*, kMaxFrames> returns;
-  const int count = backtrace(returns.data(), kMaxFrames);
-  return {std::vector<void*>(returns.begin(), returns.begin() + count)};
+  void** end = returns.data() + backtrace(returns.data(), kMaxFrames);
+  // From the caller on, since a sanitizer wraps `backtrace` in a frame of its own.
+  return {std::vector<void*>(std::find(returns.data(), end, __builtin_return_address(0)), end)};
 }
 
 std::vector<Frame> HostStack::frames() const {
   std::vector<Frame> frames;
-  bool met_heddle = false;
   for (const void* address : returns) {
     if (const auto number = reinterpret_cast<uint64_t>(address); number >= ScriptFrames::kMark) {
       const std::scoped_lock lock(script_frames().mutex);
@@ -78,8 +78,6 @@ std::vector<Frame> HostStack::frames() const {
       continue;
     }
     const link_map* binary = binary_at(address);
-    // What comes before heddle's own frames is a sanitizer's wrapper of `backtrace`.
-    if (binary != nullptr && is_heddles(*binary) && !std::exchange(met_heddle, true)) frames.clear();
     if (binary == nullptr || is_heddles(*binary)) continue;
     std::error_code ignored;
     // One byte back lies within the call; the return address may belong to the next line.
