@@ -36,7 +36,7 @@ MbarrierWord word_at(const State& state, Spot spot) {
 /// Its completion also stands for a proxy fence.
 View done_by(Thread& agent, const View& at_issue) {
   Thread done{.view = sealed_view(agent).only([&](Mark mark) { return !at_issue.has(mark); })};
-  fence_proxies(done);
+  fence_proxies(done, kAsyncFence);
   return done.view;
 }
 
@@ -100,7 +100,7 @@ void AsyncModel::access_mbarrier(Turn& turn, Actor& actor, const Access& access)
     mbarriers_.push_back({spot, bytes, access.form.kind != AccessKind::read});
   }
   if (turn.facts.find(spot, sizeof(MbarrierWord)) != nullptr) turn.omit(Omission::mbarrier_order);
-  actor.proxy = 0;
+  actor.proxy = {};
   if (access.form.kind == AccessKind::read) return test_mbarrier(turn, actor, access, bytes);
   turn.has_effect = true;
   Block& owner = *access.region.owner;
@@ -179,7 +179,7 @@ void AsyncModel::on_event(Turn& turn, const AsyncEvent& event) {
       add_pattern(thread, {Pattern::Kind::release_fence, 0, {{}, sealed_view(thread).only(std::not_fn(is_contended))}});
       break;
     case AsyncKind::async_proxy_fence:
-    case AsyncKind::tensor_map_acquire: fence_proxies(thread); break;
+    case AsyncKind::tensor_map_acquire: fence_proxies(thread, kAsyncFence); break;
     case AsyncKind::launch_dependents:
     case AsyncKind::wait_for_prerequisites: turn.omit(Omission::stream_work); break;
     default: break;

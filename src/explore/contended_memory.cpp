@@ -29,10 +29,10 @@ ContendedAccess::ContendedAccess(Turn& turn, Actor& actor, Spot spot, const Loca
       spot_(spot),
       location_(location),
       index_(history_index(turn.state, spot, turn.facts.index_of(location), initial)) {
-  if (actor.proxy != 0 && !location.is_proxied) turn.learn({Lesson::Kind::proxied, location.spot});
+  if (actor.proxy != Proxy{} && !location.is_proxied) turn.learn({Lesson::Kind::proxied, location.spot});
   if (!location.is_racy) look_for_race();
   if (!turn.facts.interleaved()) return;
-  if (!reaches_everyone(turn.problem, actor, spot)) turn.learn({Lesson::Kind::not_interleaved});
+  if (!turn.problem.reaches_everyone(actor.form, spot, actor.seat.part)) turn.learn({Lesson::Kind::not_interleaved});
   check_fenced(turn, actor.thread, spot);
 }
 
@@ -129,9 +129,8 @@ void ContendedAccess::write(uint64_t value) {
               .proxy = actor_.proxy,
               .source = source_,
               .releases = releases_of(actor_, spot_),
-              .origin = actor_.origin};
-  // An exchange writes what it would have written anyway.
-  write.depends_on = actor_.inputs | actor_.thread.control | (actor_.overwrites ? 0 : actor_.loaded);
+              .origin = actor_.origin,
+              .depends_on = actor_.dependence()};
   if (source_ != kNoWrite && morally_strong(history().writes[source_].reach, actor_.reach)) {
     const Write& source = history().writes[source_];
     for (const Release& release : source.releases) add_release(write.releases, release);

@@ -1,6 +1,6 @@
 #include "explore/facts.h"
 
-#include "explore/speculation.h"
+#include "explore/speculative_loads.h"
 
 namespace heddle::explore {
 
@@ -34,6 +34,7 @@ bool Facts::split_or_add(Spot spot, uint32_t size) {
 bool Facts::learn(const Lesson& lesson) {
   if (lesson.kind == Lesson::Kind::not_interleaved) return std::exchange(may_interleave_, false);
   if (lesson.kind == Lesson::Kind::endless) return !std::exchange(endless_, true);
+  if (lesson.kind == Lesson::Kind::exit_releases) return !std::exchange(exits_release_, true);
   if (lesson.kind == Lesson::Kind::contended) return split_or_add(lesson.spot, lesson.number);
   const Location* found = find(lesson.spot, 1);
   if (found == nullptr) return false;
@@ -85,7 +86,7 @@ void Facts::derive() {
   // write that many threads wait for.
   interleaved_ =
       may_interleave_ && (endless_ || (all_read && !(may_wait && locations_.size() == 1))) && !locations_.empty();
-  if (!interleaved_) find_speculative_loads(problem_, locations_);
+  if (!interleaved_) find_speculative_loads(problem_, locations_, exits_release_);
   speculates_ = std::ranges::any_of(locations_, [](const Location& location) { return !location.speculative.empty(); });
 }
 

@@ -38,7 +38,18 @@ struct Location {
 };
 
 struct Lesson {
-  enum class Kind : uint8_t { contended, load, store, update, racy, proxied, guess, not_interleaved, endless };
+  enum class Kind : uint8_t {
+    contended,
+    load,
+    store,
+    update,
+    racy,
+    proxied,
+    guess,
+    not_interleaved,
+    endless,
+    exit_releases
+  };
   Kind kind = Kind::contended;
   Spot spot = 0;
   uint32_t number = 0;  // a size or a step
@@ -77,7 +88,8 @@ class Facts {
   std::vector<Lesson> lessons_;
   std::vector<Location> locations_;  // ascending and disjoint
   bool may_interleave_;
-  bool endless_ = false;  // a history has grown without bound
+  bool endless_ = false;        // a history has grown without bound
+  bool exits_release_ = false;  // a barrier or a collective has gone on without a thread that had ended
   bool interleaved_ = false;
   bool waits_ = false;
   bool speculates_ = false;

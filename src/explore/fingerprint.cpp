@@ -28,7 +28,7 @@ void Fingerprinter::link(std::vector<Slot>& slots, uint32_t number, uint64_t rol
 void Fingerprinter::link_block(uint32_t block, uint64_t role) { link(blocks_, block, role, true); }
 
 void Fingerprinter::link_view(const View& view, uint64_t role) {
-  for (const Mark mark : view.marks()) link_mark(unfenced(mark), hash_of(role, mark == unfenced(mark)));
+  for (const Mark mark : view.marks()) link_mark(mark, hash_of(role, mark & kAllFences));
 }
 
 /// Returns a role for whatever belongs with the reach. Its block is in that by number, which is exact but hides some
@@ -85,7 +85,8 @@ void Fingerprinter::add_history(const History& history) {
     if (write.promise != 0) link_mark(write.was_read, link_reach(write.promised_release, kWasRead));
     for (const Reach& reach : write.acquired_by) extras += link_reach(reach, kAcquired);
     for (const Release& release : write.releases) link_release(release, kRelease);
-    end_item(hash_of(extras, write.value, write.common, write.proxy, write.promise, write.depends_on, write.inherits));
+    end_item(hash_of(extras, write.value, write.common, write.proxy.code(), write.promise, write.depends_on,
+                     write.inherits));
   }
 }
 
@@ -94,7 +95,7 @@ void Fingerprinter::add_word(const Word& word) {
     end_item(hash_of(link_spot(word.spot, kValue), word.written, std::bit_cast<uint32_t>(word.value)));
   for (const Record& record : word.records) {
     link_mark(record.mark, kRecord);
-    end_item(hash_of(link_spot(word.spot, kRecord), record.bytes, record.proxy, record.commutes));
+    end_item(hash_of(link_spot(word.spot, kRecord), record.bytes, record.proxy.code(), record.commutes));
   }
 }
 

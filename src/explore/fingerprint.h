@@ -32,7 +32,7 @@ class Fingerprinter {
   };
 
   void link(std::vector<Slot>& slots, uint32_t number, uint64_t role, bool is_block);
-  void link_mark(Mark mark, uint64_t role) { link(marks_, mark, role, false); }
+  void link_mark(Mark mark, uint64_t role) { link(marks_, serial_of(mark), role, false); }
   void link_block(uint32_t block, uint64_t role);
   void link_view(const View& view, uint64_t role);
   uint64_t link_reach(const Reach& reach, uint64_t role);

@@ -40,7 +40,7 @@ bool is_ordered_with_all(const History& history, unsigned write) {
 }  // namespace
 
 Forgetter::Use& Forgetter::use_of(Mark mark) {
-  Use& use = uses_[mark];
+  Use& use = uses_[serial_of(mark)];
   if (use.round != round_) use = {.round = round_};
   return use;
 }
@@ -75,8 +75,8 @@ void Forgetter::count_holders(State& state) {
   const auto flush = [&] {
     for (const Mark mark : last.marks()) {
       Use& use = use_of(mark);
-      use.threads += last_is_thread ? repeats : 0;
-      use.holders += hash_of(holder);
+      use.threads += last_is_thread && (mark & kAllFences) == problem_.fences ? repeats : 0;
+      use.holders += hash_of(holder, mark & kAllFences);
     }
   };
   change_views(state, [&](const View& view, bool is_thread) {
@@ -184,28 +184,26 @@ void Forgetter::tidy_pages(State& state) {
     for (const Word& word : *page) {
       for (const Record& record : word.records) {
         Use& use = use_of(record.mark);
-        const Use& twin = use_of(fenced(record.mark));
-        if ((problem_.has_proxies ? twin : use).threads == state.threads.size() || use.becomes != 0) continue;
-        use.holders = hash_of(use.holders, twin.holders);
+        if (use.threads == state.threads.size() || use.becomes != 0) continue;
         use.becomes = record.mark;
         quiet_marks_.push_back(record.mark);
       }
     }
   }
-  std::ranges::sort(quiet_marks_, {}, [&](Mark mark) { return std::pair(uses_[mark].holders, mark); });
+  std::ranges::sort(quiet_marks_, {}, [&](Mark mark) { return std::pair(use_of(mark).holders, mark); });
   for (size_t i = 1; i < quiet_marks_.size(); ++i) {
-    const Use& previous = uses_[quiet_marks_[i - 1]];
-    if (uses_[quiet_marks_[i]].holders == previous.holders) uses_[quiet_marks_[i]].becomes = previous.becomes;
+    const Use& previous = use_of(quiet_marks_[i - 1]);
+    if (use_of(quiet_marks_[i]).holders == previous.holders) use_of(quiet_marks_[i]).becomes = previous.becomes;
   }
   const auto changes = [&](const Word& word) {
     return std::ranges::any_of(word.records,
-                               [&](const Record& record) { return uses_[record.mark].becomes != record.mark; });
+                               [&](const Record& record) { return use_of(record.mark).becomes != record.mark; });
   };
   for (auto& [number, page] : state.pages) {
     if (std::ranges::none_of(*page, changes)) continue;
     for (Word& word : page.edit()) {
       auto& records = word.records;
-      for (Record& record : records) record.mark = uses_[record.mark].becomes;
+      for (Record& record : records) record.mark = use_of(record.mark).becomes;
       std::ranges::sort(records);
       records.erase(std::unique(records.begin(), records.end()), records.end());
       records.erase(records.begin(), std::ranges::upper_bound(records, 0U, {}, &Record::mark));
@@ -218,7 +216,7 @@ void Forgetter::tidy_pages(State& state) {
 /// Knowing a write implies knowing those before it.
 View Forgetter::tidied(const View& view) {
   return view.only([&](Mark mark) {
-    const Use& use = use_of(unfenced(mark));
+    const Use& use = use_of(mark);
     if (use.becomes != unfenced(mark)) return false;
     if (mark != unfenced(mark) && use.history != nullptr) return false;
     return use.history == nullptr || std::ranges::none_of(use.history->writes, [&](const Write& later) {
@@ -229,7 +227,7 @@ View Forgetter::tidied(const View& view) {
 
 void Forgetter::tidy(State& state) {
   ++round_;
-  if (uses_.size() <= fenced(state.last_mark | 1)) uses_.resize(2 * (size_t{state.last_mark} + 4));
+  if (uses_.size() <= serial_of(state.last_mark)) uses_.resize(2 * (size_t{serial_of(state.last_mark)} + 1));
   use_of(kAlwaysKnown).becomes = kAlwaysKnown;
   for (Thread& thread : state.threads) sealed_view(thread);
   drop_patterns(state);

@@ -14,7 +14,7 @@ class Forgetter {
  private:
   struct Use {
     uint32_t round = 0;
-    uint32_t threads = 0;  // that know it
+    uint32_t threads = 0;  // that know it, through every proxy
     uint64_t holders = 0;  // a hash of the views that have it
     Mark becomes = 0;      // 0 if it goes
     const History* history = nullptr;
@@ -31,7 +31,7 @@ class Forgetter {
 
   const Problem& problem_;
   const Facts& facts_;
-  std::vector<Use> uses_;  // by mark
+  std::vector<Use> uses_;  // by the mark's serial
   uint32_t round_ = 0;
   std::vector<Mark> quiet_marks_;
 };

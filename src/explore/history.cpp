@@ -2,11 +2,11 @@
 
 namespace heddle::explore {
 
-IndexSet History::known_in(const View& view, Proxy proxy) const {
+IndexSet History::known_in(const View& view, const Proxy& proxy) const {
   IndexSet known;
   for (unsigned write = 0; write < writes.size(); ++write) {
     const Write& it = writes[write];
-    if (it.common || view.has(it.proxy == proxy ? it.mark : fenced(it.mark))) known.add(write);
+    if (it.common || view.has(it.mark | fences_between(it.proxy, proxy))) known.add(write);
   }
   return known;
 }

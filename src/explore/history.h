@@ -22,7 +22,7 @@ struct Write {
   uint64_t value = 0;
   Mark mark = 0;
   Reach reach;
-  Proxy proxy = 0;
+  Proxy proxy;
   bool common = false;         // every thread knows of it
   unsigned source = kNoWrite;  // what a read-modify-write read
   IndexSet before;             // in coherence order; transitive
@@ -45,7 +45,7 @@ struct History {
   uint32_t location = 0;  // in Facts::locations
   std::vector<Write> writes;
 
-  IndexSet known_in(const View& view, Proxy proxy = 0) const;
+  IndexSet known_in(const View& view, const Proxy& proxy = {}) const;
   /// The writes that precede any of these.
   IndexSet before_any(const IndexSet& some) const;
   IndexSet overwritten() const;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "engine/load_store.h"
+#include "explore/dependence.h"
 #include "explore/hash.h"
 #include "explore/narrator.h"
 #include "explore/ordering.h"
@@ -27,6 +28,10 @@ void note_unordered_wait(Turn& turn) {
   if (turn.facts.interleaved()) turn.learn({Lesson::Kind::not_interleaved});
 }
 
+void note_exited(Turn& turn) {
+  if (!turn.facts.locations().empty()) turn.learn({Lesson::Kind::exit_releases});
+}
+
 bool commutes_with_its_kind(AtomicForm::Kind kind) {
   using Kind = AtomicForm::Kind;
   return kind <= Kind::bit_xor || (kind >= Kind::min_signed && kind <= Kind::max_unsigned);
@@ -41,7 +46,7 @@ Actor Listener::actor(const Warp& warp, unsigned lane, const Instruction& instru
           stage_.part().first_step + instruction.pc,
           form,
           turn_->problem.reach_of(form, player.seat),
-          0,
+          {},
           player.inputs};
 }
 
@@ -54,7 +59,7 @@ Actor Listener::actor(const Access& access, unsigned lane) {
             own.step,
             own.form,
             own.reach,
-            0,
+            {},
             own.inputs};
   const uint64_t address =
       access.region.space == Space::global ? static_cast<const Allocation&>(access.region).address : 0;
@@ -152,7 +157,7 @@ uint64_t Listener::commuting_class(const Access& access, unsigned lane, const Ac
     return 0;
   uint64_t hash =
       hash_of(kind, reinterpret_cast<uint64_t>(access.instruction.detail_as<AtomicForm>().combine), access.form.size());
-  if (!reaches_everyone(turn_->problem, actor, spot)) {
+  if (!turn_->problem.reaches_everyone(actor.form, spot, actor.seat.part)) {
     hash = hash_of(hash, actor.reach.scope, actor.reach.device, actor.reach.scope < Scope::gpu ? actor.seat.block : 0);
   }
   if (commutes_with_its_kind(kind)) return hash;
@@ -179,6 +184,7 @@ void Listener::finish_atomic(const Access& access, unsigned lane) {
       read_quiet(*turn_, updater, piece.spot, piece.size);
     }
   }
+  stage_.player(access.warp, lane).loaded = updater.loaded;  // its write may have kept a promise
 }
 
 void Listener::before_access(const Access& access) {
@@ -221,7 +227,23 @@ void Listener::meet(Thread news) {
   meeting_.clear();
 }
 
+void Listener::share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes) {
+  const auto instruction_of = [&](unsigned lane) -> const Instruction& {
+    const auto group = std::ranges::find_if(
+        warp.groups, [&](const Group& it) { return it.wait == Wait::collective && has_lane(it.lanes, lane); });
+    return group != warp.groups.end() ? stage_.part().kernel().code[group->pc] : lead;
+  };
+  Promises taint = 0;
+  for (const unsigned lane : EachLane{lanes})
+    taint |= taint_of_inputs(*stage_.player(warp, lane).thread, instruction_of(lane));
+  for (const unsigned lane : EachLane{lanes})
+    spread_taint(*stage_.player(warp, lane).thread, instruction_of(lane), taint);
+}
+
 void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (turn_->state.promises != 0) share_taints(warp, instruction, lanes);
+  const unsigned launched = std::min(kWarpSize, stage_.part().block_threads - (warp.index * kWarpSize));
+  if (warp.live != lanes_below(launched)) note_exited(*turn_);
   if (stage_.part().block_threads > 1) note_unordered_wait(*turn_);
   if (std::has_single_bit(lanes)) return;
   turn_->has_effect = true;
@@ -248,7 +270,10 @@ void Listener::on_barrier(const BarrierPhase& phase) {
   }
   for (const unsigned warp : EachLane{phase.waiting})
     add_threads(phase.block.warps[warp], phase.block.warps[warp].live);
-  if (meeting_.size() < stage_.part().block_threads) note_unordered_wait(*turn_);  // the others may have exited
+  if (meeting_.size() < stage_.part().block_threads) {
+    note_unordered_wait(*turn_);
+    note_exited(*turn_);
+  }
   meet(std::move(news));
 }
 

@@ -45,6 +45,7 @@ class Listener final : public Observer {
   void finish_atomic(const Access& access, unsigned lane);
   uint64_t commuting_class(const Access& access, unsigned lane, const Actor& actor, Spot spot) const;
   void add_threads(const Warp& warp, LaneMask lanes);
+  void share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes);
   void meet(Thread news);
 
   Stage stage_;

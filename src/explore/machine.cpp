@@ -109,7 +109,7 @@ void Machine::start_cluster(const Seat& seat) {
   const uint32_t first = problem_.first_thread_of(seat);
   Thread news;
   for (const uint32_t earlier : part.after) inform(news, turn_->state.endings[earlier]);
-  if (problem_.has_proxies) fence_proxies(news);
+  fence_proxies(news, problem_.fences);
   if (turn_->facts.speculates()) news.view.add(kAlwaysKnown);
   for (Thread& thread : turn_->state.threads_in(first, first + part.cluster_threads())) inform(thread, news);
   stage_.load(turn_->state, seat);

@@ -48,6 +48,7 @@ class Machine {
   bool is_settled(const Thread& thread, Spot spot, unsigned size) const;
   void step(Warp& warp, const Instruction& instruction, LaneMask lanes);
   void execute(Warp& warp, const Instruction& instruction, LaneMask lanes);
+  void track_own_memory(const Warp& warp, const Instruction& instruction, LaneMask lanes);
   void track_promises(Warp& warp, const Instruction& instruction, LaneMask lanes);
   void collect_output(const Warp& warp, const Instruction& instruction, unsigned lane);
 

@@ -87,7 +87,7 @@ void fence(Turn& turn, Actor& actor) {
   const Order order = actor.form.order;
   if (acquires(order)) acquire(turn, actor, kManySpots);
   if (order == Order::sc && turn.facts.interleaved()) {
-    if (reaches_everyone(turn.problem, actor, 0)) thread.unfenced = 0;
+    if (turn.problem.reaches_everyone(actor.form)) thread.unfenced = 0;
   } else if (order == Order::sc) {
     const View known = known_after_sc_fence(turn.state, thread, actor.reach);
     thread.view.add(known);
@@ -100,11 +100,12 @@ void fence(Turn& turn, Actor& actor) {
   add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, sealed_view(thread)}});
 }
 
-void fence_proxies(Thread& thread) {
-  const View known = sealed_view(thread);
-  std::vector<Mark> twins;
-  for (const Mark mark : known.marks()) twins.push_back(fenced(mark));
-  thread.view.add(View(std::move(twins)));
+void fence_proxies(Thread& thread, Fences fences) {
+  for (const unsigned bit : EachLane{fences}) {
+    std::vector<Mark> twins;
+    for (const Mark mark : sealed_view(thread).marks()) twins.push_back(mark | lane_bit(bit));
+    thread.view.add(View(std::move(twins)));
+  }
 }
 
 bool adds_to_sc_order(const State& state, const Thread& thread, const Reach& reach) {
@@ -135,12 +136,6 @@ void inform(Thread& thread, const Thread& news) {
 void check_fenced(Turn& turn, Thread& thread, Spot spot) {
   if (thread.unfenced != 0 && thread.unfenced != spot) turn.learn({Lesson::Kind::not_interleaved});
   thread.unfenced = spot;
-}
-
-bool reaches_everyone(const Problem& problem, const Actor& actor, Spot spot) {
-  if (!actor.reach.strong) return false;
-  if (problem.blocks == 1 || (is_shared(spot) && problem.parts[actor.seat.part].cluster_blocks == 1)) return true;
-  return actor.reach.scope >= (problem.has_many_devices ? Scope::sys : Scope::gpu);
 }
 
 }  // namespace heddle::explore

@@ -21,8 +21,8 @@ void observe(Actor& actor, Spot spot, const Write& write);
 void acquire(Turn& turn, Actor& actor, Spot spot);
 
 void fence(Turn& turn, Actor& actor);
-/// What the thread knows now holds for every proxy.
-void fence_proxies(Thread& thread);
+/// What the thread knows now holds across these fences.
+void fence_proxies(Thread& thread, Fences fences);
 /// An SC fence that tells later ones nothing new can only lose by waiting, so it is no choice.
 bool adds_to_sc_order(const State& state, const Thread& thread, const Reach& reach);
 
@@ -32,7 +32,5 @@ void inform(Thread& thread, const Thread& news);
 
 /// Facts::interleaved holds only if no thread touches two contended spots without an SC fence between them.
 void check_fenced(Turn& turn, Thread& thread, Spot spot);
-/// Whether an operation with this reach is morally strong towards everyone who can access `spot`.
-bool reaches_everyone(const Problem& problem, const Actor& actor, Spot spot);
 
 }  // namespace heddle::explore

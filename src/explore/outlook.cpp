@@ -16,15 +16,6 @@ void note_special(Outlook& outlook, Special which) {
                           within(Special::clusterid_x, Special::clusterid_z);
 }
 
-/// Only a barrier of the whole block treats all threads alike.
-bool counts_warps(const Kernel& kernel, const Instruction& barrier) {
-  const auto is_zero = [&](const Operand& input) {
-    const auto* constants = reinterpret_cast<const std::byte*>(kernel.constants.data());
-    return !input.is_register() && *reinterpret_cast<const uint32_t*>(constants + input.offset) == 0;
-  };
-  return !is_zero(barrier.input(0)) || !is_zero(barrier.input(1));
-}
-
 void note(Outlook& outlook, const Kernel& kernel, const Instruction& instruction) {
   const Effect effect = effect_of(kernel, instruction);
   outlook.fences_sc |= effect == Effect::sc_fence;
@@ -87,6 +78,14 @@ Route route_of(const Kernel& kernel, const Instruction& instruction) {
     return Route::read_only;
   if (source.opcode == "suld" || source.opcode == "sust" || source.opcode == "sured") return Route::surface;
   return source.opcode == "wgmma" || (source.opcode == "cp" && has("bulk")) ? Route::async : Route::generic;
+}
+
+bool counts_warps(const Kernel& kernel, const Instruction& barrier) {
+  const auto is_zero = [&](const Operand& input) {
+    const auto* constants = reinterpret_cast<const std::byte*>(kernel.constants.data());
+    return !input.is_register() && *reinterpret_cast<const uint32_t*>(constants + input.offset) == 0;
+  };
+  return !is_zero(barrier.input(0)) || !is_zero(barrier.input(1));
 }
 
 bool clocks_matter(const Kernel& kernel) {

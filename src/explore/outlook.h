@@ -8,6 +8,7 @@
 
 #include "engine/kernel.h"
 #include "explore/index_set.h"
+#include "explore/view.h"
 
 namespace heddle::explore {
 
@@ -24,9 +25,10 @@ enum class Effect : uint8_t {
   unsupported
 };
 Effect effect_of(const Kernel& kernel, const Instruction& instruction);
-/// The kinds of proxy.
-enum class Route : uint8_t { generic, read_only, surface, async };
 Route route_of(const Kernel& kernel, const Instruction& instruction);
+
+/// Only barrier 0, for the whole block, treats all threads alike.
+bool counts_warps(const Kernel& kernel, const Instruction& barrier);
 
 /// False if the kernel looks at a clock only to choose how long to sleep in a waiting loop.
 bool clocks_matter(const Kernel& kernel);

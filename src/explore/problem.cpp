@@ -51,8 +51,8 @@ Problem::Problem(std::vector<Task> tasks, const Settings& settings, Reductions r
     clusters += part.clusters;
     steps += part.kernel().code.size();
     for (const uint32_t earlier : part.after) parts[earlier].has_dependents = true;
-    has_proxies |= std::ranges::any_of(
-        part.kernel().code, [&](const Instruction& it) { return route_of(part.kernel(), it) != Route::generic; });
+    for (const Instruction& instruction : part.kernel().code)
+      fences |= fences_between({}, {.route = route_of(part.kernel(), instruction)});
     has_many_devices |= launch.device != parts.front().launch.device;
     has_narrow_scopes |= std::ranges::any_of(part.kernel().code, [](const Instruction& instruction) {
       return instruction.memory.is_strong() && instruction.memory.scope < Scope::gpu;
@@ -67,7 +67,7 @@ Problem::Problem(std::vector<Task> tasks, const Settings& settings, Reductions r
     const Allocation* first = mappings.try_emplace(allocation->bytes, allocation.get()).first->second;
     if (first->address != allocation->address && first->size != 0) aliases.emplace_back(allocation.get(), first);
   }
-  has_proxies |= !aliases.empty();
+  if (!aliases.empty()) fences |= kAliasFence;
 }
 
 Error misfit() {
@@ -86,16 +86,13 @@ Spot Problem::first_mapping(uint64_t address) const {
   return address;
 }
 
-/// A proxy other than the generic one orders only what one block does through it.
 Proxy Problem::proxy_of(const Instruction& instruction, const MemoryForm& form, const Seat& seat,
                         uint64_t address) const {
-  if (!has_proxies) return 0;
+  if (fences == 0) return {};
   const Route route = form.non_coherent ? Route::read_only : route_of(parts[seat.part].kernel(), instruction);
   const auto alias = std::ranges::find_if(aliases, [&](const auto& it) { return it.first->contains(address, 1); });
-  const uint32_t detail = route == Route::generic     ? (alias == aliases.end() ? 0 : 1 + (alias - aliases.begin()))
-                          : route == Route::read_only ? 0
-                                                      : seat.block;
-  return (detail << 2) | static_cast<uint32_t>(route);
+  return {route == Route::generic || route == Route::read_only ? 0 : seat.block,
+          static_cast<uint16_t>(alias == aliases.end() ? 0 : 1 + (alias - aliases.begin())), route};
 }
 
 Seat Problem::seat_of(uint32_t thread) const {
@@ -134,6 +131,12 @@ Reach Problem::reach_of(const MemoryForm& form, const Seat& seat) const {
     reach.cluster = seat.block - seat.rank;
   }
   return reach;
+}
+
+bool Problem::reaches_everyone(const MemoryForm& form, Spot spot, uint32_t part) const {
+  if (!form.is_strong()) return false;
+  if (blocks == 1 || (is_shared(spot) && parts[part].cluster_blocks == 1)) return true;
+  return form.scope >= (has_many_devices ? Scope::sys : Scope::gpu);
 }
 
 }  // namespace heddle::explore

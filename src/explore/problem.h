@@ -50,7 +50,7 @@ struct Problem {
   std::vector<std::shared_ptr<Allocation>> allocations;  // by ascending address
   bool has_narrow_scopes = false;                        // some operation tells blocks apart
   bool has_many_devices = false;
-  bool has_proxies = false;
+  Fences fences = 0;             // that some pair of accesses may need
   std::optional<uint32_t> room;  // for blocks
   std::optional<BlockOrder> block_order;
   std::vector<std::pair<const Allocation*, const Allocation*>> aliases;  // a mapping, and the first of the same memory
@@ -67,6 +67,8 @@ struct Problem {
   uint32_t part_of_step(uint32_t step) const;
   const Instruction& instruction(uint32_t step) const;
   Reach reach_of(const MemoryForm& form, const Seat& seat) const;
+  /// Whether an operation of this form, in that part, is morally strong towards everyone who can access `spot`.
+  bool reaches_everyone(const MemoryForm& form, Spot spot = 0, uint32_t part = 0) const;
 };
 
 /// Recorded choices have met a launch that they were not made for.

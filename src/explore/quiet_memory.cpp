@@ -1,5 +1,7 @@
 #include "explore/quiet_memory.h"
 
+#include "explore/dependence.h"
+
 namespace heddle::explore {
 namespace {
 
@@ -17,8 +19,7 @@ void check_against(Turn& turn, const Actor& actor, const Word& word, const Recor
   const unsigned both = earlier.bytes & now.bytes;
   if (both == 0 || (now.commutes != 0 && now.commutes == earlier.commutes)) return;
   // A read has its value by then, whatever its proxy.
-  if (actor.thread.knows(earlier.proxy == now.proxy || earlier.commutes == kReads ? earlier.mark
-                                                                                  : fenced(earlier.mark)))
+  if (actor.thread.knows(earlier.mark | (earlier.commutes == kReads ? 0 : fences_between(earlier.proxy, now.proxy))))
     return;
   const unsigned size = std::min<unsigned>(std::min(earlier.size, now.size), kLargestLocation);
   // Once a flag or a lock has been taken for quiet, the data that it guards would seem to race too.
@@ -92,21 +93,19 @@ void read_quiet(Turn& turn, Actor& actor, Spot spot, unsigned size) {
   teach_everything(turn, spot, size);
   each_word(turn.state, spot, size, [&](Word& word, uint8_t bytes, unsigned /*within*/, unsigned /*done*/) {
     record(turn, actor, word, {.bytes = bytes, .size = static_cast<uint8_t>(size), .commutes = kReads});
-    if (const auto taint = turn.state.taints.find(word.spot); taint != turn.state.taints.end())
-      actor.loaded |= taint->second;
   });
+  actor.loaded |= taint_of_bytes(turn.state.taints, spot, size);
 }
 
 void write_quiet(Turn& turn, Actor& actor, Spot spot, std::span<const std::byte> bytes, uint64_t commutes) {
   teach_everything(turn, spot, bytes.size());
-  const Promises taint = actor.inputs | actor.loaded | actor.thread.control;
+  if (turn.state.promises != 0) taint_bytes(turn.state.taints, spot, bytes.size(), actor.dependence(), true);
   each_word(turn.state, spot, bytes.size(), [&](Word& word, uint8_t mask, unsigned within, unsigned done) {
     record(turn, actor, word, {.bytes = mask, .size = static_cast<uint8_t>(bytes.size()), .commutes = commutes});
     const auto before = std::pair(word.value, word.written);
     std::ranges::copy(bytes.subspan(done, std::popcount(mask)), word.value.begin() + within);
     word.written |= mask;
     turn.has_effect |= before != std::pair(word.value, word.written);
-    if (taint != 0) turn.state.taints[word.spot] |= taint;
   });
 }
 

@@ -3,11 +3,11 @@
 
 #include "engine/access.h"
 #include "engine/interpreter.h"
+#include "explore/dependence.h"
 #include "explore/hash.h"
 #include "explore/machine.h"
 #include "explore/narrator.h"
 #include "explore/ordering.h"
-#include "explore/speculation.h"
 #include "support/error.h"
 
 namespace heddle::explore {
@@ -62,22 +62,38 @@ void Machine::execute(Warp& warp, const Instruction& instruction, LaneMask lanes
   if (instruction.op != Op::other) return;
   listener_.after_instruction();
   if (stage_.part().effects[instruction.pc] == Effect::alias_fence)
-    fence_proxies(*stage_.player(warp, first_lane(lanes)).thread);
+    fence_proxies(*stage_.player(warp, first_lane(lanes)).thread, problem_.fences & kAliasFence);
   if (!stage_.worker().printed.empty()) collect_output(warp, instruction, first_lane(lanes));
 }
 
+/// The engine announces no access to a thread's own memory.
+void Machine::track_own_memory(const Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), instruction.memory);
+  for (const unsigned lane : EachLane{lanes}) {
+    if (stage_.spot_at(warp, addresses[lane]) != 0) continue;
+    Player& player = stage_.player(warp, lane);
+    Taints& taints = player.thread->taints;
+    if (instruction.op == Op::load) {
+      player.loaded = taint_of_bytes(taints, addresses[lane], instruction.memory.size());
+    } else if ((addresses[lane] & kWindowMask) != 0) {
+      taint_bytes(taints, addresses[lane], instruction.memory.size(), player.inputs, !instruction.guard);
+    }
+  }
+}
+
 void Machine::track_promises(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  Promises shared = 0;
+  Promises voted = 0;
   for (const unsigned lane : EachLane{lanes}) {
     Player& player = stage_.player(warp, lane);
-    const Promises taint = (std::exchange(player.inputs, 0) | std::exchange(player.loaded, 0)) & turn_->state.promises;
-    spread_taint(*player.thread, instruction, taint);
-    if (instruction.op == Op::collective || instruction.op == Op::barrier) shared |= taint;
+    if (instruction.op == Op::barrier) voted |= player.inputs;
+    // A collective has its results only when all its lanes have come, which the listener hears of.
+    if (instruction.op != Op::collective) spread_taint(*player.thread, instruction, player.loaded);
+    player.inputs = player.loaded = 0;
   }
-  // A value that crosses between threads is not tracked further, so all that they go on to do counts as dependent.
+  // A vote at a barrier counts as a branch of the whole block.
   for (const Warp& other : warp.block->warps) {
-    for (const unsigned lane : EachLane{shared == 0 ? 0 : other.live})
-      stage_.player(other, lane).thread->control |= shared;
+    for (const unsigned lane : EachLane{voted == 0 ? 0 : other.live})
+      stage_.player(other, lane).thread->control |= voted;
   }
 }
 
@@ -93,6 +109,8 @@ void Machine::step(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     if (had_promises) player.inputs = taint_of_inputs(*player.thread, instruction);
     if (is_timed) warp.clock = std::max(warp.clock, player.clock);
   }
+  if (had_promises && (instruction.op == Op::load || instruction.op == Op::store))
+    track_own_memory(warp, instruction, lanes);
   const LaneMask going_back = can_go_back(instruction) ? under_guard(warp, instruction, lanes) : 0;
   execute(warp, instruction, lanes);
   if (had_promises || turn_->state.promises != 0) track_promises(warp, instruction, lanes);

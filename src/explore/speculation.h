@@ -10,21 +10,14 @@
 
 namespace heddle::explore {
 
-/// Sets Location::speculative: the reads on a cycle of locations that is not all dependencies.
-void find_speculative_loads(const Problem& problem, std::vector<Location>& locations);
-
 Guess guess_of(const Write& write);
 std::vector<Guess> open_guesses(Turn& turn, const Actor& actor, const Location& location, const History& history);
 /// Returns the index of the write that stands for it.
 unsigned make_promise(State& state, History& history, const Guess& guess);
 void note_acquire(Turn& turn, Promises promise, const Reach& reach);
 /// Chooses whether `write` keeps a promise. If so, it takes that one's place, whose index is returned.
-unsigned keep_promise(Turn& turn, const Actor& actor, History& history, const Write& write);
+unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& write);
 /// Whether every promise still has a thread that might keep it.
 bool promises_can_be_kept(const State& state, const Facts& facts);
-
-Promises taint_of_inputs(const Thread& thread, const Instruction& instruction);
-/// After the instruction has run, or was skipped by its guard.
-void spread_taint(Thread& thread, const Instruction& instruction, Promises taint);
 
 }  // namespace heddle::explore

@@ -75,7 +75,7 @@ struct Pattern {
   bool operator==(const Pattern&) const = default;
 };
 
-/// Which promises some things depend on: registers by offset, or quiet words by spot.
+/// Which promises some things depend on: registers by offset, and words by spot or local address.
 using Taints = boost::container::flat_map<uint64_t, Promises>;
 
 constexpr Spot kManySpots = ~Spot{0};
@@ -99,7 +99,7 @@ struct Record {
   Mark mark = 0;
   uint8_t bytes = 0;  // of the word, as bits
   uint8_t size = 0;   // of the whole scalar
-  Proxy proxy = 0;
+  Proxy proxy;
   uint64_t commutes = 0;  // unless 0, accesses with the same number may come in any order
   auto operator<=>(const Record&) const = default;
 };
@@ -137,7 +137,7 @@ struct State {
   std::shared_ptr<const Fault> fault;
   uint32_t failed_part = 0;
 
-  Mark new_mark(bool contended) { return last_mark = (last_mark | 3) + (contended ? 2 : 1); }
+  Mark new_mark(bool contended) { return last_mark = ((serial_of(last_mark) + 1) * kMarkStride) + (contended ? 1 : 0); }
   /// The threads with ids from `first`, up to but not including `end`.
   std::span<Thread> threads_in(uint32_t first, uint32_t end) {
     return {std::ranges::lower_bound(threads, first, {}, &Thread::id),

@@ -72,11 +72,14 @@ struct Actor {
   uint32_t step = 0;
   const MemoryForm& form;
   Reach reach;
-  Proxy proxy = 0;
+  Proxy proxy;
   Promises inputs = 0;      // what its operands depend on
   Promises loaded = 0;      // and what the values that it reads do
   bool overwrites = false;  // what it writes does not depend on what it reads
   uint64_t origin = 0;      // as Write::origin; 0 outside loops
+
+  /// Of what it writes. An exchange writes what it would have written anyway.
+  Promises dependence() const { return inputs | thread.control | (overwrites ? 0 : loaded); }
 };
 
 }  // namespace heddle::explore

@@ -15,14 +15,37 @@ namespace heddle::explore {
 using Mark = uint32_t;
 constexpr bool is_contended(Mark mark) { return (mark & 1) != 0; }
 
-/// Known to whoever comes after a proxy fence that came after `mark`.
-constexpr Mark fenced(Mark mark) { return mark | 2; }
-constexpr Mark unfenced(Mark mark) { return mark & ~Mark{2}; }
+/// Kinds of proxy fence, as bits. `mark | fences` is known to whoever comes after such fences that came after `mark`.
+using Fences = uint32_t;
+constexpr Fences kAliasFence = 2, kAsyncFence = 4;
+constexpr Fences kLaunchBoundary = 8;  // all that textures, surfaces, constants and `ld.global.nc` have
+constexpr Fences kAllFences = kAliasFence | kAsyncFence | kLaunchBoundary;
+constexpr Mark unfenced(Mark mark) { return mark & ~kAllFences; }
+
+constexpr Mark kMarkStride = 16;
+/// Counts marks, whatever their fences.
+constexpr uint32_t serial_of(Mark mark) { return mark / kMarkStride; }
 /// In every view while loads may be promised, so that a release with nothing to tell still shows as one.
 constexpr Mark kAlwaysKnown = 1;
 
-/// How memory is reached: 0 is the generic proxy through the first mapping (ISA 8.6).
-using Proxy = uint32_t;
+enum class Route : uint8_t { generic, read_only, surface, async };
+
+/// How memory is reached (ISA 8.6).
+struct Proxy {
+  uint32_t block = 0;    // a proxy other than the generic one orders only what one block does through it
+  uint16_t mapping = 0;  // 0 for the first virtual address
+  Route route = Route::generic;
+  auto operator<=>(const Proxy&) const = default;
+  uint64_t code() const { return uint64_t{block} << 32 | uint64_t{mapping} << 8 | static_cast<uint64_t>(route); }
+};
+
+/// What must lie between two accesses to order them (ISA 8.9.5).
+constexpr Fences fences_between(const Proxy& a, const Proxy& b) {
+  const Fences alias = a.mapping != b.mapping ? kAliasFence : 0;
+  if (a == b || (a.route == Route::generic && b.route == Route::generic)) return alias;
+  const auto has_fence = [](Route route) { return route == Route::generic || route == Route::async; };
+  return has_fence(a.route) && has_fence(b.route) ? alias | kAsyncFence : kLaunchBoundary;
+}
 
 /// A set of marks. Copies share their storage.
 class View {

@@ -47,9 +47,19 @@ struct Event {
   Type type;
   unsigned thread;
   Operation operation;
-  std::optional<unsigned> own_read, last_read;
+  unsigned barriers = 0;  // before it
+  std::optional<unsigned> own_read;
+  std::optional<unsigned> last_read;   // in the thread's earlier operations
+  std::optional<unsigned> last_guard;  // likewise
 };
 using Type = Event::Type;
+
+/// What an event does in one candidate execution.
+struct Deed {
+  bool happens = false;
+  unsigned location = 0;
+  uint32_t value = 0;
+};
 
 class Axioms {
  public:
@@ -58,16 +68,7 @@ class Axioms {
       events_.push_back(
           {Type::write, kInitial, {.kind = Kind::store, .location = location, .order = Order::weak, .value = 0}});
     }
-    for (unsigned thread = 0; thread < litmus.threads.size(); ++thread) {
-      std::optional<unsigned> last;
-      for (const Operation& operation : litmus.threads[thread]) {
-        const std::optional<unsigned> read = operation.reads() ? std::optional<unsigned>(events_.size()) : std::nullopt;
-        if (read) events_.push_back({Type::read, thread, operation});
-        if (operation.kind != Kind::load)
-          events_.push_back({operation.kind == Kind::fence ? Type::fence : Type::write, thread, operation, read, last});
-        if (operation.has_result()) last = read;
-      }
-    }
+    for (unsigned thread = 0; thread < litmus.threads.size(); ++thread) add_thread(thread);
     source_.resize(events_.size());
   }
 
@@ -77,6 +78,24 @@ class Axioms {
   }
 
  private:
+  void add_thread(unsigned thread) {
+    Event next{.thread = thread};
+    for (const Operation& operation : litmus_.threads[thread]) {
+      next.barriers += operation.kind == Kind::barrier ? 1 : 0;
+      if (operation.kind > Kind::fence) continue;
+      const unsigned first = events_.size();
+      std::tie(next.type, next.operation, next.own_read) = std::tuple(Type::read, operation, std::nullopt);
+      if (operation.reads()) {
+        events_.push_back(next);
+        next.own_read = first;
+      }
+      next.type = operation.kind == Kind::fence ? Type::fence : Type::write;
+      if (operation.kind != Kind::load) events_.push_back(next);
+      if (operation.has_result()) next.last_read = first;
+      if (operation.is_guarded) next.last_guard = first;
+    }
+  }
+
   template <class Test>
   Relation where(Test test) const {
     Relation relation;
@@ -90,20 +109,19 @@ class Axioms {
   const Operation& op(unsigned event) const { return events_[event].operation; }
   bool is(unsigned event, Type type) const { return events_[event].type == type; }
   bool overlap(unsigned a, unsigned b) const {
-    return !is(a, Type::fence) && !is(b, Type::fence) && op(a).location == op(b).location;
+    return !is(a, Type::fence) && !is(b, Type::fence) && deeds_[a]->location == deeds_[b]->location;
   }
-  bool happens(unsigned event) const {
-    return !is(event, Type::write) || op(event).kind != Kind::swap_if_zero || values_[*events_[event].own_read] == 0;
+  bool happens(unsigned event) const { return deeds_[event]->happens; }
+  bool in_one_block(unsigned a, unsigned b) const {
+    return events_[a].thread / litmus_.threads_per_block == events_[b].thread / litmus_.threads_per_block;
   }
   bool in_order(unsigned a, unsigned b) const {
     return a < b && events_[a].thread == events_[b].thread && events_[a].thread != kInitial;
   }
   bool strong(unsigned a, unsigned b) const {
     if (events_[a].thread == kInitial || events_[b].thread == kInitial) return false;
-    const bool same_block =
-        events_[a].thread / litmus_.threads_per_block == events_[b].thread / litmus_.threads_per_block;
     const auto covers = [&](unsigned event) {
-      return op(event).order != Order::weak && (same_block || op(event).scope != Scope::cta);
+      return op(event).order != Order::weak && (in_one_block(a, b) || op(event).scope != Scope::cta);
     };
     return events_[a].thread == events_[b].thread || (covers(a) && covers(b));
   }
@@ -112,32 +130,60 @@ class Axioms {
     if (event == events_.size()) return judge();
     if (!is(event, Type::read)) return choose_sources(event + 1);
     for (unsigned write = 0; write < events_.size(); ++write) {
-      if (!is(write, Type::write) || !overlap(write, event) || in_order(event, write)) continue;
+      const bool may_overlap = op(write).location == op(event).location || op(write).is_indexed || op(event).is_indexed;
+      if (!is(write, Type::write) || !may_overlap || in_order(event, write)) continue;
       source_[event] = write;
       choose_sources(event + 1);
     }
   }
 
-  /// Nothing if it would come out of thin air.
-  std::optional<uint32_t> value_of(unsigned event, unsigned depth) const {
+  /// What the thread had read last. Nothing while that is not known.
+  std::optional<uint32_t> last_before(unsigned event) const {
+    const auto read = events_[event].last_read;
+    if (!read) return 0;
+    if (!deeds_[*read]) return std::nullopt;
+    return happens(*read) ? deeds_[*read]->value : last_before(*read);
+  }
+
+  /// Nothing until all that it depends on is known. That includes every branch before it.
+  std::optional<Deed> deed_of(unsigned event) const {
     const Event& it = events_[event];
-    if (depth > events_.size()) return std::nullopt;
-    if (it.type != Type::write) return it.type == Type::read ? value_of(source_[event], depth + 1) : 0;
-    const auto last = it.operation.adds_last && it.last_read ? value_of(*it.last_read, depth + 1) : 0;
-    const auto old = it.own_read && it.operation.kind != Kind::exchange ? value_of(*it.own_read, depth + 1) : 0;
-    return last && old ? std::optional(it.operation.value + *last + *old) : std::nullopt;
+    const Operation& operation = it.operation;
+    for (auto guard = it.last_guard; guard; guard = events_[*guard].last_guard) {
+      if (!last_before(*guard)) return std::nullopt;
+    }
+    const bool adds_last = operation.adds_last && it.type == Type::write;
+    const auto last = adds_last || operation.is_guarded || operation.is_indexed ? last_before(event) : 0;
+    if (!last) return std::nullopt;
+    if (operation.is_guarded && last == 0) return Deed{};
+    const auto input = it.type == Type::read                             ? deeds_[source_[event]]
+                       : it.own_read && operation.kind != Kind::exchange ? deeds_[*it.own_read]
+                                                                         : Deed{};
+    if (!input) return std::nullopt;
+    return Deed{it.type != Type::write || operation.kind != Kind::swap_if_zero || input->value == 0,
+                (operation.location + (operation.is_indexed ? *last & 1 : 0)) % kLocations,
+                input->value + (it.type == Type::write ? operation.value : 0) + (adds_last ? *last : 0)};
+  }
+
+  /// False if a value would come out of thin air, or from a write that is not made there.
+  bool work_out_deeds() {
+    deeds_.assign(events_.size(), std::nullopt);
+    for (bool learned = true; std::exchange(learned, false);) {
+      for (unsigned event = 0; event < events_.size(); ++event)
+        learned |= !deeds_[event] && (deeds_[event] = deed_of(event));
+    }
+    if (!std::ranges::all_of(deeds_, &std::optional<Deed>::has_value)) return false;
+    for (unsigned event = 0; event < events_.size(); ++event) {
+      if (!is(event, Type::read)) continue;
+      // A read that is skipped counts once, as of its location's initial write.
+      const unsigned source = source_[event];
+      if (happens(event) ? !happens(source) || !overlap(source, event) : source != op(event).location) return false;
+    }
+    return true;
   }
 
   void judge() {
-    values_.clear();
-    for (unsigned event = 0; event < events_.size(); ++event) {
-      const auto value = value_of(event, 0);
-      if (!value) return;
-      values_.push_back(*value);
-    }
-    for (unsigned event = 0; event < events_.size(); ++event) {
-      if (is(event, Type::read) && !happens(source_[event])) return;
-    }
+    if (!work_out_deeds()) return;
     const Relation observation =
         where([&](unsigned a, unsigned b) {
           return (is(b, Type::read) && source_[b] == a && strong(a, b)) || events_[b].own_read == a;
@@ -164,7 +210,9 @@ class Axioms {
       }
       return false;
     });
-    const Relation order = where([&](unsigned a, unsigned b) { return in_order(a, b); });
+    const Relation order = where([&](unsigned a, unsigned b) {
+      return in_order(a, b) || (in_one_block(a, b) && events_[a].barriers < events_[b].barriers);
+    });
     const Relation fence_pairs = where([&](unsigned a, unsigned b) {
       return a < b && op(a).order == Order::sc && op(b).order == Order::sc && strong(a, b);
     });
@@ -218,15 +266,17 @@ class Axioms {
     std::array<std::vector<uint32_t>, kLocations> finals;
     for (unsigned event = 0; event < events_.size(); ++event) {
       if (is(event, Type::write) && happens(event) && coherence.rows[event] == 0)
-        finals[op(event).location].push_back(values_[event]);
-      if (!is(event, Type::read) || !op(event).has_result()) continue;
+        finals[deeds_[event]->location].push_back(deeds_[event]->value);
+      if (!is(event, Type::read) || !op(event).has_result() || !happens(event)) continue;
       uint32_t& results = outcome[kLocations + events_[event].thread];
-      results = (results * 16) + values_[event];
+      results = (results * 16) + deeds_[event]->value;
     }
     for (const uint32_t x : finals[0]) {
       for (const uint32_t y : finals[1]) {
-        std::tie(outcome[0], outcome[1]) = std::pair(x, y);
-        outcomes_.insert(outcome);
+        for (const uint32_t z : finals[2]) {
+          std::tie(outcome[0], outcome[1], outcome[2]) = std::tuple(x, y, z);
+          outcomes_.insert(outcome);
+        }
       }
     }
   }
@@ -234,7 +284,7 @@ class Axioms {
   const Litmus& litmus_;
   std::vector<Event> events_;
   std::vector<unsigned> source_;
-  std::vector<uint32_t> values_;
+  std::vector<std::optional<Deed>> deeds_;
   std::set<Outcome> outcomes_;
 };
 

@@ -1,8 +1,6 @@
 #include "explore/litmus.h"
 
-#include <fmt/core.h>
-
-#include <random>
+#include <fmt/ranges.h>
 
 #include "decode/decode.h"
 #include "explore/search.h"
@@ -22,7 +20,7 @@ std::string qualifiers(const Operation& operation) {
 
 std::string text_of(const Operation& operation, const std::string& label, const std::string& end) {
   const std::string how = qualifiers(operation);
-  const std::string at = fmt::format("[base + {}]", 4 * operation.location);
+  const std::string at = operation.is_indexed ? "[at]" : fmt::format("[base + {}]", 4 * operation.location);
   const std::string value = fmt::format("add.u32 value, {}, {}; ", operation.adds_last ? "last" : "0", operation.value);
   switch (operation.kind) {
     case Kind::load: return fmt::format("ld.{}.u32 last, {};", how, at);
@@ -33,6 +31,7 @@ std::string text_of(const Operation& operation, const std::string& label, const 
     case Kind::reduce: return value + fmt::format("red.{}.add.u32 {}, value;", how, at);
     case Kind::fence: return fmt::format("fence.{};", how);
     case Kind::barrier: return "barrier.sync 0;";
+    case Kind::spill: return "st.local.u32 [slot], last; ld.local.u32 last, [slot];";
     case Kind::spin:
       return fmt::format("{0}: ld.{1}.u32 value, {2}; setp.eq.u32 p, value, 0; @p bra {0};", label, how, at);
     case Kind::skip_if_zero: return fmt::format("setp.eq.u32 p, last, 0; @p bra {};", end);
@@ -40,12 +39,23 @@ std::string text_of(const Operation& operation, const std::string& label, const 
   return {};
 }
 
+std::string line_of(const Operation& operation, const std::string& label, const std::string& end) {
+  std::string text = text_of(operation, "spin" + label, end);
+  if (operation.is_indexed) {
+    text = fmt::format("and.b32 id, last, 1; add.u32 id, id, {}; rem.u32 id, id, {}; mad.wide.u32 at, id, 4, base; {}",
+                       operation.location, kLocations, text);
+  }
+  if (operation.has_result()) text += " mad.lo.u32 all, all, 16, last;";
+  if (operation.is_guarded) text = fmt::format("setp.eq.u32 p, last, 0; @p bra past{0}; {1} past{0}:", label, text);
+  return "  " + text + "\n";
+}
+
 }  // namespace
 
 std::string Litmus::ptx() const {
   std::string text =
       ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 memory) {\n"
-      ".reg .b64 base; .reg .b32 id, block, last, value, all; .reg .pred p;\n"
+      ".reg .b64 base, at; .reg .b32 id, block, last, value, all; .reg .pred p; .local .b32 slot;\n"
       "ld.param.u64 base, [memory]; mov.u32 last, 0; mov.u32 all, 0;\n";
   if (!all_alike)
     text +=
@@ -54,10 +64,8 @@ std::string Litmus::ptx() const {
     text += fmt::format("setp.eq.u32 p, id, {0}; @p bra thread{0};\n", thread);
   for (size_t thread = 0; thread < (all_alike ? 1 : threads.size()); ++thread) {
     text += fmt::format("thread{}:\n", thread);
-    for (const Operation& operation : threads[thread]) {
-      text += "  " + text_of(operation, fmt::format("spin{}", text.size()), fmt::format("end{}", thread));
-      text += operation.has_result() ? " mad.lo.u32 all, all, 16, last;\n" : "\n";
-    }
+    for (const Operation& operation : threads[thread])
+      text += line_of(operation, std::to_string(text.size()), fmt::format("end{}", thread));
     text += fmt::format("end{}: {} [base + {}], all; ret;\n", thread, all_alike ? "red.add.u32" : "st.u32",
                         4 * (kLocations + thread));
   }
@@ -103,48 +111,11 @@ Searched explore_litmus(const Litmus& litmus, const Options& options) {
                      options);
 }
 
-Litmus random_litmus(uint32_t seed, bool with_control_flow) {
-  std::mt19937 random(seed);
-  const auto pick = [&]<class T>(std::initializer_list<T> options) {
-    return options.begin()[random() % options.size()];
-  };
-  const unsigned threads = pick({2U, 2U, 2U, 3U, 3U, 4U});
-  Litmus litmus{.threads_per_block = random() % 3 != 0  ? 1
-                                     : threads % 2 == 0 ? 2
-                                                        : threads,
-                .all_alike = with_control_flow && random() % 5 == 0};
-  const bool mixes_scopes = random() % 3 == 0;
-  const bool has_weak = random() % 2 == 0;
-  const bool fences_everything = with_control_flow && random() % 5 == 0;
-  unsigned accesses = 0;
-  while (litmus.threads.size() < threads) {
-    std::vector<Operation>& code = litmus.threads.emplace_back();
-    const unsigned first_location = random() % kLocations;
-    for (unsigned count = threads == 2 ? 2 + (random() % 2) : 1 + (random() % 2); count != 0; --count) {
-      Operation operation{.kind = pick({Kind::load, Kind::load, Kind::load, Kind::store, Kind::store, Kind::store,
-                                        Kind::store, Kind::add, Kind::exchange, Kind::swap_if_zero, Kind::reduce}),
-                          .location = random() % 4 == 0 ? first_location : (first_location + count) % kLocations,
-                          .scope = mixes_scopes ? pick({Scope::cta, Scope::gpu, Scope::sys}) : Scope::gpu,
-                          .value = 1 + (accesses++ % 2),
-                          .adds_last = random() % 6 == 0};
-      const Order plain = has_weak ? Order::weak : Order::relaxed;
-      operation.order = operation.kind == Kind::load    ? pick({plain, Order::relaxed, Order::acquire})
-                        : operation.kind == Kind::store ? pick({plain, Order::relaxed, Order::release})
-                        : operation.kind == Kind::reduce
-                            ? pick({Order::relaxed, Order::release})
-                            : pick({Order::relaxed, Order::relaxed, Order::acquire, Order::release, Order::acq_rel});
-      if (with_control_flow && operation.kind == Kind::load && random() % 4 == 0) operation.kind = Kind::spin;
-      if (!code.empty() && (fences_everything || random() % 3 == 0)) {
-        code.push_back({.kind = Kind::fence,
-                        .order = fences_everything ? Order::sc : pick({Order::acq_rel, Order::sc}),
-                        .scope = mixes_scopes ? pick({Scope::cta, Scope::gpu}) : Scope::gpu});
-      }
-      if (with_control_flow && !code.empty() && random() % 4 == 0)
-        code.push_back({.kind = pick({Kind::barrier, Kind::skip_if_zero})});
-      code.push_back(operation);
-    }
-  }
-  return litmus;
+std::string differences(const std::set<Outcome>& expected, const std::set<Outcome>& found) {
+  std::string text;
+  for (const Outcome& outcome : expected) text += found.contains(outcome) ? "" : fmt::format("missing {}\n", outcome);
+  for (const Outcome& outcome : found) text += expected.contains(outcome) ? "" : fmt::format("extra {}\n", outcome);
+  return text;
 }
 
 }  // namespace heddle::explore::test

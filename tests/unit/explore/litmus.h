@@ -15,8 +15,10 @@ struct Operation {
   // clang-format off
   enum class Kind : uint8_t {
     load, store, add, exchange, swap_if_zero, reduce, fence,
+    barrier,  // the axioms take it that all threads of a block have equally many
+    spill,    // what the thread read last goes to local memory and back
     // The axioms do not cover these:
-    barrier, spin, skip_if_zero,
+    spin, skip_if_zero,
   };
   // clang-format on
   Kind kind = Kind::load;
@@ -24,13 +26,16 @@ struct Operation {
   Order order = Order::relaxed;
   Scope scope = Scope::gpu;
   uint32_t value = 1;
-  bool adds_last = false;  // what it writes is `value` plus what the thread read last
+  // How it depends on what the thread read last:
+  bool adds_last = false;   // it writes `value` plus that
+  bool is_guarded = false;  // a branch goes around it if that is 0
+  bool is_indexed = false;  // it goes to the next location if that is odd
 
   bool reads() const { return kind != Kind::store && kind < Kind::fence; }
   bool has_result() const { return reads() && kind != Kind::reduce; }
 };
 
-constexpr unsigned kLocations = 2;
+constexpr unsigned kLocations = 3;
 
 struct Litmus {
   std::vector<std::vector<Operation>> threads;
@@ -62,6 +67,10 @@ Searched explore_ptx(const std::string& ptx, unsigned blocks, unsigned threads, 
 Searched explore_litmus(const Litmus& litmus, const Options& options = {});
 
 Litmus random_litmus(uint32_t seed, bool with_control_flow);
+/// Each thread reads what the one before it writes, so that load buffering is common.
+Litmus random_ring(uint32_t seed);
+/// One line for each outcome that only one side has.
+std::string differences(const std::set<Outcome>& expected, const std::set<Outcome>& found);
 /// By enumerating candidate executions and testing the axioms of PTX ISA 8.10 on each. It shares no code with the
 /// search.
 std::set<Outcome> allowed_by_axioms(const Litmus& litmus);

@@ -1,0 +1,26 @@
+// Which promises a value depends on, so that no write keeps a promise that it rests on (ISA 8.10.4, no thin air).
+//
+// A dependency is what the instructions show: a result computed from a value, an address or a guard made from it, and
+// everything after a branch on it. It passes through memory of any kind, and to all lanes of a collective.
+#pragma once
+
+#include "explore/state.h"
+
+namespace heddle::explore {
+
+Promises taint_of_inputs(const Thread& thread, const Instruction& instruction);
+/// After the instruction has run, or was skipped by its guard. `loaded` is the taint of what it has read.
+void spread_taint(Thread& thread, const Instruction& instruction, Promises loaded);
+
+/// Of the words that these bytes lie in.
+Promises taint_of_bytes(const Taints& taints, uint64_t address, unsigned size);
+/// Adds to the words' taint, or replaces it if the write `is_sure` and covers them.
+void taint_bytes(Taints& taints, uint64_t address, unsigned size, Promises taint, bool is_sure);
+
+/// What depended on `kept` now depends on `by`.
+constexpr Promises replaced(Promises promises, Promises kept, Promises by) {
+  return (promises & kept) != 0 ? (promises & ~kept) | by : promises;
+}
+void replace_dependence(State& state, Promises kept, Promises by);
+
+}  // namespace heddle::explore
