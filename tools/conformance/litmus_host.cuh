@@ -5,16 +5,13 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "engine/texture.h"
+
 constexpr int kMostAddresses = 16, kMostResults = 64;
 
-enum Backing { linear, mapped, array };
 struct Location {
-  Backing backing;
+  bool has_aliases;
   int initial;
-};
-struct Address {
-  int location;
-  bool has_texture;
 };
 
 struct Memory {
@@ -30,8 +27,8 @@ struct Test {
   void (*kernel)(Memory, int);
   int gpus, blocks, threads;
   std::initializer_list<Location> locations;
-  std::initializer_list<Address> addresses;
-  std::initializer_list<int> printed;  // an address, or -1 for a register
+  std::initializer_list<int> addresses;  // the location of each
+  std::initializer_list<int> printed;    // an address, or -1 for a register
 };
 
 template <class Status>
@@ -64,38 +61,44 @@ int* map_again(CUmemGenericAllocationHandle& handle) {
   return reinterpret_cast<int*>(address);
 }
 
-/// Returns the array, if it is one.
-cudaArray_t set_up(Memory::Handles& at, int slot, const Test& test, CUmemGenericAllocationHandle* physical) {
-  const Address& address = test.addresses.begin()[slot];
-  const Location& location = test.locations.begin()[address.location];
-  const cudaChannelFormatDesc format{32, 0, 0, 0, cudaChannelFormatKindSigned};
-  cudaResourceDesc resource{};
-  if (location.backing == array) {
-    resource.resType = cudaResourceTypeArray;
-    must(cudaMallocArray(&resource.res.array.array, &format, 1, 0, cudaArraySurfaceLoadStore));
-    must(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, &location.initial, sizeof(int), sizeof(int), 1,
-                             cudaMemcpyDefault));
-    must(cudaCreateSurfaceObject(&at.surface, &resource));
+constexpr cudaChannelFormatDesc kOneInt{32, 0, 0, 0, cudaChannelFormatKindSigned};
+
+/// PTX can use a surface and a pointer on one word, but CUDA's API lays surfaces only over arrays, which have no
+/// pointer. So this moves the surface, by changing the object that heddle keeps for it.
+cudaSurfaceObject_t surface_over(int* pointer) {
+  cudaResourceDesc resource{cudaResourceTypeArray};
+  must(cudaMallocArray(&resource.res.array.array, &kOneInt, 1, 0, cudaArraySurfaceLoadStore));
+  cudaSurfaceObject_t surface;
+  must(cudaCreateSurfaceObject(&surface, &resource));
+  auto* object = reinterpret_cast<heddle::Texture*>(surface);
+  must(cudaMemcpy(&object->image.levels[0].address, &pointer, sizeof pointer, cudaMemcpyDefault));
+  return surface;
+}
+
+Memory::Handles set_up(int slot, const Test& test, CUmemGenericAllocationHandle* physical) {
+  const int index = test.addresses.begin()[slot];
+  const Location& location = test.locations.begin()[index];
+  Memory::Handles at{};
+  if (location.has_aliases) {
+    at.pointer = map_again(physical[index]);
   } else {
-    if (location.backing == linear)
-      must(test.gpus > 1 ? cudaMallocManaged(&at.pointer, sizeof(int)) : cudaMalloc(&at.pointer, sizeof(int)));
-    if (location.backing == mapped) at.pointer = map_again(physical[address.location]);
-    must(cudaMemcpy(at.pointer, &location.initial, sizeof(int), cudaMemcpyDefault));
-    resource.resType = cudaResourceTypeLinear;
-    resource.res.linear = {at.pointer, format, sizeof(int)};
+    must(test.gpus > 1 ? cudaMallocManaged(&at.pointer, sizeof(int)) : cudaMalloc(&at.pointer, sizeof(int)));
   }
+  must(cudaMemcpy(at.pointer, &location.initial, sizeof(int), cudaMemcpyDefault));
+  cudaResourceDesc resource{cudaResourceTypeLinear};
+  resource.res.linear = {at.pointer, kOneInt, sizeof(int)};
   const cudaTextureDesc plain{};
-  if (address.has_texture) must(cudaCreateTextureObject(&at.texture, &resource, &plain, nullptr));
-  return location.backing == array ? resource.res.array.array : nullptr;
+  must(cudaCreateTextureObject(&at.texture, &resource, &plain, nullptr));
+  at.surface = surface_over(at.pointer);
+  return at;
 }
 
 int run(const Test& test) {
   must(test.addresses.size() > kMostAddresses || test.printed.size() > kMostResults);
   Memory memory{};
   CUmemGenericAllocationHandle physical[kMostAddresses]{};
-  cudaArray_t arrays[kMostAddresses];
   must(cudaMallocManaged(&memory.results, kMostResults * sizeof(int)));
-  for (int slot = 0; slot < test.addresses.size(); ++slot) arrays[slot] = set_up(memory.at[slot], slot, test, physical);
+  for (int slot = 0; slot < test.addresses.size(); ++slot) memory.at[slot] = set_up(slot, test, physical);
   must(cudaDeviceSynchronize());
   for (int gpu = 0; gpu < test.gpus; ++gpu) {
     must(cudaSetDevice(gpu));
@@ -105,11 +108,7 @@ int run(const Test& test) {
   for (int i = 0; i < test.printed.size(); ++i) {
     const int slot = test.printed.begin()[i];
     int value = slot < 0 ? memory.results[i] : 0;
-    if (slot >= 0 && arrays[slot] != nullptr) {
-      must(cudaMemcpy2DFromArray(&value, sizeof value, arrays[slot], 0, 0, sizeof value, 1, cudaMemcpyDefault));
-    } else if (slot >= 0) {
-      must(cudaMemcpy(&value, memory.at[slot].pointer, sizeof value, cudaMemcpyDefault));
-    }
+    if (slot >= 0) must(cudaMemcpy(&value, memory.at[slot].pointer, sizeof value, cudaMemcpyDefault));
     std::printf("%d ", value);
   }
   return 0;

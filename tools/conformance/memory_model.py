@@ -11,6 +11,7 @@ from collections import defaultdict
 import harness
 import litmus
 import litmus_to_cuda
+from litmus_to_ptx import InexpressibleError
 
 
 def final_states(test: litmus.Test, answer: harness.Answer) -> list[dict[str, int]]:
@@ -35,19 +36,21 @@ def main() -> int:
     program = litmus_to_cuda.Program()
     tests = []
     left_out = defaultdict(list)
+    unread = 0
     for row in rows:
         file = arguments.folder / row["test"]
         try:
             test = litmus.parse(file.read_text(encoding="utf-8-sig"))
             tests.append((row, test, program.add(row["test"], test)))
-        except litmus_to_cuda.InexpressibleError as reason:
+        except InexpressibleError as reason:
             left_out[str(reason)].append(row["test"])
-        except ValueError as error:
-            sys.exit(f"{file}: {error}")
+        except (OSError, ValueError, IndexError) as error:
+            print(f"{row['test']}: cannot be read: {error}")
+            unread += 1
     chosen = [entry for entry in tests if arguments.only.search(entry[0]["test"])]
     if not chosen:
         sys.exit("no tests to run")
-    binary = harness.compiled(program.text(), "memory-model", arguments.work)
+    binary = harness.compiled(program.text(), "memory-model", arguments.work, "-std=c++20", f"-I{harness.ROOT / 'src'}")
 
     right = 0
     for row, test, number in chosen:
@@ -59,8 +62,9 @@ def main() -> int:
             print(f"{row['test']}: {expected}, but `heddle explore {devices} {binary} {number}`: {got}", flush=True)
     for why, names in left_out.items():
         print(f"cannot be expressed: {why}", *sorted(names), sep="\n  ")
-    print(f"explore: {right}/{len(chosen)} right; {len(rows) - len(tests)} of {len(rows)} cannot be expressed")
-    return 0 if right == len(chosen) else 1
+    tried, inexpressible = len(chosen) + unread, sum(map(len, left_out.values()))
+    print(f"explore: {right}/{tried} right; {inexpressible} of {len(rows)} cannot be expressed")
+    return 0 if right == tried else 1
 
 
 if __name__ == "__main__":
