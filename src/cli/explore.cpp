@@ -76,7 +76,7 @@ class Tour {
   /// A search leaves some time for the runs that follow up what it has found.
   Budget budget_left() const {
     const Budget& budget = request_.budget;
-    const uint64_t for_searching = budget.seconds - (budget.seconds / 8);
+    const uint64_t for_searching = std::max<uint64_t>(budget.seconds * 7 / 8, 1);
     return {budget.states - std::min(whole_.exploration.states, budget.states),
             for_searching - std::min(static_cast<uint64_t>(seconds()), for_searching)};
   }

@@ -48,7 +48,7 @@ void ContendedAccess::look_for_race() {
   }
 }
 
-uint64_t ContendedAccess::location_bit() const { return uint64_t{1} << std::min(history().location, 63U); }
+uint64_t ContendedAccess::location_bit() const { return uint64_t{1} << std::min(history().location, kLocationBits); }
 
 void ContendedAccess::teach(Lesson::Kind kind, const IndexSet& known) {
   if (known.has(actor_.step)) return;
@@ -63,24 +63,31 @@ unsigned ContendedAccess::choose_write(bool must_write) {
   for (unsigned write = history().writes.size(); write-- != 0;) {
     if (!hidden.has(write) && !(must_write && history().is_taken(write, actor_.reach))) options.push_back(write);
   }
-  const std::vector<Guess> guesses = open_guesses(turn_, actor_, location_, history());
-  if (options.empty() && guesses.empty()) return kNoWrite;
+  std::vector<Offer> offers = open_offers(turn_, actor_, location_, history());
+  if (options.empty() && offers.empty()) return kNoWrite;
   // A promise made at random is seldom kept.
-  const size_t choice = turn_.chooser.choose(options.size() + guesses.size(), options.size());
+  const size_t choice = turn_.chooser.choose(options.size() + offers.size(), options.size());
   return choice < options.size() ? options[choice]
-                                 : make_promise(turn_.state, edit(), guesses[choice - options.size()]);
+                                 : make_promise(turn_, actor_, edit(), std::move(offers[choice - options.size()]));
 }
 
 uint64_t ContendedAccess::read(bool must_write) {
   if (!must_write) teach(Lesson::Kind::load, location_.loads);
   if (actor_.form.kind == AccessKind::atomic) teach(Lesson::Kind::update, location_.updates);
   source_ = choose_write(must_write);
-  if (source_ == kNoWrite ||
-      (history().writes.size() > 1 && !edit().read(source_, history().known_in(actor_.thread.view, actor_.proxy)))) {
+  const IndexSet known = history().known_in(actor_.thread.view, actor_.proxy);
+  const IndexSet was_before = source_ == kNoWrite ? IndexSet() : history().writes[source_].before;
+  if (source_ == kNoWrite || (history().writes.size() > 1 && !edit().read(source_, known))) {
     turn_.impossible = true;
     return 0;
   }
   const Write& write = history().writes[source_];
+  if (location_.may_lie_on_cycle) {
+    actor_.thread.has_read |= location_bit();
+    if (!location_.is_relayed && !known.has(source_)) actor_.thread.has_heard |= location_bit();
+  }
+  turn_.read_news |= !known.has(source_);
+  known.each([&](unsigned other) { turn_.read_news |= other != source_ && !was_before.has(other); });
   const bool overwritten = history().overwritten().has(source_);
   turn_.could_be_last &= !overwritten;
   if (!history().is_last(source_)) turn_.read_stale |= location_bit();
@@ -118,6 +125,32 @@ void ContendedAccess::forget_repeats() {
   if (turn_.facts.could_interleave()) turn_.learn({Lesson::Kind::endless});
 }
 
+void ContendedAccess::teach_guess(const Write& write) {
+  const Lesson lesson{Lesson::Kind::guess, location_.spot, 0, guess_of(write)};
+  if (std::ranges::count(location_.guesses, lesson.guess) != 0) return;
+  // Values that rest on promises which are never kept could breed without end.
+  if (write.depends_on != 0) return turn_.suspect(lesson);
+  turn_.learn(lesson);
+}
+
+void ContendedAccess::teach_cycles(const Write& write) {
+  for (uint64_t rest = actor_.thread.has_read; rest != 0; rest &= rest - 1) {
+    const Location& from = turn_.facts.locations()[std::countr_zero(rest)];
+    if (!from.leads_to.contains(location_.spot))
+      turn_.learn({.kind = Lesson::Kind::leads_to, .spot = from.spot, .other = location_.spot});
+  }
+  if ((actor_.thread.has_heard & location_bit()) != 0) turn_.learn({Lesson::Kind::relayed, location_.spot});
+  if (!location_.promising.has(actor_.step)) return;
+  // A guess says whether its write releases, which shows only once views hold kAlwaysKnown.
+  if (!turn_.facts.speculates()) return turn_.learn({Lesson::Kind::speculates});
+  teach_guess(write);
+  // Where the cycle is, an atomic may follow another write than here, with other releases.
+  if (source_ == kNoWrite) return;
+  Write alone = write;
+  alone.releases = pending_releases(actor_.thread, spot_);
+  teach_guess(alone);
+}
+
 void ContendedAccess::write(uint64_t value) {
   if (turn_.impossible) return;
   if (source_ == kNoWrite) teach(Lesson::Kind::store, location_.stores);
@@ -128,7 +161,7 @@ void ContendedAccess::write(uint64_t value) {
               .reach = actor_.reach,
               .proxy = actor_.proxy,
               .source = source_,
-              .releases = releases_of(actor_, spot_),
+              .releases = releases_of(turn_.state, actor_, spot_),
               .origin = actor_.origin,
               .depends_on = actor_.dependence()};
   if (source_ != kNoWrite && morally_strong(history().writes[source_].reach, actor_.reach)) {
@@ -136,10 +169,7 @@ void ContendedAccess::write(uint64_t value) {
     for (const Release& release : source.releases) add_release(write.releases, release);
     write.inherits = source.inherits | source.promise;
   }
-  if (write.depends_on == 0 && !location_.speculative.empty() &&
-      std::ranges::count(location_.guesses, guess_of(write)) == 0) {
-    turn_.learn({Lesson::Kind::guess, location_.spot, 0, guess_of(write)});
-  }
+  if (location_.may_lie_on_cycle) teach_cycles(write);
   const bool same_value = source_ != kNoWrite && history().writes[source_].value == value;
   turn_.has_effect |= !same_value;
   if (changes_nothing(write)) {
@@ -152,6 +182,7 @@ void ContendedAccess::write(uint64_t value) {
     write.common = true;
     write.source = kNoWrite;
     edit().writes = {std::move(write)};
+    turn_.wrote_newest |= location_bit();
     return;
   }
   const IndexSet known = history().known_in(actor_.thread.view, actor_.proxy);
@@ -163,6 +194,7 @@ void ContendedAccess::write(uint64_t value) {
   }
   turn_.impossible |= !edit().place(index, known);
   actor_.thread.view.add(history().writes[index].mark);
+  if (!history().overwritten().has(index)) turn_.wrote_newest |= location_bit();
   if (!turn_.impossible && turn_.state.promises == 0) forget_repeats();
 }
 

@@ -33,6 +33,8 @@ class ContendedAccess {
   uint64_t location_bit() const;
   void look_for_race();
   void teach(Lesson::Kind kind, const IndexSet& known);
+  void teach_guess(const Write& write);
+  void teach_cycles(const Write& write);
   unsigned choose_write(bool must_write);
   bool changes_nothing(const Write& write) const;
   void forget_repeats();

@@ -3,6 +3,11 @@
 // A move after which the thread is as it was, and nobody else can tell, is a wait. Leaving it out of an execution
 // gives another with the same outcome, so it leads to no new state. It is kept as an edge from the state to itself,
 // since a thread can wait for ever.
+//
+// A poll is idle if it only takes its thread to another load, of the same spot or of one that nobody can write any
+// more, as when a compiler has peeled a loop or the loop counts its rounds. Old writes stay readable, so such a move
+// can be put off until the thread does more, and it is made only together with that. This leaves out states that matter
+// to nothing but a hang.
 #pragma once
 
 #include <chrono>
@@ -20,8 +25,8 @@ using Path = std::vector<uint32_t>;
 
 /// What a move in a cycle means for fairness.
 struct Motion {
-  uint64_t mover = 0;                  // its Lane::hash
-  uint64_t read_stale = 0, wrote = 0;  // as in Turn
+  uint64_t mover = 0;                         // its Lane::hash
+  uint64_t read_stale = 0, wrote_newest = 0;  // as in Turn
   bool reads_overwritten = false;
 };
 
@@ -32,6 +37,8 @@ struct Successor {
   std::optional<State> state;  // unless it is known already
   Path path;
   Motion motion;
+  bool is_idle = false;
+  bool has_news = true;  // for its thread; if not, it stands for all idle polls that leave the thread in the same place
 };
 
 struct Expansion {
@@ -66,11 +73,16 @@ class Expander {
     std::vector<Successor> successors;
     bool may_stay = false;  // it can wait on a write that may be the last
     bool closes_cycle = false;
+    bool puts_off = false;  // an idle poll
   };
 
   std::vector<Move> moves_from(const State& state) const;
   std::optional<Successor> attempt(const State& state, Move move, Chooser& chooser, Expansion& totals, bool& may_stay);
-  Tried try_all(const State& state, Move move, const Lookup& lookup, Expansion& expansion);
+  bool is_idle(const State& before, const Turn& turn, Move move) const;
+  Tried ways_of(const State& state, Move move, Expansion& expansion);
+  void put_off_idle_polls(Tried& tried, Move move, Expansion& expansion);
+  Tried try_all(const State& state, Move move, bool may_put_off, const Lookup& lookup, Expansion& expansion);
+  std::vector<Move> settlements(const State& state) const;
   std::vector<Move> without_twins(const State& state, std::vector<Move> moves) const;
   void add_fairness(const State& state, const std::vector<Move>& moves, Expansion& expansion) const;
   uint64_t fingerprint_ending(const State& state) const;

@@ -35,13 +35,17 @@ bool Facts::learn(const Lesson& lesson) {
   if (lesson.kind == Lesson::Kind::not_interleaved) return std::exchange(may_interleave_, false);
   if (lesson.kind == Lesson::Kind::endless) return !std::exchange(endless_, true);
   if (lesson.kind == Lesson::Kind::exit_releases) return !std::exchange(exits_release_, true);
+  if (lesson.kind == Lesson::Kind::speculates) return !std::exchange(speculates_, true);
   if (lesson.kind == Lesson::Kind::contended) return split_or_add(lesson.spot, lesson.number);
   const Location* found = find(lesson.spot, 1);
   if (found == nullptr) return false;
   Location& location = locations_[index_of(*found)];
   if (lesson.kind == Lesson::Kind::racy) return !std::exchange(location.is_racy, true);
   if (lesson.kind == Lesson::Kind::proxied) return !std::exchange(location.is_proxied, true);
+  if (lesson.kind == Lesson::Kind::relayed) return !std::exchange(location.is_relayed, true);
+  if (lesson.kind == Lesson::Kind::leads_to) return location.leads_to.insert(lesson.other).second;
   if (lesson.kind == Lesson::Kind::guess) {
+    speculates_ = true;
     if (std::ranges::count(location.guesses, lesson.guess) != 0) return false;
     location.guesses.push_back(lesson.guess);
     return true;
@@ -55,19 +59,40 @@ bool Facts::learn(const Lesson& lesson) {
 }
 
 bool Facts::learn(std::span<const Lesson> lessons) {
-  const size_t known = lessons_.size();
+  bool has_news = false;
   for (const Lesson& lesson : lessons) {
-    if (learn(lesson)) lessons_.push_back(lesson);
+    if (!learn(lesson)) continue;
+    has_news = true;
+    if (lesson.kind < Lesson::Kind::leads_to) lessons_.push_back(lesson);
   }
-  if (lessons_.size() == known) return false;
-  derive();
-  return true;
+  if (has_news) derive();
+  return has_news;
+}
+
+bool Facts::is_in_cycle(const IndexSet& steps) const {
+  bool found = false;
+  steps.each([&](unsigned step) {
+    const Part& part = problem_.parts[problem_.part_of_step(step)];
+    found |= part.outlooks->at(step - part.first_step).in_cycle;
+  });
+  return found;
+}
+
+bool Facts::is_better_interleaved() const {
+  if (!may_interleave_ || interleaved_ || locations_.size() != 1) return false;
+  const Location& location = locations_.front();
+  IndexSet plain_loads;
+  location.loads.each([&](unsigned step) {
+    if (!location.updates.has(step)) plain_loads.add(step);
+  });
+  return is_in_cycle(location.updates) && !is_in_cycle(plain_loads);
 }
 
 void Facts::derive() {
   bool all_read = true;
   for (Location& location : locations_) {
-    location.speculative = {};
+    location.speculative = location.promising = location.overtaken = location.overtaken_alone = {};
+    location.may_lie_on_cycle = false;
     location.readers = location.loads;
     location.readers.add(location.updates);
     location.writers = location.stores;
@@ -75,10 +100,7 @@ void Facts::derive() {
     may_interleave_ &= !location.is_proxied;
     location.is_racy |= location.is_proxied;
     all_read &= !location.readers.empty();
-    location.readers.each([&](unsigned step) {
-      const Part& part = problem_.parts[problem_.part_of_step(step)];
-      waits_ |= part.outlooks->at(step - part.first_step).in_cycle;
-    });
+    waits_ |= is_in_cycle(location.readers);
   }
   const bool may_wait = std::ranges::any_of(
       problem_.parts, [](const Part& part) { return std::ranges::any_of(part.kernel().code, &Instruction::waits); });
@@ -87,7 +109,6 @@ void Facts::derive() {
   interleaved_ =
       may_interleave_ && (endless_ || (all_read && !(may_wait && locations_.size() == 1))) && !locations_.empty();
   if (!interleaved_) find_speculative_loads(problem_, locations_, exits_release_);
-  speculates_ = std::ranges::any_of(locations_, [](const Location& location) { return !location.speculative.empty(); });
 }
 
 }  // namespace heddle::explore

@@ -5,7 +5,7 @@
 // obeys them all, so a search that ends without a lesson has missed nothing.
 #pragma once
 
-#include <boost/container/flat_map.hpp>
+#include <boost/container/flat_set.hpp>
 #include <span>
 #include <vector>
 
@@ -31,29 +31,37 @@ struct Location {
   bool is_racy = false;     // accesses that are not morally strong meet here with nothing to order them
   bool is_proxied = false;  // not every access is generic, through one mapping
   std::vector<Guess> guesses;
+  // Learned only if `may_lie_on_cycle`:
+  boost::container::flat_set<Spot> leads_to;  // locations that a thread writes after reading this one
+  bool is_relayed = false;                    // a thread writes it after reading another thread's write here
 
   // Derived:
   IndexSet readers, writers;
-  IndexSet speculative;  // readers that may be promised a value
+  bool may_lie_on_cycle = false;  // of load buffering, as far as control flow tells
+  IndexSet speculative;           // readers that may be promised a value
+  IndexSet promising;             // writers whose values may be promised
+  IndexSet overtaken;             // reads, of any location, that such a write may have to be made before
+  IndexSet overtaken_alone;       // those of them that may see that very write
 };
 
+/// So many locations have a bit of their own in a set of them.
+constexpr unsigned kLocationBits = 63;
+/// The bit that stands for all others. A write there excuses no stale read.
+constexpr uint64_t kFurtherLocations = uint64_t{1} << kLocationBits;
+
 struct Lesson {
+  // clang-format off
   enum class Kind : uint8_t {
-    contended,
-    load,
-    store,
-    update,
-    racy,
-    proxied,
-    guess,
-    not_interleaved,
-    endless,
-    exit_releases
+    contended, load, store, update, racy, proxied, guess, not_interleaved, endless, exit_releases, speculates,
+    // These only decide what else is learned, so following a path does not need them:
+    leads_to, relayed,
   };
+  // clang-format on
   Kind kind = Kind::contended;
   Spot spot = 0;
   uint32_t number = 0;  // a size or a step
   Guess guess;
+  Spot other = 0;
   bool operator==(const Lesson&) const = default;
 };
 
@@ -75,6 +83,8 @@ class Facts {
   /// interleavings. Then only the newest write is kept, and a write is a choice point while a fence is not.
   bool interleaved() const { return interleaved_; }
   bool could_interleave() const { return may_interleave_; }
+  /// Its threads poll one location, and only by atomics, so each is a choice point even with a history.
+  bool is_better_interleaved() const;
   bool speculates() const { return speculates_; }
   /// A contended read lies in a loop, so it can matter which blocks are running.
   bool waits() const { return waits_; }
@@ -82,13 +92,14 @@ class Facts {
  private:
   bool learn(const Lesson& lesson);
   bool split_or_add(Spot spot, uint32_t size);
+  bool is_in_cycle(const IndexSet& steps) const;
   void derive();
 
   const Problem& problem_;
   std::vector<Lesson> lessons_;
   std::vector<Location> locations_;  // ascending and disjoint
   bool may_interleave_;
-  bool endless_ = false;        // a history has grown without bound
+  bool endless_ = false;        // a history has grown without bound, or gains nothing
   bool exits_release_ = false;  // a barrier or a collective has gone on without a thread that had ended
   bool interleaved_ = false;
   bool waits_ = false;

@@ -63,8 +63,9 @@ std::optional<uint32_t> CycleFinder::find() {
   for (bool changed = true; std::exchange(changed, false);) {
     component = components(removed);
     std::vector<uint64_t> written(nodes_.size());
-    each_inner_edge(
-        [&](size_t edge, uint32_t within) { written[within] |= edges_[edge].motion.wrote & ~kFurtherLocations; });
+    each_inner_edge([&](size_t edge, uint32_t within) {
+      written[within] |= edges_[edge].motion.wrote_newest & ~kFurtherLocations;
+    });
     each_inner_edge([&](size_t edge, uint32_t within) {
       if ((edges_[edge].motion.read_stale & ~written[within]) != 0) changed = removed[edge] = true;
     });

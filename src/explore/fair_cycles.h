@@ -1,5 +1,5 @@
 // A hang is a cycle of states that is fair: every thread that can run takes a step in it, and no thread keeps missing
-// a write to a location that nobody writes any more.
+// a write to a location that gets no newer one.
 #pragma once
 
 #include <optional>

@@ -9,7 +9,7 @@ namespace {
 // clang-format off
 enum Tag : uint8_t {
   kThread, kSeat, kView, kPattern, kUnfenced, kWrite, kBefore, kNeverBefore, kSource, kWasRead, kAcquired, kRelease,
-  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint,
+  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint, kHasRead, kTooLate,
 };
 // clang-format on
 
@@ -70,6 +70,7 @@ void Fingerprinter::add_thread(const Thread& thread) {
     extras += role;
   }
   for (const auto& [offset, taint] : thread.taints) extras += hash_of(kTaint, offset, taint);
+  if (thread.has_read != 0) extras += hash_of(kHasRead, thread.has_read, thread.has_heard);
   const bool is_named =
       !problem_.reductions.symmetry || part.cluster_blocks > 1 || thread.lane->halt == Halt::unstarted;
   end_item(hash_of(kThread, thread.lane->hash, extras, thread.control, is_named ? thread.id + 1 : 0));
@@ -77,12 +78,14 @@ void Fingerprinter::add_thread(const Thread& thread) {
 
 void Fingerprinter::add_history(const History& history) {
   for (const Write& write : history.writes) {
+    if (write.is_copy) continue;
     uint64_t extras = link_spot(history.spot, kWrite) + link_reach(write.reach, kWrite);
     if (history.writes.size() > 1 || !write.common) link_mark(write.mark, kWrite);
     write.before.each([&](unsigned other) { link_mark(history.writes[other].mark, kBefore); });
     write.never_before.each([&](unsigned other) { link_mark(history.writes[other].mark, kNeverBefore); });
     if (write.source != kNoWrite) link_mark(history.writes[write.source].mark, kSource);
     if (write.promise != 0) link_mark(write.was_read, link_reach(write.promised_release, kWasRead));
+    if (write.too_late != 0) link_mark(write.too_late, kTooLate);
     for (const Reach& reach : write.acquired_by) extras += link_reach(reach, kAcquired);
     for (const Release& release : write.releases) link_release(release, kRelease);
     end_item(hash_of(extras, write.value, write.common, write.proxy.code(), write.promise, write.depends_on,

@@ -49,6 +49,8 @@ void Forgetter::drop_patterns(State& state) const {
   for (Thread& thread : state.threads) {
     const Outlook& outlook = thread.outlook();
     const auto may_write = [&](const Location& location) { return outlook.steps.meets(location.writers); };
+    if (thread.has_read != 0 && std::ranges::none_of(facts_.locations(), may_write))
+      thread.has_read = thread.has_heard = 0;
     std::erase_if(thread.patterns, [&](const Pattern& pattern) {
       switch (pattern.kind) {
         case Pattern::Kind::release_fence:
@@ -147,12 +149,35 @@ IndexSet Forgetter::unreadable(const State& state, const History& history) {
   return dropped;
 }
 
+/// Reading a weak write tells nobody of it. So once nobody knows of it, nothing can come to follow it.
+void Forgetter::find_copies(Shared<History>& history) {
+  IndexSet constrained = history->overwritten();
+  for (const Write& write : history->writes) constrained.add(write.never_before);
+  boost::container::small_vector<unsigned, 16> orphans;
+  for (unsigned index = 0; index < history->writes.size(); ++index) {
+    const Write& write = history->writes[index];
+    if (write.reach.strong || write.common || write.is_copy || constrained.has(index) ||
+        use_of(write.mark).holders != 0)
+      continue;
+    const auto is_alike = [&](unsigned other) {
+      const Write& it = history->writes[other];
+      return it.value == write.value && it.before == write.before && it.depends_on == write.depends_on;
+    };
+    if (std::ranges::any_of(orphans, is_alike)) {
+      history.edit().writes[index].is_copy = true;
+    } else {
+      orphans.push_back(index);
+    }
+  }
+}
+
 void Forgetter::tidy_history(const State& state, Shared<History>& history) {
   const Location& location = facts_.locations()[history->location];
   const bool forgets =
       problem_.reductions.forgetting && !location.is_proxied && std::ranges::none_of(history->writes, &Write::promise);
   if (forgets && history->writes.size() > 1) {
     if (const IndexSet dropped = unreadable(state, *history); !dropped.empty()) history.edit().erase(dropped);
+    if (location.is_racy) find_copies(history);
   }
   const auto is_known_to_all = [&](unsigned index) {
     return std::ranges::all_of(state.threads, [&](const Thread& thread) {
@@ -170,6 +195,7 @@ void Forgetter::tidy_history(const State& state, Shared<History>& history) {
   for (unsigned index = 0; index < history->writes.size(); ++index) {
     const Write& write = history->writes[index];
     if (write.promise != 0) use_of(write.was_read).becomes = write.was_read;
+    if (write.too_late != 0) use_of(write.too_late).becomes = write.too_late;
     if (write.common) continue;
     Use& use = use_of(write.mark);
     std::tie(use.becomes, use.history, use.write) =

@@ -24,6 +24,7 @@ class Forgetter {
   Use& use_of(Mark mark);
   void drop_patterns(State& state) const;
   void count_holders(State& state);
+  void find_copies(Shared<History>& history);
   void tidy_history(const State& state, Shared<History>& history);
   IndexSet unreadable(const State& state, const History& history);
   void tidy_pages(State& state);

@@ -24,6 +24,7 @@ struct Write {
   Reach reach;
   Proxy proxy;
   bool common = false;         // every thread knows of it
+  bool is_copy = false;        // it offers nothing that another write does not, and never will
   unsigned source = kNoWrite;  // what a read-modify-write read
   IndexSet before;             // in coherence order; transitive
   IndexSet never_before;       // writes that this one may not come to precede, though it need not follow them
@@ -36,6 +37,7 @@ struct Write {
   Promises promise = 0;
   Reach promised_release;
   Mark was_read = 0;               // known to everything after a read of it
+  Mark too_late = 0;               // in every release that it has not been given, if it has any
   std::vector<Reach> acquired_by;  // what has gone on without this write's releases
 };
 

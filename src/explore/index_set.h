@@ -24,6 +24,7 @@ class IndexSet {
     }
     return false;
   }
+  bool operator==(const IndexSet&) const = default;
   bool empty() const { return words_.empty(); }
 
   template <class Visit>

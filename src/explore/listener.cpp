@@ -153,7 +153,7 @@ void Listener::write_lane(const Access& access, unsigned lane, const std::byte* 
 uint64_t Listener::commuting_class(const Access& access, unsigned lane, const Actor& actor, Spot spot) const {
   const AtomicForm::Kind kind = atomic_kind(access);
   if (access.instruction.result_count != 0 || kind == AtomicForm::Kind::compare_and_swap ||
-      releases_contended(actor, spot))
+      (turn_->problem.acquires_unseen && releases_contended(actor, spot)))
     return 0;
   uint64_t hash =
       hash_of(kind, reinterpret_cast<uint64_t>(access.instruction.detail_as<AtomicForm>().combine), access.form.size());
@@ -252,6 +252,23 @@ void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMas
   meet({});
 }
 
+void Listener::stand_in_for_phase(const Player& player, unsigned number, bool ends_it) {
+  const Spot spot = shared_spot(player.seat.block, kSharedOffsets - number);
+  if (turn_->facts.find(spot, 1) != nullptr) return turn_->omit(Omission::mbarrier_order);
+  const MemoryForm form{};
+  Actor actor{*player.thread, player.seat, 0, form};
+  if (ends_it) return note_quiet(*turn_, actor, spot, 0);
+  read_quiet(*turn_, actor, spot, 1);
+}
+
+// Warps come to a barrier in one order only. That loses nothing if each is sure of its phase, which is checked as a
+// race: an arrival counts as a read, and the end of a phase as a write.
+void Listener::before_barrier(const Warp& warp, const Instruction& barrier, LaneMask lanes) {
+  if (!counts_warps(stage_.part().kernel(), barrier)) return;
+  for (const unsigned lane : EachLane{lanes})
+    stand_in_for_phase(stage_.player(warp, lane), warp.value(barrier.input(0), lane) % kNamedBarriers, false);
+}
+
 void Listener::on_barrier_arrive(Warp& warp, unsigned number) {
   turn_->has_effect = true;
   auto& arrivals = turn_->state.blocks[stage_.number_of(*warp.block)].arrivals;
@@ -273,6 +290,13 @@ void Listener::on_barrier(const BarrierPhase& phase) {
   if (meeting_.size() < stage_.part().block_threads) {
     note_unordered_wait(*turn_);
     note_exited(*turn_);
+  }
+  if (phase.waiting != 0 && counts_warps(stage_.part().kernel(), phase.instruction)) {
+    const Warp& warp = phase.block.warps[first_lane(phase.waiting)];
+    const Player& first = stage_.player(warp, first_lane(warp.live));
+    gather(news, meeting_);
+    inform(*first.thread, news);
+    stand_in_for_phase(first, phase.number, true);
   }
   meet(std::move(news));
 }

@@ -14,6 +14,7 @@ class Listener final : public Observer {
 
   Stage& stage() { return stage_; }
   void begin(Turn& turn) { turn_ = &turn; }
+  void before_barrier(const Warp& warp, const Instruction& barrier, LaneMask lanes);
   void after_instruction() { async_.finish(*turn_); }
   Actor actor(const Warp& warp, unsigned lane, const Instruction& instruction, const MemoryForm& form);
 
@@ -46,6 +47,7 @@ class Listener final : public Observer {
   uint64_t commuting_class(const Access& access, unsigned lane, const Actor& actor, Spot spot) const;
   void add_threads(const Warp& warp, LaneMask lanes);
   void share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes);
+  void stand_in_for_phase(const Player& player, unsigned number, bool ends_it);
   void meet(Thread news);
 
   Stage stage_;

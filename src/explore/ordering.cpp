@@ -45,15 +45,19 @@ const View& sealed_view(Thread& thread) {
   return thread.view;
 }
 
-std::vector<Release> releases_of(Actor& actor, Spot spot) {
+std::vector<Release> pending_releases(const Thread& thread, Spot spot) {
   std::vector<Release> all;
-  if (!actor.reach.strong) return all;
-  if (releases(actor.form.order))
-    add_pattern(actor.thread, {Pattern::Kind::release, spot, {actor.reach, sealed_view(actor.thread)}});
-  for (const Pattern& pattern : actor.thread.patterns) {
+  for (const Pattern& pattern : thread.patterns) {
     if (is_passed_on(pattern, spot)) add_release(all, pattern.release);
   }
   return all;
+}
+
+std::vector<Release> releases_of(const State& state, Actor& actor, Spot spot) {
+  if (!actor.reach.strong) return {};
+  if (releases(actor.form.order))
+    add_pattern(actor.thread, {Pattern::Kind::release, spot, {actor.reach, dated(state, sealed_view(actor.thread))}});
+  return pending_releases(actor.thread, spot);
 }
 
 bool releases_contended(const Actor& actor, Spot spot) {
@@ -85,6 +89,7 @@ void acquire(Turn& turn, Actor& actor, Spot spot) {
 void fence(Turn& turn, Actor& actor) {
   Thread& thread = actor.thread;
   const Order order = actor.form.order;
+  turn.has_sc_fence |= order == Order::sc;
   if (acquires(order)) acquire(turn, actor, kManySpots);
   if (order == Order::sc && turn.facts.interleaved()) {
     if (turn.problem.reaches_everyone(actor.form)) thread.unfenced = 0;
@@ -97,7 +102,7 @@ void fence(Turn& turn, Actor& actor) {
   std::erase_if(thread.patterns, [&](const Pattern& pattern) {
     return pattern.kind <= Pattern::Kind::release && pattern.release.reach.scope <= actor.reach.scope;
   });
-  add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, sealed_view(thread)}});
+  add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, dated(turn.state, sealed_view(thread))}});
 }
 
 void fence_proxies(Thread& thread, Fences fences) {

@@ -11,8 +11,10 @@ const View& sealed_view(Thread& thread);
 /// Joins it with any that differs only in its view.
 void add_pattern(Thread& thread, Pattern pattern);
 
+/// What a relaxed write to `spot` would pass on.
+std::vector<Release> pending_releases(const Thread& thread, Spot spot);
 /// What a strong write to `spot` passes on.
-std::vector<Release> releases_of(Actor& actor, Spot spot);
+std::vector<Release> releases_of(const State& state, Actor& actor, Spot spot);
 /// Whether those would include a write to a contended location.
 bool releases_contended(const Actor& actor, Spot spot);
 /// A strong read has observed `write`.

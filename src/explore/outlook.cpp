@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/load_store.h"
 #include "engine/loop_slice.h"
 
 namespace heddle::explore {
@@ -80,6 +81,10 @@ Route route_of(const Kernel& kernel, const Instruction& instruction) {
   return source.opcode == "wgmma" || (source.opcode == "cp" && has("bulk")) ? Route::async : Route::generic;
 }
 
+bool is_compare_and_swap(const Instruction& instruction) {
+  return instruction.op == Op::atomic && instruction.detail_as<AtomicForm>().kind == AtomicForm::Kind::compare_and_swap;
+}
+
 bool counts_warps(const Kernel& kernel, const Instruction& barrier) {
   const auto is_zero = [&](const Operand& input) {
     const auto* constants = reinterpret_cast<const std::byte*>(kernel.constants.data());
@@ -144,6 +149,7 @@ IndexSet Outlooks::after(uint32_t pc) const {
 
 Outlook Outlooks::work_out(uint32_t pc) const {
   Outlook outlook{.pc = pc, .steps = after(pc), .live = kernel_.live_before(pc)};
+  outlook.later = outlook.steps;
   outlook.in_cycle = outlook.steps.has(first_step_ + pc);
   outlook.steps.add(first_step_ + pc);
   outlook.steps.each([&](unsigned step) { note(outlook, kernel_, kernel_.code[step - first_step_]); });

@@ -27,6 +27,7 @@ enum class Effect : uint8_t {
 Effect effect_of(const Kernel& kernel, const Instruction& instruction);
 Route route_of(const Kernel& kernel, const Instruction& instruction);
 
+bool is_compare_and_swap(const Instruction& instruction);
 /// Only barrier 0, for the whole block, treats all threads alike.
 bool counts_warps(const Kernel& kernel, const Instruction& barrier);
 
@@ -36,6 +37,7 @@ bool clocks_matter(const Kernel& kernel);
 struct Outlook {
   uint32_t pc = 0;
   IndexSet steps;  // that it can reach, this one included
+  IndexSet later;  // the same, but this one only if it is in a cycle
   std::vector<Operand> live;
   size_t relevant = 0;  // the first so many of `live` can affect the outcome; the rest only tune a wait
 
@@ -52,11 +54,10 @@ class Outlooks {
  public:
   Outlooks(const Kernel& kernel, uint32_t first_step);
   const Outlook& at(uint32_t pc) const;
-  /// The steps that can run after `pc` does.
-  IndexSet after(uint32_t pc) const;
   std::vector<uint32_t> successors(uint32_t pc) const;
 
  private:
+  IndexSet after(uint32_t pc) const;
   Outlook work_out(uint32_t pc) const;
 
   const Kernel& kernel_;

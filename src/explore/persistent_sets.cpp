@@ -52,19 +52,46 @@ class Closure {
     }
   }
 
+  /// Its last chance to write the location is a compare-and-swap, which fails unless another thread writes first.
+  bool is_bound_to_fail(const Thread& thread, Spot spot, const Location& location) const {
+    const Lane& lane = *thread.lane;
+    if (!lane.expected || lane.spot != spot || lane.size != location.size || !location.guesses.empty() ||
+        thread.outlook().later.meets(location.writers))
+      return false;
+    const auto history = std::ranges::find(state_.histories, spot, [](const Shared<History>& it) { return it->spot; });
+    if (history == state_.histories.end()) return false;
+    const Seat seat = problem_.seat_of(thread.id);
+    const Reach reach = problem_.reach_of(problem_.parts[seat.part].kernel().code[thread.outlook().pc].memory, seat);
+    const uint64_t bits = ~uint64_t{0} >> (64 - (8 * location.size));
+    for (unsigned write = 0; write < (*history)->writes.size(); ++write) {
+      if ((((*history)->writes[write].value ^ *lane.expected) & bits) == 0 && !(*history)->is_taken(write, reach))
+        return false;
+    }
+    return true;
+  }
+
   void need_accessors(const Thread& thread, const Seat& seat, const Instruction& instruction) {
     const Lane& lane = *thread.lane;
     if (lane.spot == 0) return need(Halt::unstarted, 0, [](const Thread& /*other*/) { return true; });
-    const bool hides_values = facts_.interleaved() && instruction.op != Op::load;
     for (Spot spot = lane.spot; const Location* location = facts_.find(spot, lane.spot + lane.size - spot);) {
-      spot += location->spot + location->size - in_any_block(spot);
+      const Spot first = spot + location->spot - in_any_block(spot);
+      spot = first + location->size;
+      const bool hides_values =
+          facts_.interleaved() && instruction.op != Op::load && !is_bound_to_fail(thread, first, *location);
       need(hides_values ? Halt::write : Halt::read, spot, [&](const Thread& other) {
         const IndexSet& steps = other.outlook().steps;
-        return (steps.meets(location->writers) || (hides_values && steps.meets(location->readers))) &&
+        return (hides_values ? steps.meets(location->writers) || steps.meets(location->readers)
+                             : steps.meets(location->writers) && !is_bound_to_fail(other, first, *location)) &&
                (!is_shared(spot) || problem_.seat_of(other.id).cluster == seat.cluster);
       });
       if (spot >= lane.spot + lane.size) break;
     }
+  }
+
+  void need_sc_fencers(const Seat& seat, Scope scope) {
+    need(Halt::sc_fence, scope == Scope::cta ? seat.block + 1 : 0, [&](const Thread& other) {
+      return other.outlook().fences_sc && (scope != Scope::cta || problem_.seat_of(other.id).block == seat.block);
+    });
   }
 
   void add_suppliers(const Thread& thread) {
@@ -75,6 +102,7 @@ class Closure {
     const uint32_t first = problem_.first_thread_of(seat);
     switch (halt) {
       case Halt::paused: return;
+      case Halt::acquire_fence:
       case Halt::unstarted: return need(halt, 0, [](const Thread& /*other*/) { return true; });
       case Halt::mbarrier_test:
         if (needs_.empty() && can_pass_mbarrier(state_, *thread.lane)) return;
@@ -88,7 +116,7 @@ class Closure {
       case Halt::print: return need(halt, 0, [](const Thread& other) { return other.outlook().prints; });
       case Halt::sc_fence:
         if (needs_.empty() && !adds_to_sc_order(state_, thread, problem_.reach_of(instruction.memory, seat))) return;
-        return need(halt, 0, [](const Thread& other) { return other.outlook().fences_sc; });
+        return need_sc_fencers(seat, instruction.memory.scope);
       case Halt::read:
       case Halt::write: return need_accessors(thread, seat, instruction);
     }
@@ -123,8 +151,9 @@ std::vector<std::vector<Move>> persistent_sets(const Problem& problem, const Fac
     } else if (stands_alone.size() < kMostSeeds) {
       Closure closure(problem, facts, state);
       std::vector<Move> set = closure.from(move.index);
-      // Whether an SC fence or `activemask` stands alone depends on more than where the thread is.
-      stands_alone[kind] = closure.size() == 1 && (lane.halt == Halt::read || lane.halt == Halt::mbarrier_test);
+      // Whether an SC fence, a compare-and-swap or `activemask` stands alone depends on more than where the thread is.
+      stands_alone[kind] =
+          closure.size() == 1 && !lane.expected && (lane.halt == Halt::read || lane.halt == Halt::mbarrier_test);
       if (set.size() < all.size()) sets.push_back(std::move(set));
     }
   }

@@ -53,6 +53,9 @@ Problem::Problem(std::vector<Task> tasks, const Settings& settings, Reductions r
     for (const uint32_t earlier : part.after) parts[earlier].has_dependents = true;
     for (const Instruction& instruction : part.kernel().code)
       fences |= fences_between({}, {.route = route_of(part.kernel(), instruction)});
+    acquires_unseen |= std::ranges::any_of(part.kernel().code, [&](const Instruction& it) {
+      return it.op == Op::atomic && it.result_count == 0 && !it.memory.reduction && part.outlooks->at(it.pc).acquires;
+    });
     has_many_devices |= launch.device != parts.front().launch.device;
     has_narrow_scopes |= std::ranges::any_of(part.kernel().code, [](const Instruction& instruction) {
       return instruction.memory.is_strong() && instruction.memory.scope < Scope::gpu;

@@ -49,6 +49,7 @@ struct Problem {
   uint32_t threads = 0, blocks = 0, clusters = 0, steps = 0;
   std::vector<std::shared_ptr<Allocation>> allocations;  // by ascending address
   bool has_narrow_scopes = false;                        // some operation tells blocks apart
+  bool acquires_unseen = false;  // an atomic whose result goes unused may be part of an acquire pattern
   bool has_many_devices = false;
   Fences fences = 0;             // that some pair of accesses may need
   std::optional<uint32_t> room;  // for blocks

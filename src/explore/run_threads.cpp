@@ -8,6 +8,7 @@
 #include "explore/machine.h"
 #include "explore/narrator.h"
 #include "explore/ordering.h"
+#include "explore/speculation.h"
 #include "support/error.h"
 
 namespace heddle::explore {
@@ -28,6 +29,10 @@ bool accesses_memory(const Instruction& instruction) {
 LaneMask under_guard(const Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (!instruction.guard) return lanes;
   return lanes & (warp.predicate(instruction.guard) ^ (instruction.guard_negated ? kAllLanes : 0));
+}
+
+bool is_acquire_fence(const Instruction& instruction) {
+  return instruction.op == Op::fence && acquires(instruction.memory.order);
 }
 
 bool can_go_back(const Instruction& instruction) {
@@ -111,6 +116,7 @@ void Machine::step(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   }
   if (had_promises && (instruction.op == Op::load || instruction.op == Op::store))
     track_own_memory(warp, instruction, lanes);
+  if (instruction.op == Op::barrier) listener_.before_barrier(warp, instruction, under_guard(warp, instruction, lanes));
   const LaneMask going_back = can_go_back(instruction) ? under_guard(warp, instruction, lanes) : 0;
   execute(warp, instruction, lanes);
   if (had_promises || turn_->state.promises != 0) track_promises(warp, instruction, lanes);
@@ -146,6 +152,8 @@ bool Machine::is_settled(const Thread& thread, Spot spot, unsigned size) const {
 /// Halt::parked if it need not halt.
 Halt Machine::halt_before(const Warp& warp, const Instruction& instruction, unsigned lane, Spot spot) {
   const bool interleaved = turn_->facts.interleaved();
+  if (is_acquire_fence(instruction) && awaits_release(turn_->state, *stage_.player(warp, lane).thread))
+    return Halt::acquire_fence;
   switch (stage_.part().effects[instruction.pc]) {
     case Effect::print: return Halt::print;
     case Effect::mbarrier_test: return Halt::mbarrier_test;
@@ -182,7 +190,8 @@ Halt Machine::halt_before(const Warp& warp, const Instruction& instruction, unsi
 LaneMask Machine::run_each(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const Effect effect = stage_.part().effects[instruction.pc];
   const bool accesses = accesses_memory(instruction);
-  const bool may_contend = (accesses || instruction.op == Op::other) && !turn_->facts.locations().empty();
+  const bool may_contend = ((accesses || instruction.op == Op::other) && !turn_->facts.locations().empty()) ||
+                           (turn_->state.promises != 0 && is_acquire_fence(instruction));
   if ((effect == Effect::none || effect == Effect::clock) && !may_contend && instruction.op != Op::atomic) return lanes;
   PerLane<uint64_t> addresses;
   if (accesses) addresses = generic_addresses(warp, instruction.input(0), instruction.memory);

@@ -78,6 +78,7 @@ class Search {
     std::vector<Node> nodes{1};
     Path moves;
     std::vector<Open> next;
+    std::vector<Open> promised;  // states with open promises are many, so all others go first
     CycleFinder cycles;
     std::unordered_set<uint64_t> ended;
     std::vector<Path> endings;
@@ -103,6 +104,7 @@ class Search {
       found_.executions += totals.executions;
       quiet = facts_.learn(totals.discoveries.lessons) ? 0 : quiet + 1;
     }
+    if (facts_.is_better_interleaved()) facts_.learn(std::array{Lesson{Lesson::Kind::endless}});
   }
 
   /// A breadth-first search that is cut short may not have reached any ending.
@@ -131,7 +133,8 @@ class Search {
     if (is_new) {
       pass_.moves.insert(pass_.moves.end(), successor.path.begin(), successor.path.end());
       pass_.nodes.push_back({parent, static_cast<uint32_t>(pass_.moves.size())});
-      pass_.next.push_back({place->second, std::move(*successor.state)});
+      std::vector<Open>& queue = successor.state->promises == 0 ? pass_.next : pass_.promised;
+      queue.push_back({place->second, std::move(*successor.state)});
     }
     return place->second;
   }
@@ -182,7 +185,8 @@ class Search {
 
   /// Earlier states are forgotten, so that a cycle through them is found again within this share.
   void keep_own_share(std::vector<Open>& level) {
-    std::erase_if(level, [&](const Open& open) { return open.node % limits_.shards != limits_.shard; });
+    for (std::vector<Open>* queue : {&level, &pass_.promised})
+      std::erase_if(*queue, [&](const Open& open) { return open.node % limits_.shards != limits_.shard; });
     pass_.visited.clear();
     found_.was_split = true;
   }
@@ -192,14 +196,14 @@ class Search {
     // Shards agree on their shares only while they have learned the same. One that learns more takes on everything.
     may_split_ &= !std::exchange(found_.was_split, false);
     pass_.next.push_back({0, initial_state(problem_)});
-    while (!pass_.next.empty() && found_.unexplored == 0) {
-      std::vector<Open> level = std::exchange(pass_.next, {});
+    while (!(pass_.next.empty() && pass_.promised.empty()) && found_.unexplored == 0) {
+      std::vector<Open> level = std::exchange(pass_.next.empty() ? pass_.promised : pass_.next, {});
       if (may_split_ && !found_.was_split && level.size() >= kStatesPerShard * limits_.shards) keep_own_share(level);
       const auto deeper_from = static_cast<uint32_t>(pass_.nodes.size());
       const size_t batch = std::clamp<size_t>(kBatch * kWarpSize / problem_.threads, 1, kBatch);
       for (size_t first = 0; first < level.size() && found_.unexplored == 0; first += batch) {
         if (spent()) {
-          found_.unexplored = level.size() - first + pass_.next.size();
+          found_.unexplored = level.size() - first + pass_.next.size() + pass_.promised.size();
           break;
         }
         expand(std::span(level).subspan(first, std::min(batch, level.size() - first)), deeper_from);
@@ -210,6 +214,7 @@ class Search {
       }
     }
     pass_.next.clear();
+    pass_.promised.clear();
     if (const auto node = pass_.cycles.find()) add_ending(kHang, *node, {Move{Move::Kind::hang}.code()});
     return true;
   }

@@ -1,6 +1,7 @@
 #include "explore/speculation.h"
 
 #include "explore/dependence.h"
+#include "explore/ordering.h"
 
 namespace heddle::explore {
 namespace {
@@ -32,62 +33,141 @@ void pass_on_releases(State& state, History& history, Promises promise, const Wr
   }
 }
 
+bool is_within(const Release& release, const std::vector<Release>& releases) {
+  const auto same = std::ranges::find(releases, release.reach, &Release::reach);
+  return same != releases.end() && same->view.includes(release.view);
+}
+
 bool can_keep(const Write& promise, const Write& write, const Thread& thread) {
   if (promise.promise == 0 || guess_of(promise) != guess_of(write)) return false;
   if ((write.depends_on & promise.promise) != 0 || thread.knows(promise.was_read)) return false;
-  return std::ranges::none_of(write.releases, [&](const Release& release) {
-    return std::ranges::any_of(promise.acquired_by,
-                               [&](const Reach& reach) { return morally_strong(reach, release.reach); });
-  });
+  const auto comes_too_late = [&](const Release& release) {
+    const auto is_acquired = [&](const Reach& reach) { return morally_strong(reach, release.reach); };
+    return std::ranges::any_of(promise.acquired_by, is_acquired) && !is_within(release, promise.releases);
+  };
+  return std::ranges::none_of(write.releases, comes_too_late);
+}
+
+/// Views forget, so whether a promise was given all that its write releases has to be settled when it is made.
+void mark_other_releases(State& state, History& history, Write& promise) {
+  promise.too_late = state.new_mark(true);
+  const auto mark = [&](Release& release) {
+    if (!is_within(release, promise.releases)) release.view.add(promise.too_late);
+  };
+  for (Write& write : history.writes) std::ranges::for_each(write.releases, mark);
+  for (Thread& thread : state.threads) {
+    for (Pattern& pattern : thread.patterns) {
+      if (pattern.kind <= Pattern::Kind::release) mark(pattern.release);
+    }
+  }
+}
+
+Reach widest(Reach reach, const std::vector<Release>& releases) {
+  const auto width = [](const Reach& it) { return std::tuple(it.strong, it.scope, it.device, it.block); };
+  for (const Release& release : releases) reach = std::ranges::max(reach, release.reach, {}, width);
+  return reach;
+}
+
+/// What a write may come to pass on without a further release: its thread's fences, and as an atomic what it reads.
+std::vector<std::vector<Release>> releases_so_far(const Thread& writer, const Location& location,
+                                                  const History& history) {
+  std::vector<std::vector<Release>> all{pending_releases(writer, history.spot)};
+  for (const Write& source : history.writes) {
+    if (source.releases.empty() || location.updates.empty()) continue;
+    std::vector<Release> both = all.front();
+    for (const Release& release : source.releases) add_release(both, release);
+    all.push_back(std::move(both));
+  }
+  return all;
+}
+
+void offer_earlier_releases(std::vector<Offer>& offers, const Guess& guess, const Thread& writer,
+                            const Location& location, const History& history) {
+  for (std::vector<Release>& releases : releases_so_far(writer, location, history)) {
+    Offer offer{guess, std::move(releases)};
+    if (widest({}, offer.releases) == guess.release && std::ranges::count(offers, offer) == 0)
+      offers.push_back(std::move(offer));
+  }
 }
 
 }  // namespace
 
 Guess guess_of(const Write& write) {
-  Guess guess{write.value, write.reach, write.promised_release};
-  const auto width = [](const Reach& reach) {
-    return std::tuple(reach.strong, reach.scope, reach.device, reach.block);
-  };
-  for (const Release& release : write.releases)
-    guess.release = std::ranges::max(guess.release, release.reach, {}, width);
-  return guess;
+  return {write.value, write.reach, widest(write.promised_release, write.releases)};
 }
 
-std::vector<Guess> open_guesses(Turn& turn, const Actor& actor, const Location& location, const History& history) {
-  std::vector<Guess> guesses;
-  if (!location.speculative.has(actor.step)) return guesses;
+std::vector<Offer> open_offers(Turn& turn, const Actor& actor, const Location& location, const History& history) {
+  std::vector<Offer> offers;
+  if (location.guesses.empty() || !location.speculative.has(actor.step)) return offers;
   if (turn.state.promises == ~Promises{0}) {
     turn.omit(Omission::promises);
-    return guesses;
+    return offers;
   }
-  const auto may_write = [&](const Thread& other) {
-    return &other != &actor.thread && other.outlook().steps.meets(location.writers);
-  };
-  if (std::ranges::none_of(turn.state.threads, may_write)) return guesses;
-  std::ranges::copy_if(location.guesses, std::back_inserter(guesses), [&](const Guess& guess) {
-    const bool synchronizes = acquires(actor.form.order) && morally_strong(guess.reach, actor.reach) &&
-                              morally_strong(guess.release, actor.reach);
-    return !synchronizes && std::ranges::none_of(history.writes, [&](const Write& write) {
-      return write.promise != 0 && guess_of(write) == guess;
-    });
-  });
-  return guesses;
+  std::vector<const Thread*> writers;
+  for (const Thread& other : turn.state.threads) {
+    if (&other != &actor.thread && other.lane && other.outlook().steps.meets(location.writers))
+      writers.push_back(&other);
+  }
+  for (const Guess& guess : location.guesses) {
+    const auto is_alike = [&](const Write& write) { return write.promise != 0 && guess_of(write) == guess; };
+    if (std::ranges::count_if(history.writes, is_alike) >= std::ssize(writers)) continue;
+    const bool is_released = morally_strong(guess.reach, actor.reach) && guess.release.strong;
+    if (!is_released || !acquires(actor.form.order) || !morally_strong(guess.release, actor.reach))
+      offers.push_back({guess});
+    if (!is_released) continue;
+    for (const Thread* writer : writers) offer_earlier_releases(offers, guess, *writer, location, history);
+  }
+  return offers;
 }
 
-unsigned make_promise(State& state, History& history, const Guess& guess) {
+unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer offer) {
+  State& state = turn.state;
+  const Location& location = turn.facts.locations()[history.location];
+  const auto is_held_up = [&](const Thread& thread) {
+    const uint32_t step = turn.problem.parts[turn.problem.seat_of(thread.id).part].first_step + thread.outlook().pc;
+    return thread.lane->halt == Halt::acquire_fence ||
+           (thread.lane->halt == Halt::read && location.overtaken.has(step));
+  };
+  turn.is_needless |=
+      !location.overtaken_alone.has(actor.step) && std::ranges::none_of(state.threads, [&](const Thread& other) {
+        return &other != &actor.thread && other.lane && is_held_up(other);
+      });
   const Promises promise = ~state.promises & (state.promises + 1);
   state.promises |= promise;
-  Write write{.value = guess.value,
+  const Reach to_come = offer.releases.empty() ? offer.guess.release : Reach{};
+  Write write{.value = offer.guess.value,
               .mark = state.new_mark(true),
-              .reach = guess.reach,
+              .reach = offer.guess.reach,
+              .releases = std::move(offer.releases),
               .promise = promise,
-              .promised_release = guess.release,
+              .promised_release = to_come,
               .was_read = state.new_mark(true)};
+  if (!write.releases.empty()) mark_other_releases(state, history, write);
   const IndexSet common = history.known_in({});
   write.before = history.before_any(common);
   write.before.add(common);
   history.writes.push_back(std::move(write));
   return history.writes.size() - 1;
+}
+
+View dated(const State& state, View released) {
+  if (state.promises == 0) return released;
+  for (const Shared<History>& history : state.histories) {
+    for (const Write& write : history->writes) {
+      if (write.too_late != 0) released.add(write.too_late);
+    }
+  }
+  return released;
+}
+
+bool awaits_release(const State& state, const Thread& thread) {
+  Promises observed = 0;
+  for (const Pattern& pattern : thread.patterns) observed |= pattern.promise;
+  return observed != 0 && std::ranges::any_of(state.histories, [&](const Shared<History>& history) {
+           return std::ranges::any_of(history->writes, [&](const Write& it) {
+             return (it.promise & observed) != 0 && it.promised_release.strong;
+           });
+         });
 }
 
 void note_acquire(Turn& turn, Promises promise, const Reach& reach) {
@@ -100,11 +180,15 @@ void note_acquire(Turn& turn, Promises promise, const Reach& reach) {
 
 unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& write) {
   if (turn.state.promises == 0) return kNoWrite;
-  const auto found =
-      std::ranges::find_if(history.writes, [&](const Write& it) { return can_keep(it, write, actor.thread); });
-  if (found == history.writes.end() || turn.chooser.choose(2) == 1) return kNoWrite;
+  boost::container::small_vector<Write*, 2> open;
+  for (Write& it : history.writes) {
+    if (can_keep(it, write, actor.thread)) open.push_back(&it);
+  }
+  const size_t choice = turn.chooser.choose(open.size() + 1);
+  if (choice == open.size()) return kNoWrite;
+  Write* found = open[choice];
   const Promises promise = std::exchange(found->promise, 0);
-  found->was_read = 0;
+  found->was_read = found->too_late = 0;
   found->promised_release = {};
   found->proxy = write.proxy;
   found->source = write.source;
@@ -116,7 +200,7 @@ unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& w
   replace_dependence(turn.state, promise, write.depends_on);
   actor.loaded = replaced(actor.loaded, promise, write.depends_on);
   turn.state.promises &= ~promise;
-  return found - history.writes.begin();
+  return found - history.writes.data();
 }
 
 bool promises_can_be_kept(const State& state, const Facts& facts) {
@@ -125,7 +209,7 @@ bool promises_can_be_kept(const State& state, const Facts& facts) {
     for (const Write& write : history->writes) {
       const auto might_keep = [&](const Thread& thread) {
         return (thread.control & write.promise) == 0 && !thread.knows(write.was_read) &&
-               thread.outlook().steps.meets(facts.locations()[history->location].writers);
+               thread.outlook().steps.meets(facts.locations()[history->location].promising);
       };
       if (write.promise != 0 && std::ranges::none_of(state.threads, might_keep)) return false;
     }

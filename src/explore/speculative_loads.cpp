@@ -1,243 +1,141 @@
 #include "explore/speculative_loads.h"
 
-#include <map>
-
 #include "engine/load_store.h"
-#include "explore/dependence.h"
+#include "explore/sequels.h"
 
 namespace heddle::explore {
 namespace {
 
-/// The steps that the search makes after a read, or the locations that those write.
-struct Sequel {
-  IndexSet all, independent, unfenced;
+bool may_release(const Problem& problem, const Location& location) {
+  bool found = false;
+  location.writers.each([&](unsigned step) {
+    const Part& part = problem.parts[problem.part_of_step(step)];
+    found |= releases(problem.instruction(step).memory.order) ||
+             std::ranges::any_of(part.kernel().code, [&](const Instruction& it) {
+               return it.op == Op::fence && releases(it.memory.order) && part.outlooks->at(it.pc).steps.has(step);
+             });
+  });
+  return found;
+}
 
-  void add(const Sequel& other) {
-    all.add(other.all);
-    independent.add(other.independent);
-    unfenced.add(other.unfenced);
-  }
+struct Edge {
+  unsigned from, read, to, write;
+  bool is_independent, is_unfenced, changes_thread, is_unordered;
+  bool is_atomic;  // from an atomic's read to its own write, which passes on what a morally strong write released
 };
 
-/// How far a path has come towards acquiring what a read has seen, and releasing it to a write.
-enum class Fencing : uint8_t { open, acquired, released, lost };
-
-bool waits_for_others(const Instruction& instruction) {
-  return instruction.op == Op::barrier || instruction.op == Op::collective || instruction.pipelines;
-}
-
-bool orders_memory(const Instruction& meeting) {
-  return meeting.op == Op::collective ? meeting.detail_as<Collective>().kind == Collective::Kind::sync
-                                      : meeting.op == Op::barrier || meeting.op == Op::fence;
-}
-
-/// Threads of one part can meet at these two.
-bool can_meet(const Kernel& kernel, const Instruction& a, const Instruction& b) {
-  if (a.pipelines || b.pipelines) return a.pipelines && b.pipelines;
-  if (a.op != b.op) return false;
-  if (a.op == Op::collective) return a.detail == b.detail;
-  const auto stands_alone = [&](const Instruction& it) {
-    return it.detail_as<BarrierForm>().aligned && !counts_warps(kernel, it);
-  };
-  return a.pc == b.pc || !stands_alone(a) || !stands_alone(b);
-}
-
-/// The steps that can run after a load, in its own thread, without depending on its value.
-IndexSet independent_of(const Part& part, uint32_t load) {
-  Thread start;
-  spread_taint(start, part.kernel().code[load], 1);
-  std::map<uint32_t, Taints> surely_tainted;  // before each pc
-  std::vector<uint32_t> pending;
-  const auto flow_on = [&](uint32_t from, const Taints& taints) {
-    for (const uint32_t to : part.outlooks->successors(from)) {
-      const auto [place, is_new] = surely_tainted.try_emplace(to, taints);
-      const size_t before = place->second.size();
-      for (auto it = place->second.begin(); it != place->second.end();)
-        it = taints.contains(it->first) ? it + 1 : place->second.erase(it);
-      if (is_new || place->second.size() != before) pending.push_back(to);
-    }
-  };
-  IndexSet steps;
-  for (flow_on(load, start.taints); !pending.empty();) {
-    const Instruction& instruction = part.kernel().code[pending.back()];
-    pending.pop_back();
-    Thread thread{.taints = surely_tainted[instruction.pc]};
-    if (taint_of_inputs(thread, instruction) == 0) steps.add(part.first_step + instruction.pc);
-    spread_taint(thread, instruction, 0);
-    if (thread.control == 0) flow_on(instruction.pc, thread.taints);
-  }
-  return steps;
-}
-
-class Sequels {
- public:
-  Sequels(const Problem& problem, bool exits_release) : problem_(problem), exits_release_(exits_release) {
-    for (unsigned step = 0; step < problem.steps; ++step) {
-      if (is_sc_fence(step)) sc_fences_.push_back(step);
-      if (waits_for_others(problem.instruction(step)) && part_of(step).cluster_threads() > 1) meetings_.push_back(step);
-    }
-  }
-
-  const Sequel& of(unsigned read) {
-    const auto [place, is_new] = known_.try_emplace(read);
-    if (is_new) place->second = work_out(read);
-    return place->second;
-  }
-
- private:
-  struct Point {
-    unsigned step;
-    Fencing fencing;
-    bool in_other_thread;
-  };
-
-  const Part& part_of(unsigned step) const { return problem_.parts[problem_.part_of_step(step)]; }
-  bool is_sc_fence(unsigned step) const {
-    return part_of(step).effects[step - part_of(step).first_step] == Effect::sc_fence;
-  }
-
-  Fencing after(const Instruction& instruction, Fencing fencing) const {
-    const MemoryForm& form = instruction.memory;
-    if (instruction.op != Op::fence || !problem_.reaches_everyone(form)) return fencing;
-    if (fencing == Fencing::open && acquires(form.order)) fencing = Fencing::acquired;
-    return fencing == Fencing::acquired && releases(form.order) ? Fencing::released : fencing;
-  }
-
-  /// Calls `visit(step, whether memory is ordered)` for each step at which another thread may wait for this one.
-  template <class Visit>
-  void each_waiter(unsigned step, Visit visit) const {
-    const Instruction& instruction = problem_.instruction(step);
-    const Part& part = part_of(step);
-    if (is_sc_fence(step)) {
-      for (const unsigned other : sc_fences_) visit(other, true);
-    }
-    const bool ends = instruction.op == Op::exit;
-    if (!ends && !waits_for_others(instruction)) return;
-    for (const unsigned other : meetings_) {
-      const bool meets = ends ? exits_release_ || part.cluster_blocks > 1
-                              : can_meet(part.kernel(), instruction, problem_.instruction(other));
-      if (meets && &part_of(other) == &part) visit(other, orders_memory(instruction));
-    }
-    for (const Part& later : problem_.parts) {
-      const bool follows = std::ranges::count(later.after, problem_.part_of_step(step)) != 0;
-      if (ends && (follows || problem_.room)) visit(later.first_step + later.kernel().entry, follows);
-    }
-  }
-
-  Sequel work_out(unsigned read) const {
-    Sequel sequel{.independent = independent_of(part_of(read), read - part_of(read).first_step)};
-    std::array<std::array<IndexSet, 2>, 4> visited;
-    std::vector<Point> pending;
-    const auto reach = [&](const Point& point) {
-      IndexSet& steps = visited[static_cast<size_t>(point.fencing)][point.in_other_thread ? 1 : 0];
-      if (!steps.has(point.step)) pending.push_back(point);
-      steps.add(point.step);
-    };
-    const auto go_on = [&](const Point& from) {
-      const Part& part = part_of(from.step);
-      for (const uint32_t pc : part.outlooks->successors(from.step - part.first_step))
-        reach({part.first_step + pc, from.fencing, from.in_other_thread});
-    };
-    const MemoryForm& form = problem_.instruction(read).memory;
-    for (go_on({read,
-                form.reduction         ? Fencing::lost
-                : acquires(form.order) ? Fencing::acquired
-                                       : Fencing::open,
-                false});
-         !pending.empty();) {
-      Point point = pending.back();
-      pending.pop_back();
-      const Instruction& instruction = problem_.instruction(point.step);
-      sequel.all.add(point.step);
-      if (point.in_other_thread) sequel.independent.add(point.step);
-      if (point.fencing != Fencing::released &&
-          (point.fencing != Fencing::acquired || !releases(instruction.memory.order)))
-        sequel.unfenced.add(point.step);
-      point.fencing = after(instruction, point.fencing);
-      go_on(point);
-      const bool has_acquired = point.fencing == Fencing::acquired || point.fencing == Fencing::released;
-      each_waiter(point.step, [&](unsigned step, bool is_ordered) {
-        reach({step, has_acquired && is_ordered ? Fencing::acquired : Fencing::lost, true});
-      });
-    }
-    return sequel;
-  }
-
-  const Problem& problem_;
-  bool exits_release_;
-  std::vector<unsigned> sc_fences_, meetings_;
-  std::map<unsigned, Sequel> known_;
-};
-
-/// Whether some of its accesses may not be morally strong towards each other.
-bool is_loose(const Problem& problem, const Location& location) {
-  bool loose = location.is_racy;
-  for (const IndexSet* steps : {&location.readers, &location.writers}) {
-    steps->each([&](unsigned step) {
-      loose |= !problem.reaches_everyone(problem.instruction(step).memory, location.spot, problem.part_of_step(step));
+std::vector<Edge> edges_of(const Problem& problem, const std::vector<Location>& locations, bool exits_release) {
+  Sequels sequels(problem, exits_release);
+  std::vector<Edge> edges;
+  for (unsigned from = 0; from < locations.size(); ++from) {
+    locations[from].readers.each([&](unsigned read) {
+      for (unsigned to = 0; to < locations.size(); ++to) {
+        const Sequel& sequel = sequels.of(read, is_shared(locations[from].spot) && is_shared(locations[to].spot));
+        locations[to].writers.each([&](unsigned write) {
+          if (!sequel.all.has(write)) return;
+          edges.push_back({from, read, to, write, sequel.independent.has(write), sequel.unfenced.has(write),
+                           sequel.in_others.has(write), sequel.unordered.has(write)});
+        });
+      }
+      const Instruction& it = problem.instruction(read);
+      if (it.op != Op::atomic) return;
+      const bool overwrites = it.detail_as<AtomicForm>().kind == AtomicForm::Kind::exchange;
+      edges.push_back(
+          {.from = from, .read = read, .to = from, .write = read, .is_independent = overwrites, .is_atomic = true});
     });
   }
-  return loose;
-}
-
-Sequel edges_of(const Problem& problem, const Sequel& steps, unsigned read, unsigned from,
-                const std::vector<Location>& locations) {
-  Sequel edges;
-  for (unsigned to = 0; to < locations.size(); ++to) {
-    for (const auto kind : {&Sequel::all, &Sequel::independent, &Sequel::unfenced}) {
-      if ((steps.*kind).meets(locations[to].writers)) (edges.*kind).add(to);
-    }
-  }
-  const Instruction& instruction = problem.instruction(read);
-  if (instruction.op != Op::atomic) return edges;
-  // An atomic's own write follows its read too.
-  edges.all.add(from);
-  if (instruction.detail_as<AtomicForm>().kind == AtomicForm::Kind::exchange) edges.independent.add(from);
   return edges;
 }
 
-/// `edges` is by location, and its `all` is transitive.
-bool allows_cycle(const Problem& problem, const std::vector<Location>& locations, const std::vector<Sequel>& edges,
-                  unsigned through) {
-  IndexSet members;
-  edges[through].all.each([&](unsigned other) {
-    if (edges[other].all.has(through)) members.add(other);
+/// For each location, those that edges lead to from there.
+std::vector<IndexSet> closure_of(const std::vector<Edge>& edges, size_t locations) {
+  std::vector<IndexSet> reached(locations);
+  for (const Edge& edge : edges) reached[edge.from].add(edge.to);
+  for (unsigned via = 0; via < locations; ++via) {
+    for (IndexSet& from : reached) {
+      if (from.has(via)) from.add(IndexSet(reached[via]));
+    }
+  }
+  return reached;
+}
+
+/// The edges that lie on cycles, in groups that share locations.
+std::vector<std::vector<Edge>> cycles_of(const std::vector<Edge>& edges, size_t locations) {
+  const std::vector<IndexSet> reached = closure_of(edges, locations);
+  std::vector<unsigned> first_member(locations);
+  for (unsigned index = 0; index < locations; ++index) {
+    unsigned& first = first_member[index];
+    while (first != index && !(reached[first].has(index) && reached[index].has(first))) ++first;
+  }
+  std::vector<std::vector<Edge>> groups(locations);
+  for (const Edge& edge : edges) {
+    if (first_member[edge.from] == first_member[edge.to]) groups[first_member[edge.from]].push_back(edge);
+  }
+  return groups;
+}
+
+bool has_several_locations(const std::vector<Edge>& group) {
+  return std::ranges::any_of(group, [](const Edge& edge) { return edge.from != edge.to; });
+}
+
+bool axioms_allow(const Problem& problem, const std::vector<Location>& locations, const std::vector<Edge>& group) {
+  if (std::ranges::none_of(group, &Edge::is_independent)) return false;
+  const auto is_loose = [&](unsigned step, unsigned location) {
+    return !problem.reaches_everyone(problem.instruction(step).memory, locations[location].spot,
+                                     problem.part_of_step(step));
+  };
+  const bool has_loose = std::ranges::any_of(
+      group, [&](const Edge& edge) { return is_loose(edge.read, edge.from) || is_loose(edge.write, edge.to); });
+  const bool has_several = has_several_locations(group);
+  return std::ranges::any_of(group, [&](const Edge& edge) {
+    return locations[edge.from].is_racy || edge.is_unordered || (edge.is_unfenced && (has_several || has_loose)) ||
+           (edge.is_atomic && has_loose);
   });
-  bool has_independent = false;
-  bool has_unfenced = false;
-  bool has_loose = false;
-  bool has_others = false;
-  members.each([&](unsigned member) {
-    has_independent |= edges[member].independent.meets(members);
-    has_unfenced |= edges[member].unfenced.meets(members);
-    has_loose |= is_loose(problem, locations[member]);
-    has_others |= member != through;
-  });
-  return has_independent && (has_loose || (has_unfenced && has_others));
+}
+
+/// A cycle within one location takes two threads that each read it and write it.
+bool is_lone_writer(const std::vector<Location>& locations, const std::vector<Edge>& group) {
+  return !has_several_locations(group) && !locations[group.front().from].is_relayed &&
+         std::ranges::none_of(group, &Edge::changes_thread);
+}
+
+bool may_synchronize(const Problem& problem, const Location& location, unsigned read) {
+  const Part& part = problem.parts[problem.part_of_step(read)];
+  bool is_strong = false;
+  location.promising.each([&](unsigned write) { is_strong |= problem.instruction(write).memory.is_strong(); });
+  return is_strong && part.outlooks->at(read - part.first_step).acquires && may_release(problem, location);
+}
+
+void choose_cuts(const Problem& problem, std::vector<Location>& locations, const std::vector<Edge>& group) {
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (const Edge& edge : group) {
+      if (!edge.is_independent && !may_synchronize(problem, locations[edge.from], edge.read)) continue;
+      Location& to = locations[edge.to];
+      grew |= !to.promising.has(edge.write);
+      to.promising.add(edge.write);
+      to.overtaken.add(edge.read);
+      if (edge.is_unordered) to.overtaken_alone.add(edge.read);
+    }
+  }
 }
 
 }  // namespace
 
 void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, bool exits_release) {
-  Sequels sequels(problem, exits_release);
-  const auto edges_from = [&](unsigned from, unsigned read) {
-    return edges_of(problem, sequels.of(read), read, from, locations);
-  };
-  std::vector<Sequel> edges(locations.size());
-  for (unsigned from = 0; from < locations.size(); ++from)
-    locations[from].readers.each([&](unsigned read) { edges[from].add(edges_from(from, read)); });
-  for (unsigned via = 0; via < locations.size(); ++via) {
-    for (Sequel& from : edges) {
-      if (from.all.has(via)) from.all.add(edges[via].all);
+  std::vector<Edge> seen;  // many threads run one instruction, each on locations of its own
+  for (const std::vector<Edge>& group : cycles_of(edges_of(problem, locations, exits_release), locations.size())) {
+    for (const Edge& edge : group) locations[edge.from].speculative.add(edge.read);
+    if (!axioms_allow(problem, locations, group)) continue;
+    for (const Edge& edge : group) {
+      Location& from = locations[edge.from];
+      from.may_lie_on_cycle = true;
+      if (edge.changes_thread || edge.from >= kLocationBits || from.leads_to.contains(locations[edge.to].spot))
+        seen.push_back(edge);
     }
   }
-  for (unsigned from = 0; from < locations.size(); ++from) {
-    if (!allows_cycle(problem, locations, edges, from)) continue;
-    locations[from].readers.each([&](unsigned read) {
-      edges_from(from, read).all.each([&](unsigned to) {
-        if (to == from || edges[to].all.has(from)) locations[from].speculative.add(read);
-      });
-    });
+  for (const std::vector<Edge>& group : cycles_of(seen, locations.size())) {
+    if (axioms_allow(problem, locations, group) && !is_lone_writer(locations, group))
+      choose_cuts(problem, locations, group);
   }
 }
 

@@ -131,6 +131,8 @@ Lane Stage::capture(const Warp& warp, unsigned lane, uint32_t pc, Wait wait) {
              .size = who.size,
              .cluster_flags = cluster_flags(warp, lane),
              .clock = who.clock};
+  if (who.halt == Halt::read && is_compare_and_swap(kernel.code[pc]))
+    saved.expected = warp.value(kernel.code[pc].input(1), lane);
   saved.registers.reserve(saved.outlook->live.size());
   for (const Operand& live : saved.outlook->live) saved.registers.push_back(warp.value(live, lane));
   std::span<const std::byte> local = local_memory(warp, lane);

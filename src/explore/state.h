@@ -4,6 +4,7 @@
 #include <array>
 #include <boost/container/flat_map.hpp>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/block.h"
@@ -40,6 +41,7 @@ enum class Halt : uint8_t {
   print,
   active_mask,
   mbarrier_test,
+  acquire_fence,  // see awaits_release
 };
 constexpr bool is_choice(Halt halt) { return halt >= Halt::read; }
 
@@ -54,6 +56,7 @@ struct Lane {
   std::vector<uint64_t> registers;  // as Outlook::live
   std::vector<std::byte> local;     // without trailing zeros
   std::vector<uint64_t> call_stack;
+  std::optional<uint64_t> expected;  // by the compare-and-swap that it stands before
   uint64_t clock = 0;
   bool in_block = false;  // it matters which threads share its block
   uint64_t hash = 0;      // of all that can affect the outcome
@@ -89,6 +92,8 @@ struct Thread {
   Spot unfenced = 0;  // the contended spot accessed since the last SC fence, if Facts::interleaved
   Promises control = 0;
   Taints taints;
+  // Locations that may lie on a cycle, as bits: those that it has read, and those where it read what it did not know.
+  uint64_t has_read = 0, has_heard = 0;
 
   bool knows(Mark mark) const { return mark == open || view.has(mark); }
   const Outlook& outlook() const { return *lane->outlook; }

@@ -40,9 +40,6 @@ struct Discoveries {
   std::map<uint64_t, Finding> findings;  // by Worker::report's key
 };
 
-/// The bit that stands for all locations from the 64th on. A write there excuses no stale read.
-constexpr uint64_t kFurtherLocations = uint64_t{1} << 63;
-
 struct Turn {
   const Problem& problem;
   const Facts& facts;
@@ -54,8 +51,12 @@ struct Turn {
   bool impossible = false;    // these choices break an axiom
   bool has_effect = false;    // other threads could notice it
   bool could_be_last = true;  // nothing is known to follow the writes that it read
+  bool read_news = false;     // a read gave more than the latest write that its thread knew of
+  bool has_sc_fence = false;
+  bool is_needless = false;  // it has made a promise that cuts no cycle
   // Contended locations, as bits.
   uint64_t read_stale = 0, wrote = 0;
+  uint64_t wrote_newest = 0;  // and did not slip in before an earlier write, as atomics can
 
   std::optional<uint32_t> misled_by;  // the step at which an assumption first broke in a way that loses orderings
 

@@ -142,7 +142,7 @@ std::string describe(Omission omission) {
       return "left out: some timings of an asynchronous copy or a matrix load whose source is raced on; `heddle check` "
              "shows where";
     case Omission::mbarrier_order:
-      return "left out: other orders of operations on an mbarrier whose phase they are not sure of";
+      return "left out: other orders of operations on an mbarrier or a named barrier whose phase they are not sure of";
     case Omission::stream_work:
       return "left out: some orders of stream work that the host waited for only in part, or that is not a kernel, a "
              "copy or a memset";

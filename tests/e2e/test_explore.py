@@ -171,9 +171,7 @@ def test_a_lock_is_right_and_needs_each_fence(heddle, locks, lock, fences):
     result = heddle.explore(locks, *lock.split())
     assert (outcomes_of(result), result.report["complete"]) == ({"ok"}, True)
     for fence in range(1, fences + 1):
-        # The barrier's second fence matters only to a third block.
-        blocks = 3 if lock.startswith("barrier") else 2
-        weakened = heddle.explore("--max-states=3000", locks, lock.split()[0], blocks, 1, fence)
+        weakened = heddle.explore("--max-states=10000", locks, *lock.split(), fence)
         assert "wrong" in outcomes_of(weakened), fence
 
 

@@ -47,7 +47,7 @@ struct Event {
   Type type;
   unsigned thread;
   Operation operation;
-  unsigned barriers = 0;  // before it
+  unsigned barriers = 0, votes = 0;  // before it
   std::optional<unsigned> own_read;
   std::optional<unsigned> last_read;   // in the thread's earlier operations
   std::optional<unsigned> last_guard;  // likewise
@@ -82,6 +82,7 @@ class Axioms {
     Event next{.thread = thread};
     for (const Operation& operation : litmus_.threads[thread]) {
       next.barriers += operation.kind == Kind::barrier ? 1 : 0;
+      next.votes += operation.kind == Kind::vote ? 1 : 0;
       if (operation.kind > Kind::fence) continue;
       const unsigned first = events_.size();
       std::tie(next.type, next.operation, next.own_read) = std::tuple(Type::read, operation, std::nullopt);
@@ -213,11 +214,15 @@ class Axioms {
     const Relation order = where([&](unsigned a, unsigned b) {
       return in_order(a, b) || (in_one_block(a, b) && events_[a].barriers < events_[b].barriers);
     });
+    // Not in the ISA, but stated in docs/explore.md: synchronization does not run backwards across a wait.
+    const Relation voted =
+        where([&](unsigned a, unsigned b) { return in_one_block(a, b) && events_[a].votes < events_[b].votes; });
     const Relation fence_pairs = where([&](unsigned a, unsigned b) {
       return a < b && op(a).order == Order::sc && op(b).order == Order::sc && strong(a, b);
     });
-    orient(fence_pairs, (order | synchronizes).closed(),
-           [&](const Relation& base) { judge_coherence(base | observed_writes.then(base)); });
+    orient(fence_pairs, (order | synchronizes).closed(), [&](const Relation& base) {
+      if (!(base | voted).closed().is_reflexive_somewhere()) judge_coherence(base | observed_writes.then(base));
+    });
   }
 
   /// Calls `visit` with each acyclic extension of `order` that relates all these pairs.

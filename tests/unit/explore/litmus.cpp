@@ -31,9 +31,13 @@ std::string text_of(const Operation& operation, const std::string& label, const 
     case Kind::reduce: return value + fmt::format("red.{}.add.u32 {}, value;", how, at);
     case Kind::fence: return fmt::format("fence.{};", how);
     case Kind::barrier: return "barrier.sync 0;";
+    case Kind::vote: return "setp.eq.u32 p, block, 0; vote.sync.any.pred p, p, 0xffffffff;";
     case Kind::spill: return "st.local.u32 [slot], last; ld.local.u32 last, [slot];";
-    case Kind::spin:
-      return fmt::format("{0}: ld.{1}.u32 value, {2}; setp.eq.u32 p, value, 0; @p bra {0};", label, how, at);
+    case Kind::spin: {
+      const std::string poll = fmt::format("ld.{}.u32 value, {}; setp.lt.u32 p, value, {};", how, at, operation.value);
+      const std::string peeled = operation.is_peeled ? fmt::format("{} @!p bra {}_over;", poll, label) : "";
+      return fmt::format("{0} {1}: {2} @p bra {1}; {1}_over:", peeled, label, poll);
+    }
     case Kind::skip_if_zero: return fmt::format("setp.eq.u32 p, last, 0; @p bra {};", end);
   }
   return {};

@@ -16,6 +16,7 @@ struct Operation {
   enum class Kind : uint8_t {
     load, store, add, exchange, swap_if_zero, reduce, fence,
     barrier,  // the axioms take it that all threads of a block have equally many
+    vote,     // likewise; it orders no memory
     spill,    // what the thread read last goes to local memory and back
     // The axioms do not cover these:
     spin, skip_if_zero,
@@ -30,6 +31,8 @@ struct Operation {
   bool adds_last = false;   // it writes `value` plus that
   bool is_guarded = false;  // a branch goes around it if that is 0
   bool is_indexed = false;  // it goes to the next location if that is odd
+
+  bool is_peeled = false;  // a spin, which waits for at least `value`, makes its first round before its loop
 
   bool reads() const { return kind != Kind::store && kind < Kind::fence; }
   bool has_result() const { return reads() && kind != Kind::reduce; }

@@ -47,6 +47,39 @@ TEST(LoadBuffering, NeedsAStepWithoutAFence) {
   EXPECT_FALSE(allows({{{load(kX), both, store(kY, 1)}, {load(kY), both, store(kX, 1)}}}, {1, 1}));
 }
 
+TEST(LoadBuffering, EveryReadMaySynchronizeWithAnEarlierFence) {
+  const Operation first = fence(Order::release);
+  EXPECT_TRUE(allows(
+      {{{first, load(kX, Order::acquire), store(kY, 1)}, {first, load(kY, Order::acquire), store(kX, 1)}}}, {1, 1}));
+}
+
+TEST(LoadBuffering, EveryReadMaySynchronizeThroughALaterFence) {
+  const Operation last = fence(Order::acquire);
+  EXPECT_TRUE(allows({{{load(kX), store(kY, 1, Order::release), last}, {load(kY), store(kX, 1, Order::release), last}}},
+                     {1, 1}));
+}
+
+TEST(LoadBuffering, AnAtomicPassesOnAReleaseThatWasMadeBeforeItWasPromised) {
+  const Operation both = fence(Order::acq_rel);
+  EXPECT_FALSE(allows({{{load(kX, Order::acquire), plus_last(store(kZ, 1, Order::weak))},
+                        {load(kZ), store(kX, 2, Order::release)},
+                        {both, write(Kind::add, kX, 2)}}},
+                      {4, 5, 2}));
+}
+
+TEST(LoadBuffering, ALaterFenceDoesNotPassForAnEarlierOne) {
+  const Operation both = fence(Order::acq_rel);
+  EXPECT_FALSE(allows(
+      {{{both, load(kX, Order::acquire), store(kY, 1)}, {both, load(kY, Order::weak), both, store(kX, 1)}}}, {1, 1}));
+}
+
+TEST(LoadBuffering, EveryReadMaySynchronizeWithAThirdThread) {
+  EXPECT_TRUE(allows({{{load(kX, Order::acquire), write(Kind::reduce, kY, 1)},
+                       {load(kY, Order::acquire), write(Kind::reduce, kX, 1)},
+                       {store(kX, 2, Order::release), store(kY, 2, Order::release)}}},
+                     {3, 3, 0}));
+}
+
 TEST(LoadBuffering, AnExchangeBreaksAChainOfDependencies) {
   EXPECT_TRUE(allows(
       {{{write(Kind::exchange, kY, 1)}, {load(kY), plus_last(store(kX, 1))}, {load(kX), plus_last(store(kY, 1))}}},
@@ -86,6 +119,23 @@ TEST(LoadBuffering, ACycleMayPassThroughTheOrderOfScFences) {
   const Operation sc = fence(Order::sc);
   EXPECT_TRUE(allows({{{load(kX), sc, load(kZ)}, {store(kZ, 1), sc, store(kY, 1)}, {load(kY), guarded(store(kX, 1))}}},
                      {0x10, 0, 1}));
+}
+
+TEST(LoadBuffering, AWaitThatOrdersNoMemoryLetsALoadSeeALaterStore) {
+  const Operation vote{.kind = Kind::vote};
+  const Operation barrier{.kind = Kind::barrier};
+  EXPECT_TRUE(allows({.threads = {{load(kX), vote}, {vote, store(kX, 1)}}, .threads_per_block = 2}, {1, 0}));
+  EXPECT_FALSE(allows({.threads = {{load(kX), barrier}, {barrier, store(kX, 1)}}, .threads_per_block = 2}, {1, 0}));
+  const Litmus reader_exits{.threads = {{load(kX)}, {barrier, store(kX, 1)}}, .threads_per_block = 2};
+  EXPECT_TRUE(explore_litmus(reader_exits).outcomes.contains({1, 0, 0, 1, 0}));
+}
+
+TEST(LoadBuffering, APromisedValueMayRestOnAnotherPromise) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(
+      allows({.threads = {{load(kY), vote}, {vote, load(kY), store(kX, 1)}, {load(kX), vote, plus_last(store(kY, 2))}},
+              .threads_per_block = 3},
+             {3, 0, 1}));
 }
 
 TEST(LoadBuffering, ACycleMayPassThroughABarrierAfterABranch) {

@@ -21,7 +21,8 @@ class Generator {
       for (unsigned count = (threads == 2 ? 2 : 1) + below(2); count != 0; --count) {
         Operation operation = access(any_kind(), one_in(4) ? first_location : (first_location + count) % 2);
         operation.adds_last = one_in(6);
-        if (with_control_flow && operation.kind == Kind::load && one_in(4)) operation.kind = Kind::spin;
+        if (with_control_flow && operation.kind == Kind::load && one_in(3))
+          std::tie(operation.kind, operation.is_peeled) = std::pair(Kind::spin, one_in(2));
         if (!code.empty() && (fences_everything || one_in(3))) code.push_back(fence(fences_everything));
         if (with_control_flow && !code.empty() && one_in(4))
           code.push_back({.kind = pick({Kind::barrier, Kind::skip_if_zero})});
@@ -40,10 +41,12 @@ class Generator {
     for (unsigned thread = 0; thread < threads; ++thread)
       litmus.threads.push_back(link(locations[thread], locations[(thread + 1) % threads]));
     for (unsigned more = below(threads == 2 ? 3 : threads == 3 ? 2 : 1); more != 0; --more)
-      insert(litmus.threads[below(threads)], dependent(access(any_kind(), below(kLocations))));
-    if (litmus.threads_per_block > 1 && one_in(3)) {
+      insert(litmus.threads[below(threads)],
+             dependent(access(any_kind(), one_in(3) ? below(kLocations) : locations[below(threads)])));
+    if (litmus.threads_per_block > 1 && one_in(2)) {
+      const Kind meeting = pick({Kind::barrier, Kind::vote});
       for (unsigned thread = 0; thread < litmus.threads_per_block; ++thread)
-        insert(litmus.threads[thread], {.kind = Kind::barrier});
+        insert(litmus.threads[thread], {.kind = meeting});
     }
     return litmus;
   }
@@ -63,6 +66,7 @@ class Generator {
 
   Order order_for(Kind kind) {
     const Order plain = has_weak_ ? Order::weak : Order::relaxed;
+    if (kind == Kind::load && likes_acquire_) return Order::acquire;
     if (kind == Kind::load) return pick({plain, Order::relaxed, Order::acquire});
     if (kind == Kind::store) return pick({plain, Order::relaxed, Order::release});
     if (kind == Kind::reduce) return pick({Order::relaxed, Order::release});
@@ -91,6 +95,8 @@ class Generator {
     if (one_in(8)) code.push_back({.kind = Kind::spill});
     if (one_in(4)) code.push_back(fence(false));
     code.push_back(dependent(access(one_in(3) ? any_atomic() : Kind::store, to)));
+    if (one_in(5)) code.insert(code.begin(), fence(false));
+    if (one_in(5)) code.push_back(fence(false));
     if (one_in(10)) code.erase(one_in(2) ? code.begin() : code.end() - 1);
     return code;
   }
@@ -102,6 +108,7 @@ class Generator {
   std::mt19937 random_;
   bool mixes_scopes_ = one_in(3);
   bool has_weak_ = one_in(2);
+  bool likes_acquire_ = one_in(4);
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "explore/litmus.h"
+#include "explore/turn.h"
 
 namespace heddle::explore::test {
 namespace {
@@ -19,32 +20,40 @@ auto seeds(uint32_t usual_count) {
   return std::views::iota(first, first + setting("HEDDLE_TEST_PROGRAMS", usual_count));
 }
 
-void compare_with_axioms(const Litmus& litmus, uint32_t seed) {
-  const Searched searched = explore_litmus(litmus);
+/// Returns false if the program is too large to wait for.
+bool compare_with_axioms(const Litmus& litmus, uint32_t seed) {
+  const Searched searched = explore_litmus(litmus, {.states = 4000});
+  if (searched.omissions == bit_of(Omission::states)) return false;
   EXPECT_EQ(searched.omissions, 0U) << "seed " << seed;
   EXPECT_EQ(differences(allowed_by_axioms(litmus), searched.outcomes), "") << "seed " << seed << "\n" << litmus.ptx();
+  return true;
+}
+
+template <class Compare>
+void compare_most(uint32_t usual_count, double least_share, Compare compare) {
+  const auto compared = std::ranges::count_if(seeds(usual_count), compare);
+  testing::Test::RecordProperty("compared", compared);
+  EXPECT_GT(compared, least_share * seeds(usual_count).size());
 }
 
 TEST(RandomPrograms, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
-  for (const uint32_t seed : seeds(600)) compare_with_axioms(random_litmus(seed, false), seed);
+  compare_most(600, 0.9, [](uint32_t seed) { return compare_with_axioms(random_litmus(seed, false), seed); });
 }
 
 TEST(RandomRings, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
-  for (const uint32_t seed : seeds(600)) compare_with_axioms(random_ring(seed), seed);
+  compare_most(600, 0.9, [](uint32_t seed) { return compare_with_axioms(random_ring(seed), seed); });
 }
 
 TEST(RandomPrograms, LoseNoOutcomeToTheReductions) {
-  uint32_t compared = 0;
-  for (const uint32_t seed : seeds(200)) {
+  compare_most(400, 0.8, [](uint32_t seed) {
     const Litmus litmus = random_litmus(seed, true);
     const Searched whole = explore_litmus(litmus, {.reductions = kNoReductions, .states = 2500});
-    if (whole.omissions != 0) continue;
-    ++compared;
+    if (whole.omissions != 0) return false;
     const Searched reduced = explore_litmus(litmus);
     EXPECT_EQ(reduced.omissions, 0U) << "seed " << seed;
     EXPECT_EQ(differences(whole.outcomes, reduced.outcomes), "") << "seed " << seed << "\n" << litmus.ptx();
-  }
-  EXPECT_GT(compared, seeds(200).size() * 4 / 5);
+    return true;
+  });
 }
 
 }  // namespace

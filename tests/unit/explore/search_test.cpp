@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "explore/litmus.h"
+#include "explore/turn.h"
 
 namespace heddle::explore::test {
 namespace {
@@ -37,6 +38,61 @@ TEST(Search, ThreadsThatActAlikeAreInterchangeable) {
   const Searched alike = explore_litmus(increments(5, true));
   EXPECT_EQ(alike.outcomes, named.outcomes);
   EXPECT_LT(alike.states * 4, named.states);
+}
+
+std::string kernel(const std::string& body) {
+  return ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 memory) {\n"
+         ".reg .b64 at; .reg .b32 id, a, b; .reg .pred p;\nld.param.u64 at, [memory]; mov.u32 id, %tid.x;\n" +
+         body + "\nret; }";
+}
+
+TEST(Search, AtomicsDoNotSlipInBeforeAStoreForEver) {
+  const std::string ptx = kernel(R"(
+    setp.ne.u32 p, id, 0; @p bra spinner;
+    st.relaxed.gpu.u32 [at], 1; st.relaxed.gpu.u32 [at], 0; ld.relaxed.gpu.u32 a, [at + 4]; st.u32 [at + 8], a; ret;
+    spinner: st.relaxed.gpu.u32 [at + 4], 1; mov.u32 b, 4;
+    again: xor.b32 b, b, 1; atom.relaxed.gpu.exch.b32 a, [at], b; setp.ne.u32 p, a, 0; @p bra again;)");
+  const Searched searched = explore_ptx(ptx, 1, 2, 3);
+  EXPECT_FALSE(searched.outcomes.empty());
+  EXPECT_FALSE(searched.outcomes.contains({}));
+}
+
+TEST(Search, APeeledSpinAddsNoStates) {
+  const std::string ptx = kernel(R"(
+    atom.relaxed.gpu.add.u32 a, [at], 1;
+    ld.acquire.gpu.u32 b, [at + 4]; setp.eq.u32 p, a, b; @p bra inside;
+    again: ld.acquire.gpu.u32 b, [at + 4]; setp.ne.u32 p, a, b; @p bra again;
+    inside: add.u32 a, a, 1; st.release.gpu.u32 [at + 4], a;)");
+  const Searched searched = explore_ptx(ptx, 1, 16, 2, {.states = 200});
+  EXPECT_EQ(searched.omissions, 0U);
+  EXPECT_EQ(searched.outcomes, (std::set<Outcome>{{16, 16}}));
+}
+
+TEST(Search, TheLosersOfACompareAndSwapGoInOneOrder) {
+  const std::string ptx = kernel("add.u32 id, id, 1; atom.cas.b32 a, [at], 0, id;");
+  const Searched searched = explore_ptx(ptx, 1, 16, 1, {.states = 600});
+  EXPECT_EQ(searched.omissions, 0U);
+  EXPECT_EQ(searched.outcomes.size(), 16U);
+}
+
+TEST(Search, EqualWeakWritesCountOnce) {
+  const Searched searched =
+      explore_ptx(kernel("ld.u32 a, [at]; add.u32 a, a, 1; st.u32 [at], a;"), 1, 24, 1, {.states = 600});
+  EXPECT_EQ(searched.omissions, 0U);
+  EXPECT_EQ(searched.outcomes.size(), 24U);
+}
+
+TEST(Search, AdmitsThatOtherWarpsCouldMeetAtABarrier) {
+  const std::string ptx = kernel("barrier.sync 1, 64; barrier.sync 1, 64;");
+  EXPECT_EQ(explore_ptx(ptx, 1, 64, 1).omissions, 0U);
+  EXPECT_EQ(explore_ptx(ptx, 1, 128, 1).omissions, bit_of(Omission::mbarrier_order));
+}
+
+TEST(Search, AProxyFenceOrdersOnlyItsOwnProxy) {
+  for (const std::string fence : {"fence.proxy.alias;", "fence.proxy.async;"}) {
+    const std::string ptx = kernel("st.u32 [at], 1; " + fence + " ld.global.nc.u32 a, [at]; st.u32 [at + 4], a;");
+    EXPECT_EQ(explore_ptx(ptx, 1, 1, 2).outcomes, (std::set<Outcome>{{1, 0}, {1, 1}})) << fence;
+  }
 }
 
 TEST(Search, AdmitsASpentBudget) { EXPECT_NE(explore_litmus(increments(5, false), {.states = 10}).omissions, 0U); }
