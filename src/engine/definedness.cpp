@@ -85,24 +85,24 @@ void Definedness::reset(uint64_t size, bool defined) {
   if (!defined) std::memset(bitmap_, 0xff, bytes);
   size_ = size;
   defined_up_to_ = defined ? size : 0;
-  all_defined_ = defined;
+  all_defined_.store(defined, std::memory_order_relaxed);
   if (!origins_) origins_ = std::make_unique<Origins>();
   origins_->lines.clear();
 }
 
 void Definedness::settle() {
-  if (all_defined_) return;
+  if (all_defined()) return;
   defined_up_to_ = first_undefined(defined_up_to_, size_ - defined_up_to_).value_or(size_);
-  all_defined_ = defined_up_to_ == size_;
-  if (all_defined_) origins_->lines.clear();
+  all_defined_.store(defined_up_to_ == size_, std::memory_order_relaxed);
+  if (all_defined()) origins_->lines.clear();
 }
 
 uint32_t Definedness::undefined(uint64_t offset, unsigned size) const {
-  return all_defined_ ? 0 : word_at(bitmap_, offset) & lanes_below(size);
+  return all_defined() ? 0 : word_at(bitmap_, offset) & lanes_below(size);
 }
 
 std::optional<uint64_t> Definedness::first_undefined(uint64_t offset, uint64_t size) const {
-  if (all_defined_) return std::nullopt;
+  if (all_defined()) return std::nullopt;
   const uint64_t end = offset + size;
   for (uint64_t at = offset; at < end; at += 64 - (at % 8)) {
     if (const uint64_t word = word_at(bitmap_, at); word != 0) {
@@ -114,7 +114,7 @@ std::optional<uint64_t> Definedness::first_undefined(uint64_t offset, uint64_t s
 }
 
 std::optional<uint64_t> Definedness::first_computed(uint64_t offset, uint64_t size) const {
-  if (all_defined_) return std::nullopt;
+  if (all_defined()) return std::nullopt;
   const std::scoped_lock lock(origins_->mutex);
   const uint64_t end = offset + size;
   for (auto line = origins_->lines.lower_bound(offset / kLineBytes);
@@ -135,7 +135,7 @@ OriginId Definedness::origin(uint64_t offset) const {
 }
 
 void Definedness::define(uint64_t offset, uint64_t size) {
-  if (all_defined_ || size == 0) return;
+  if (all_defined() || size == 0) return;
   const uint64_t end = offset + size;
   uint64_t first = offset / 8;
   if (const unsigned head = offset % 8; head != 0) {
@@ -149,7 +149,7 @@ void Definedness::define(uint64_t offset, uint64_t size) {
 void Definedness::spoil(uint64_t offset, uint32_t bytes, OriginId origin) {
   if (bitmap_ == nullptr) return;
   const std::scoped_lock lock(origins_->mutex);
-  all_defined_ = false;
+  all_defined_.store(false, std::memory_order_relaxed);
   defined_up_to_ = std::min(defined_up_to_, offset);
   Origins::Lines& lines = origins_->lines;
   const bool keeps = origin.computed || (origin.index != 0 && lines.size() < kMostLinesOfCopies);
@@ -170,7 +170,7 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
     std::memcpy(bitmap_, from.bitmap_, (size + 7) / 8);
     origins_->lines = from.origins_->lines;
     defined_up_to_ = from.defined_up_to_;
-    all_defined_ = false;
+    all_defined_.store(false, std::memory_order_relaxed);
     return;
   }
   constexpr uint64_t kStep = 32;

@@ -1,6 +1,7 @@
 // Which bytes of a piece of memory hold no defined value, and where such values came from.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -41,7 +42,7 @@ class Definedness {
   /// Starts tracking; until then everything counts as defined.
   void reset(uint64_t size, bool defined);
   /// True only if no byte is undefined. It may lag behind until `settle` is called.
-  bool all_defined() const { return all_defined_; }
+  bool all_defined() const { return all_defined_.load(std::memory_order_relaxed); }
   /// Looks for undefined bytes anew. Not to be called while a launch uses the memory.
   void settle();
   /// One bit for each byte, set if it is undefined; 8 bytes may be read from any position. Null if not tracking.
@@ -68,7 +69,7 @@ class Definedness {
   uint8_t* bitmap_ = nullptr;
   uint64_t size_ = 0;
   uint64_t defined_up_to_ = 0;  // where `settle` goes on from
-  bool all_defined_ = true;
+  std::atomic<bool> all_defined_ = true;  // a worker may clear it while others read it
   std::unique_ptr<Origins> origins_;
 };
 
