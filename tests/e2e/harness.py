@@ -24,7 +24,7 @@ if SANITIZER:
     ENVIRONMENT["ASAN_OPTIONS"] = f"{options}:detect_leaks=0"
     ENVIRONMENT["UBSAN_OPTIONS"] = f"{options}:print_stacktrace=1"
     # The device handles faults in the thread that made them, so its handler may do what that thread may.
-    ENVIRONMENT["TSAN_OPTIONS"] = f"{options}:report_signal_unsafe=0:suppressions='{ROOT}/tests/tsan.supp'"
+    ENVIRONMENT["TSAN_OPTIONS"] = f"{options}:report_signal_unsafe=0"
 
 TIER = ["--jit", os.environ["HEDDLE_TEST_JIT"]] if "HEDDLE_TEST_JIT" in os.environ else []
 
