@@ -152,7 +152,7 @@ void Modules::expose(const void* handle, Function& function) {
 
 Function& Modules::function(const void* handle) const {
   const auto found = functions_.find(handle);
-  require(found != functions_.end(), Status::invalid_function);
+  require(found != functions_.end(), handle == nullptr ? Status::invalid_function : Status::invalid_handle);
   return *found->second;
 }
 

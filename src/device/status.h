@@ -22,6 +22,7 @@ enum class Status : uint16_t {
   invalid_device = 101,
   invalid_context = 201,
   unsupported_limit = 215,
+  peer_access_unsupported = 217,
   operating_system = 304,
   invalid_handle = 400,
   illegal_state = 401,

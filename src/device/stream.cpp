@@ -9,11 +9,6 @@
 namespace heddle::device {
 namespace {
 
-[[noreturn]] void invalidate(Capture& capture, Status status) {
-  capture.invalidated = true;
-  throw Refusal{status};
-}
-
 void forbid_capture(const Stream& stream) {
   if (stream.capture) invalidate(*stream.capture, Status::capture_unsupported);
 }
@@ -155,32 +150,58 @@ void synchronize(Stream& stream) {
 
 void synchronize(const Event& event) {
   forbid_capture(event);
+  forbid_during_capture();
   machine().queue.wait(event.clock);
   current_device().require_working();
 }
 
 void synchronize_device(unsigned device) {
+  for (const auto& capture : machine().captures) {
+    if (capture->streams[0]->device == device) invalidate(*capture, Status::capture_unsupported);
+  }
   machine().queue.wait(machine().devices[device].all_work);
   machine().devices[device].require_working();
 }
 
 bool query(Stream& stream) {
+  forbid_during_capture();
   machine().devices[stream.device].require_working();
   return machine().queue.query(work_of(stream));
 }
 
 bool query(const Event& event) {
   forbid_capture(event);
+  forbid_during_capture();
   current_device().require_working();
   return machine().queue.query(event.clock);
 }
 
-void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, bool relaxed) {
+void invalidate(Capture& capture, Status status) {
+  capture.invalidated = true;
+  throw Refusal{status};
+}
+
+CaptureMode& thread_capture_mode() {
+  thread_local CaptureMode mode = CaptureMode::global;
+  return mode;
+}
+
+void forbid_during_capture() {
+  if (thread_capture_mode() == CaptureMode::relaxed) return;
+  for (const auto& capture : machine().captures) {
+    const bool binds_this_thread =
+        capture->thread == std::this_thread::get_id()
+            ? capture->mode != CaptureMode::relaxed
+            : capture->mode == CaptureMode::global && thread_capture_mode() == CaptureMode::global;
+    if (binds_this_thread) invalidate(*capture, Status::capture_unsupported);
+  }
+}
+
+void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, CaptureMode mode) {
   static uint64_t count = 0;
   require(stream.kind != Stream::Kind::legacy, Status::capture_unsupported);
   require(!stream.capture, Status::illegal_state);
-  stream.capture = std::make_shared<Capture>(++count, std::move(graph), std::vector{stream.shared_from_this()});
-  if (!relaxed) stream.capture->thread = std::this_thread::get_id();
+  stream.capture = std::make_shared<Capture>(++count, std::move(graph), std::vector{stream.shared_from_this()}, mode);
   stream.capture_tail = std::move(tail);
   machine().captures.push_back(stream.capture);
 }
@@ -200,7 +221,8 @@ std::shared_ptr<Graph> end_capture(Stream& stream) {
   const std::shared_ptr<Capture> capture = stream.capture;
   require(capture != nullptr, Status::illegal_state);
   if (capture->streams[0].get() != &stream) invalidate(*capture, Status::capture_unmatched);
-  require(!capture->thread || capture->thread == std::this_thread::get_id(), Status::capture_wrong_thread);
+  require(capture->mode == CaptureMode::relaxed || capture->thread == std::this_thread::get_id(),
+          Status::capture_wrong_thread);
   const bool joined = is_joined(*capture);
   for (const auto& member : std::exchange(capture->streams, {})) {
     member->capture.reset();

@@ -34,11 +34,15 @@ struct Event {
   std::vector<Node*> capture_tail;
 };
 
+/// Numbered as in CUDA.
+enum class CaptureMode : uint8_t { global, this_thread, relaxed };
+
 struct Capture {
   uint64_t id = 0;
   std::shared_ptr<Graph> graph;
   std::vector<std::shared_ptr<Stream>> streams;  // the first began it; empty once it has ended
-  std::optional<std::thread::id> thread;         // that has to end it, unless it is relaxed
+  CaptureMode mode = CaptureMode::global;
+  std::thread::id thread = std::this_thread::get_id();  // that has to end it, unless it is relaxed
   bool invalidated = false;
 };
 
@@ -62,7 +66,12 @@ void synchronize_device(unsigned device);
 bool query(Stream& stream);
 bool query(const Event& event);
 
-void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, bool relaxed);
+void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, CaptureMode mode);
+/// The calling thread's.
+CaptureMode& thread_capture_mode();
+/// For a call that allocates, frees or waits: a graph would not repeat it. Refuses it as the capture modes say.
+void forbid_during_capture();
+[[noreturn]] void invalidate(Capture& capture, Status status);
 /// Adds a node after the stream's last ones.
 void capture(Stream& stream, Action action);
 void extend_capture_tail(Stream& stream, const std::vector<Node*>& nodes);

@@ -126,6 +126,7 @@ void validate(const CopyWork& work, Direction claimed) {
 
 void validate(const FillWork& work) {
   require(work.element_size == 1 || work.element_size == 2 || work.element_size == 4);
+  require(work.extent.height <= 1 || work.to.row >= work.extent.width);
   check_pitch(work.to, work.extent);
   if (!machine().graphs.will_allocate(work.to.address)) resolve(work.to, work.extent, true);
 }

@@ -1,10 +1,19 @@
 #include "support/demangle.h"
 
 #include <boost/core/demangle.hpp>
+#include <charconv>
 
 namespace heddle {
 
 std::string demangle(const std::string& symbol) {
+  // With -rdc, a static symbol's name follows a prefix that gives its own length.
+  constexpr std::string_view kStatic = "__nv_static_";
+  if (symbol.starts_with(kStatic)) {
+    size_t length = 0;
+    const char* end = std::from_chars(symbol.data() + kStatic.size(), symbol.data() + symbol.size(), length).ptr;
+    const size_t digits_end = end - symbol.data();
+    if (length != 0 && length + 2 < symbol.size() - digits_end) return demangle(symbol.substr(digits_end + length + 2));
+  }
   // Without the prefix test, a variable called `i` would come back as `int`.
   return symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol;
 }

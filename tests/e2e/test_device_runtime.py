@@ -41,3 +41,7 @@ def test_correct_use(heddle, program, command, scenario, output):
 def test_mistake(heddle, program, scenario, cause):
     result = heddle.check(program, scenario, "wrong")
     assert result.errors[0]["cause"] == cause, result.stderr
+
+
+def test_a_static_kernel_keeps_its_name(heddle, program):
+    assert heddle.check(program, "use_after_free").errors[0]["kernel"] == "use_after_free()"

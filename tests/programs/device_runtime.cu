@@ -15,7 +15,7 @@ __global__ void release(int times) {
   if (atomicAdd(&values[1], mine[1]) < 0) return;
   while (times-- > 0) free(mine);
 }
-__global__ void use_after_free() {
+static __global__ void use_after_free() {
   volatile int* word = (int*)malloc(sizeof(int));
   *word = 1;
   free((void*)word);

@@ -11,6 +11,7 @@ void allocate(void** pointer, size_t size, Kind kind, unsigned flags = 0) {
   required(pointer) = nullptr;
   const Device& device = current_device();
   device.require_working();
+  forbid_during_capture();
   if (size == 0) return;
   *pointer = as_pointer(
       machine().memory.allocate({.size = size, .kind = kind, .device = device.ordinal, .flags = flags}).address);
@@ -27,7 +28,9 @@ size_t allocate_rows(void** pointer, size_t width, size_t height, size_t depth) 
 }
 
 void deallocate(void* pointer, bool as_pinned) {
-  if (pointer != nullptr) free_memory(machine().memory.find_to_free(as_address(pointer), as_pinned));
+  if (pointer == nullptr) return current_device().require_working();
+  forbid_during_capture();
+  free_memory(machine().memory.find_to_free(as_address(pointer), as_pinned));
 }
 
 Buffer& host_buffer(const void* pointer) {
@@ -96,6 +99,7 @@ cudaError_t cudaFreeHost(void* pointer) {
 cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
   return api([&] {
     require((flags & (cudaHostRegisterIoMemory | cudaHostRegisterReadOnly)) == 0, Status::not_supported);
+    forbid_during_capture();
     machine().memory.adopt(pointer, size, current_device().ordinal, flags);
   });
 }
@@ -103,7 +107,8 @@ cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
 cudaError_t cudaHostUnregister(void* pointer) {
   return api([&] {
     Buffer* buffer = machine().memory.find(as_address(pointer));
-    require(buffer != nullptr && buffer->registered && buffer->address == as_address(pointer), Status::not_registered);
+    require(buffer != nullptr && buffer->registered, Status::not_registered);
+    require(buffer->address == as_address(pointer));
     free_memory(*buffer);
   });
 }
@@ -122,6 +127,7 @@ cudaError_t cudaHostGetFlags(unsigned* flags, void* pointer) {
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return api([&] {
+    current_device().require_working();
     if (free != nullptr) *free = memory_per_device() - current_device().used_bytes;
     if (total != nullptr) *total = memory_per_device();
   });

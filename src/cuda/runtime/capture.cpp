@@ -3,16 +3,24 @@
 
 using namespace heddle::runtime;
 
+namespace {
+
+CaptureMode mode_of(cudaStreamCaptureMode mode) {
+  require(static_cast<unsigned>(mode) <= cudaStreamCaptureModeRelaxed);
+  return static_cast<CaptureMode>(mode);
+}
+
+}  // namespace
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  return api(
-      [&] { begin_capture(stream_of(stream), std::make_shared<Graph>(), {}, mode == cudaStreamCaptureModeRelaxed); });
+  return api([&] { begin_capture(stream_of(stream), std::make_shared<Graph>(), {}, mode_of(mode)); });
 }
 
 cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* after,
                                           const cudaGraphEdgeData* edges, size_t count, cudaStreamCaptureMode mode) {
   return api([&] {
     begin_capture(stream_of(stream), machine().graphs.graphs.share(graph), nodes_of(after, edges, count),
-                  mode == cudaStreamCaptureModeRelaxed);
+                  mode_of(mode));
   });
 }
 
@@ -59,8 +67,8 @@ cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t handle, cudaGraphNo
   });
 }
 
-/// The mode says which calls are forbidden during a capture. heddle forbids only those on the captured streams.
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-  return api([&] { std::swap(required(mode), current); });
+  return api([&] {
+    *mode = static_cast<cudaStreamCaptureMode>(std::exchange(thread_capture_mode(), mode_of(required(mode))));
+  });
 }

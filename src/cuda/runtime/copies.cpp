@@ -17,7 +17,7 @@ Extent extent_of(cudaExtent extent) { return {extent.width, extent.height, exten
 cudaError_t copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
                       cudaMemcpyKind kind, cudaStream_t stream, bool asynchronous) {
   return api([&] {
-    require(width <= to_pitch && width <= from_pitch, Status::invalid_pitch);
+    require(width <= to_pitch && width <= from_pitch, height > 1 ? Status::invalid_pitch : Status::invalid_value);
     copy(stream_of(stream), {{as_address(to), to_pitch}, {as_address(from), from_pitch}, {width, height}},
          direction_of(kind), asynchronous);
   });

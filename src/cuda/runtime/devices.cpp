@@ -14,6 +14,7 @@ std::string bus_id(unsigned device) { return fmt::format("0000:{:02X}:00.0", dev
 
 uint64_t& limit_of(cudaLimit limit) {
   require(static_cast<size_t>(limit) < current_device().limits.size(), Status::unsupported_limit);
+  require(limit != cudaLimitDevRuntimeSyncDepth || machine().modules.capability() < 90, Status::unsupported_limit);
   return current_device().limits[limit];
 }
 
@@ -160,7 +161,7 @@ cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, i
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return api([&] {
     Device& owner = machine().device(peer);
-    require(&owner != &current_device(), Status::invalid_device);
+    require(&owner != &current_device(), Status::peer_access_unsupported);
     require(flags == 0);
     require(!has_access(current_device(), owner), Status::peer_access_already_enabled);
     set_peer_access(current_device(), owner, true);

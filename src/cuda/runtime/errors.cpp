@@ -27,6 +27,9 @@ constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {
     {cudaErrorMisalignedAddress, "misaligned address"},
     {cudaErrorLaunchFailure, "unspecified launch failure"},
     {cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch"},
+    {cudaErrorPeerAccessAlreadyEnabled, "peer access is already enabled"},
+    {cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing"},
+    {cudaErrorStreamCaptureInvalidated, "operation failed due to a previous error during capture"},
     {cudaErrorNotSupported, "operation not supported"},
     {cudaErrorUnknown, "unknown error"},
 };
@@ -44,13 +47,7 @@ cudaError_t heddle::runtime::api(Body body) {
 
 cudaError_t cudaPeekAtLastError() { return last_error; }
 
-cudaError_t cudaGetLastError() {
-  const cudaError_t error = last_error;
-  // A kernel's fault stays until the device is reset.
-  if (error != cudaSuccess)
-    last_error = with_machine([] { return static_cast<cudaError_t>(current_device().failure); });
-  return error;
-}
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 const char* cudaGetErrorName(cudaError_t error) {
 #define ERROR(name) \

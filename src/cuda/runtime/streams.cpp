@@ -41,7 +41,10 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return api([&] { machine().streams.remove(stream); });
+  return api([&] {
+    current_device().require_working();
+    machine().streams.remove(stream);
+  });
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
@@ -90,7 +93,10 @@ cudaError_t cudaStreamCopyAttributes(cudaStream_t to, cudaStream_t from) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return api([&] { synchronize(stream_of(stream)); });
+  return api([&] {
+    forbid_during_capture();
+    synchronize(stream_of(stream));
+  });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -118,7 +124,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t handle, cudaStreamCallback_t call
   return api([&] {
     Stream& stream = stream_of(handle);
     require(callback != nullptr && flags == 0);
-    require(!stream.capture, Status::capture_unsupported);
+    if (stream.capture) invalidate(*stream.capture, Status::capture_unsupported);
     using Call = std::function<void()>;
     const auto call_once = [](void* call) { (*std::unique_ptr<Call>(static_cast<Call*>(call)))(); };
     enqueue(stream, HostWork{call_once, new Call([=] { callback(handle, cudaSuccess, argument); })});
@@ -129,6 +135,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
   return api([&] {
     require(handle != nullptr &&
             (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
+    require((flags & cudaEventInterprocess) == 0 || (flags & cudaEventDisableTiming) != 0);
+    current_device().require_working();
     Event& event = machine().events.create();
     event.timed = (flags & cudaEventDisableTiming) == 0;
     event.shared = (flags & cudaEventInterprocess) != 0;
@@ -139,7 +147,10 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
 cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDefault); }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return api([&] { machine().events.remove(event); });
+  return api([&] {
+    current_device().require_working();
+    machine().events.remove(event);
+  });
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t handle, unsigned flags) {
