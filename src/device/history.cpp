@@ -1,11 +1,18 @@
 #include "device/history.h"
 
+#include <algorithm>
 #include <array>
+
+#include "screen/ranges.h"
 
 namespace heddle::device {
 namespace {
 
 constexpr size_t kLongQueue = 16;
+// Uses with many ranges are dear to index and tend to replace each other, so more of them may wait.
+constexpr size_t kManyRanges = 64, kLongestQueue = 256, kMostRangesQueued = 1 << 21;
+
+using Ranges = std::vector<ByteRange>;
 
 struct RangeList {
   std::vector<ByteRange> AllocationUse::* ranges;
@@ -22,6 +29,28 @@ bool same_bytes(const AllocationUse& a, const AllocationUse& b) {
     return std::ranges::equal(a.*list.ranges, b.*list.ranges,
                               [](ByteRange x, ByteRange y) { return x.first == y.first && x.end == y.end; });
   });
+}
+
+Ranges without(const Ranges& ranges, const Ranges& holes) {
+  Ranges rest;
+  auto hole = holes.begin();
+  for (ByteRange range : ranges) {
+    while (hole != holes.end() && hole->end <= range.first) ++hole;
+    for (auto next = hole; next != holes.end() && next->first < range.end; ++next) {
+      if (next->first > range.first) rest.push_back({range.first, next->first});
+      range.first = next->end;
+    }
+    if (range.first < range.end) rest.push_back(range);
+  }
+  return rest;
+}
+
+void add_to(Ranges& ranges, const Ranges& more) {
+  if (more.empty()) return;
+  Ranges both(ranges.size() + more.size());
+  std::ranges::merge(ranges, more, both.begin(), {}, &ByteRange::first, &ByteRange::first);
+  join_touching(both);
+  ranges = std::move(both);
 }
 
 bool conflict(const Mark& a, const Mark& b) {
@@ -43,15 +72,21 @@ void History::add(std::shared_ptr<const Visit> visit, const Clock& after, const 
   const bool ordered = after.covers(frontier_);
   frontier_.join(visit->task->epoch);
   if (ordered) std::erase_if(queued_, [&](const auto& earlier) { return same_bytes(earlier->use, visit->use); });
-  if (!ordered || queued_.size() == kLongQueue) {
-    for (const auto& earlier : queued_) index(earlier, nullptr, host, on_conflict);
-    queued_.clear();
+  if (!ordered || is_queue_long()) index_queue(host, on_conflict);
+  if (ordered) return queued_.push_back(std::move(visit));
+  for (const RangeList& list : kLists) {
+    const Mark mark{visit, list.writes, list.strong};
+    for (const ByteRange range : visit->use.*list.ranges) stamp(range, mark, &after, host, on_conflict);
   }
-  if (ordered) {
-    queued_.push_back(std::move(visit));
-  } else {
-    index(visit, &after, host, on_conflict);
+}
+
+bool History::is_queue_long() const {
+  if (queued_.size() < kLongQueue) return false;
+  size_t ranges = 0;
+  for (const auto& visit : queued_) {
+    for (const RangeList& list : kLists) ranges += (visit->use.*list.ranges).size();
   }
+  return ranges < kManyRanges * queued_.size() || ranges > kMostRangesQueued || queued_.size() == kLongestQueue;
 }
 
 bool History::retire(const Clock& host) {
@@ -85,15 +120,29 @@ void History::for_each(ByteRange bytes, const Clock& host, const OnMark& on_mark
   }
 }
 
-/// A null `after` covers everything in the index.
-void History::index(const std::shared_ptr<const Visit>& visit, const Clock* after, const Clock& host,
-                    const OnConflict& on_conflict) {
-  for (const RangeList& list : kLists) {
-    const Mark mark{visit, list.writes, list.strong};
-    for (const ByteRange range : visit->use.*list.ranges) stamp(range, mark, after, host, on_conflict);
+/// What a later use in the queue would replace is never indexed.
+void History::index_queue(const Clock& host, const OnConflict& on_conflict) {
+  std::vector<std::array<Ranges, kLists.size()>> lasting(queued_.size());
+  Ranges written, touched;  // weakly, by later uses
+  for (size_t place = queued_.size(); place-- > 0;) {
+    const AllocationUse& use = queued_[place]->use;
+    for (size_t list = 0; list < kLists.size(); ++list)
+      lasting[place][list] = without(use.*kLists[list].ranges, kLists[list].writes ? written : touched);
+    if (place == 0) break;
+    add_to(written, use.writes);
+    add_to(touched, use.writes);
+    add_to(touched, use.reads);
   }
+  for (size_t place = 0; place < queued_.size(); ++place) {
+    for (size_t list = 0; list < kLists.size(); ++list) {
+      const Mark mark{queued_[place], kLists[list].writes, kLists[list].strong};
+      for (const ByteRange range : lasting[place][list]) stamp(range, mark, nullptr, host, on_conflict);
+    }
+  }
+  queued_.clear();
 }
 
+/// A null `after` covers everything in the index.
 void History::stamp(ByteRange bytes, const Mark& mark, const Clock* after, const Clock& host,
                     const OnConflict& on_conflict) {
   split_at(bytes.end);

@@ -72,8 +72,8 @@ class History {
   };
   using Index = std::map<uint64_t, Segment>;
 
-  void index(const std::shared_ptr<const Visit>& visit, const Clock* after, const Clock& host,
-             const OnConflict& on_conflict);
+  bool is_queue_long() const;
+  void index_queue(const Clock& host, const OnConflict& on_conflict);
   void stamp(ByteRange bytes, const Mark& mark, const Clock* after, const Clock& host, const OnConflict& on_conflict);
   Index::iterator split_at(uint64_t offset);
 

@@ -3,6 +3,7 @@
 #include "engine/calls.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/fault.h"
 #include "engine/taint.h"
@@ -20,11 +21,30 @@ constexpr size_t kWordsPerRegister = 3;
   throw Fault{Failure::illegal_address, std::move(finding)};
 }
 
+/// Sends neighbouring lanes with one target on together.
+class Departures {
+ public:
+  explicit Departures(Warp& warp) : warp_(warp) {}
+
+  void add(unsigned lane, uint32_t target) {
+    if (target != target_) send();
+    target_ = target;
+    lanes_ |= lane_bit(lane);
+  }
+  void send() { warp_.send(std::exchange(lanes_, 0), target_); }
+
+ private:
+  Warp& warp_;
+  uint32_t target_ = 0;
+  LaneMask lanes_ = 0;
+};
+
 }  // namespace
 
 Flow run_call(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto& call = instruction.detail_as<CallSite>();
   warp.call_stacks.resize(kWarpSize);
+  Departures departures(warp);
   for (const unsigned lane : EachLane{lanes}) {
     const auto callee =
         std::ranges::find(call.callees, warp.value(instruction.input(0), lane), &CallSite::Callee::address);
@@ -33,21 +53,25 @@ Flow run_call(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     if (frame + callee->frame_bytes > warp.local_stride) fail(warp, instruction, lane, "stack-overflow");
     std::vector<uint64_t>& stack = warp.call_stacks[lane];
     for (const Operand& saved : call.saved) {
-      const LaneTaint taint = taint_of(warp, saved, lane);
-      stack.insert(stack.end(), {warp.value(saved, lane), taint.bits, std::bit_cast<uint32_t>(taint.origin)});
+      const LaneTaint taint = warp.tainted ? taint_of(warp, saved, lane) : LaneTaint{};
+      stack.push_back(warp.value(saved, lane));
+      stack.push_back(taint.bits);
+      stack.push_back(std::bit_cast<uint32_t>(taint.origin));
     }
     stack.push_back(instruction.pc);
     if (callee->frame) {
       warp.set_value(callee->frame, lane, frame);
-      set_taint(warp, callee->frame, lane, {});
+      if (warp.tainted) set_taint(warp, callee->frame, lane, {});
     }
-    warp.send(lane_bit(lane), callee->entry);
+    departures.add(lane, callee->entry);
   }
+  departures.send();
   return Flow::regroup;
 }
 
 Flow run_return(Warp& warp, const Instruction& /*instruction*/, LaneMask lanes) {
   const Kernel& kernel = *warp.block->launch->kernel;
+  Departures departures(warp);
   for (const unsigned lane : EachLane{lanes}) {
     std::vector<uint64_t>& stack = warp.call_stacks[lane];
     const auto call = static_cast<uint32_t>(stack.back());
@@ -56,12 +80,14 @@ Flow run_return(Warp& warp, const Instruction& /*instruction*/, LaneMask lanes) 
     const uint64_t* word = &stack[first];
     for (const Operand& saved : registers) {
       warp.set_value(saved, lane, word[0]);
-      set_taint(warp, saved, lane, {word[1], std::bit_cast<OriginId>(static_cast<uint32_t>(word[2]))});
+      if (warp.tainted || word[1] != 0)
+        set_taint(warp, saved, lane, {word[1], std::bit_cast<OriginId>(static_cast<uint32_t>(word[2]))});
       word += kWordsPerRegister;
     }
     stack.resize(first);
-    warp.send(lane_bit(lane), call + 1);
+    departures.add(lane, call + 1);
   }
+  departures.send();
   return Flow::regroup;
 }
 

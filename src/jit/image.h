@@ -93,7 +93,7 @@ struct Checkpoint {
 };
 
 /// Accesses that share an address register and one test of their bounds. Their pattern is affine; if the register's is
-/// not, the strides are those of the contiguous case, which is tested for first.
+/// not, the strides are those of the likely case, which is tested for first.
 struct SitePlan {
   uint32_t pc = 0;
   bool logged = false;  // in shared memory, compiled code itself adds it to the SharedLog

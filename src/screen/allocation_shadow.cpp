@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/threads.h"
+#include "screen/ranges.h"
 #include "screen/suspects.h"
 
 namespace heddle::screen {
@@ -36,15 +37,7 @@ LineMask bytes_in(std::span<const uint64_t> words, unsigned shift, unsigned line
 /// Sorts ranges, and joins those that touch.
 void normalize(std::vector<ByteRange>& ranges) {
   if (!std::ranges::is_sorted(ranges, {}, &ByteRange::first)) std::ranges::sort(ranges, {}, &ByteRange::first);
-  size_t kept = 0;
-  for (const ByteRange& range : ranges) {
-    if (kept != 0 && range.first <= ranges[kept - 1].end) {
-      ranges[kept - 1].end = std::max(ranges[kept - 1].end, range.end);
-    } else {
-      ranges[kept++] = range;
-    }
-  }
-  ranges.resize(kept);
+  join_touching(ranges);
 }
 
 std::vector<ByteRange>& ranges_of(AllocationUse& use, unsigned kind) {

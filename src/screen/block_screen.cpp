@@ -60,12 +60,15 @@ void BlockScreen::touch_run(const Probe& probe, const Warp& warp, LaneMask lanes
 
 void BlockScreen::touch_each(const Probe& probe, const Warp& warp, LaneMask lanes, const uint64_t* offsets) {
   const Visit visit = begin_visit(probe, warp, lanes);
-  if (probe.shadow != nullptr) {
+  if (probe.shadow == nullptr) {
+    for (const unsigned lane : EachLane{shared_.touch_each(visit, lanes, offsets)})
+      probe.watcher->suspects.add(warp.block->shared, offsets[lane], visit.size);
+  } else if (std::has_single_bit(visit.size) && visit.size <= kLineBytes &&
+             probe.shadow->allocation.address % visit.size == 0) {
+    for (const unsigned lane : EachLane{lines_.touch_each(visit, *probe.shadow, lanes, offsets)})
+      probe.watcher->suspects.add(probe.shadow->allocation, offsets[lane]);
+  } else {
     for (const unsigned lane : EachLane{lanes}) touch_lines(probe, visit, lane, offsets[lane]);
-    return;
-  }
-  for (const unsigned lane : EachLane{shared_.touch_each(visit, lanes, offsets)}) {
-    probe.watcher->suspects.add(warp.block->shared, offsets[lane], visit.size);
   }
 }
 

@@ -100,18 +100,21 @@ bool fill_bytes(uint8_t* plane, uint64_t first, uint64_t end) {
 void mark_each_granule(const Probe& shared_probe, LaneMask lanes, const uint64_t* offsets) {
   const Probe probe = shared_probe;
   auto* words = reinterpret_cast<uint64_t*>(probe.plane);
-  if (!probe.is_own_plane) {
-    for (const unsigned lane : EachLane{lanes}) {
-      const uint64_t granule = offsets[lane] >> probe.shift, bit = uint64_t{1} << (granule % kBitsPerWord);
-      if ((std::atomic_ref(words[granule / kBitsPerWord]).load(std::memory_order_relaxed) & bit) == 0)
-        probe.watcher->marks.add(probe.key + (granule / kBitsPerWord), bit);
-    }
-    return;
+  // Only looking first spares neighbouring lanes from waiting for each other's stores.
+  LaneMask known = 0;
+  for (const unsigned lane : EachLane{probe.use == kWrite ? 0 : lanes}) {
+    const uint64_t granule = offsets[lane] >> probe.shift;
+    const uint64_t word = std::atomic_ref(words[granule / kBitsPerWord]).load(std::memory_order_relaxed);
+    known |= static_cast<LaneMask>((word >> (granule % kBitsPerWord)) & 1) << lane;
   }
   const uint64_t note = note_of(probe);
   uint64_t again = 0;
-  for (const unsigned lane : EachLane{lanes}) {
+  for (const unsigned lane : EachLane{lanes & ~known}) {
     const uint64_t granule = offsets[lane] >> probe.shift, bit = uint64_t{1} << (granule % kBitsPerWord);
+    if (!probe.is_own_plane) {
+      probe.watcher->marks.add(probe.key + (granule / kBitsPerWord), bit);
+      continue;
+    }
     prepare_page(probe, offsets[lane] >> kPageShift, note);
     again |= words[granule / kBitsPerWord] & bit;
     words[granule / kBitsPerWord] |= bit;

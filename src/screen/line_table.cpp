@@ -87,6 +87,21 @@ bool LineTable::touch(const Visit& visit, AllocationShadow& shadow, unsigned lan
   return cells_.touch(visit, lane, (uint64_t{line.cells} << kLineShift) + (offset % kLineBytes));
 }
 
+LaneMask LineTable::touch_each(const Visit& visit, AllocationShadow& shadow, LaneMask lanes, const uint64_t* offsets) {
+  PerLane<uint64_t> places;
+  uint64_t number = ~uint64_t{0}, start = 0;
+  for (const unsigned lane : EachLane{lanes}) {
+    if (offsets[lane] >> kLineShift != number) {
+      number = offsets[lane] >> kLineShift;
+      Line& line = find(shadow, number);
+      if (line.cells == kWhole) split(line);
+      start = uint64_t{line.cells} << kLineShift;
+    }
+    places[lane] = start + (offsets[lane] % kLineBytes);
+  }
+  return cells_.touch_each(visit, lanes, places.data());
+}
+
 bool LineTable::publish_whole(const Line& line) {
   const unsigned size_shift = std::countr_zero(line.size), shift = std::min(size_shift, kWordShift);
   const int lane_zero = line.origin >> size_shift;

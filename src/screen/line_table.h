@@ -18,6 +18,9 @@ class LineTable {
   /// Some bytes in one line.
   bool touch(const Visit& visit, AllocationShadow& shadow, unsigned lane, uint64_t offset);
 
+  /// No lane's bytes cross a line. Returns the lanes that may race.
+  LaneMask touch_each(const Visit& visit, AllocationShadow& shadow, LaneMask lanes, const uint64_t* offsets);
+
   /// `change` may give different lanes different stamps.
   template <class Change>
   void change_stamps(Change change) {

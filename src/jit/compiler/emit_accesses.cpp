@@ -261,9 +261,12 @@ class AccessEmitter {
     return results;
   }
 
+  Value* last_lane_of(Value* lanes) {
+    return builder_.CreateXor(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, lanes, builder_.getTrue()), 31);
+  }
+
   void store_last_lane() {
-    Value* lane =
-        builder_.CreateXor(builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, lanes_, builder_.getTrue()), 31);
+    Value* lane = last_lane_of(lanes_);
     Value* first = windows()[0];
     for (unsigned i = 0; i < form_.elements; ++i) {
       const NodeId id = step_.inputs[1 + i];
@@ -361,12 +364,19 @@ class AccessEmitter {
         builder_.CreateSub(addresses, emitter_.lane_offsets(addresses->getType()->getScalarType(), site_plan_.strides));
     Value* lane = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, lanes_, builder_.getTrue());
     Value* origin = builder_.CreateExtractElement(origins, lane);
-    Value* strays =
-        builder_.CreateAnd(emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin))), lanes_);
+    Value* strays = emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(origin)));
+    address_ = {builder_.CreateSExt(origin, builder_.getInt64Ty())};
+    if (site_plan_.dynamic != 0) {
+      constexpr LaneMask kFirstRow = lanes_below(kWarpSize / 2);
+      Value* second = builder_.CreateExtractElement(origins, last_lane_of(lanes_));
+      Value* second_strays = emitter_.mask_of(builder_.CreateICmpNE(origins, emitter_.splat(second)));
+      strays = builder_.CreateOr(builder_.CreateAnd(strays, kFirstRow), builder_.CreateAnd(second_strays, ~kFirstRow));
+      address_.push_back(builder_.CreateSub(builder_.CreateSExt(second, builder_.getInt64Ty()), address_[0]));
+    }
+    strays = builder_.CreateAnd(strays, lanes_);
     llvm::BasicBlock* contiguous = emitter_.new_block("contiguous");
     builder_.CreateCondBr(builder_.CreateIsNull(strays), contiguous, otherwise);
     builder_.SetInsertPoint(contiguous);
-    address_ = {builder_.CreateSExt(origin, builder_.getInt64Ty())};
     test([&] { return otherwise; });
     return move();
   }

@@ -44,9 +44,13 @@ Pattern cheapest_cover(const std::vector<int64_t>& offsets, unsigned element, un
 
 }  // namespace
 
-Shape contiguous_shape(const MemoryForm& form) {
+Shape likely_shape(const MemoryForm& form, Dim3 block) {
   Shape shape;
   for (unsigned bit = 0; bit < kLaneBits; ++bit) shape.strides[bit] = int64_t{form.size()} << bit;
+  if (block.x == kWarpSize / 2 && block.count() > block.x && form.space != Space::shared) {
+    shape.strides.back() = 0;
+    shape.dynamic = 1U << (kLaneBits - 1);
+  }
   return shape;
 }
 

@@ -52,7 +52,7 @@ class AccessPlanner {
     if (plan.irregular) {
       if (may_move_together(recipe_, shapes_, step) &&
           (shapes_.nodes[step.inputs[0]].varying || recipe_.cautions[step.instruction->pc] != Caution::none)) {
-        plan.pattern = find_pattern(contiguous_shape(form), form, whole_warp, unit);
+        plan.pattern = find_pattern(likely_shape(form, recipe_.block), form, whole_warp, unit);
       }
       groups_.push_back({index});
       return;
@@ -79,7 +79,7 @@ class AccessPlanner {
     const MemoryForm& form = leader.instruction->memory;
     const NodeShape& base = shapes_.nodes[leader.inputs[0]];
     const bool irregular = plan_.steps[members[0]].irregular;
-    const Shape pattern = irregular ? contiguous_shape(form) : static_cast<const Shape&>(base);
+    const Shape pattern = irregular ? likely_shape(form, recipe_.block) : static_cast<const Shape&>(base);
 
     std::vector<int64_t> displacements;
     for (const size_t member : members) displacements.push_back(form_of(member).offset);

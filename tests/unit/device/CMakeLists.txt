@@ -1,0 +1,1 @@
+heddle_unit_tests(device heddle_device)
