@@ -52,6 +52,7 @@ struct Recipe {
   Dim3 block;
   bool screened = false;          // the screen observes, and definedness is tracked
   std::vector<bool> quiet;        // by pc: the loads that the screen need not hear of in shared memory
+  std::vector<bool> overwritten;  // by pc: likewise, perhaps, in global memory
   std::vector<Caution> cautions;  // by pc
 };
 

@@ -130,6 +130,7 @@ bool Site::refill(uint64_t address) {
   heard = session->screened && region->space != Space::param &&
           !(is_shared && screen::is_quiet_in_shared(kernel, instruction->pc));
   probe = heard ? screen::make_probe(*session->worker, *instruction, *region) : screen::Probe{};
+  heard = heard && !probe.is_silent;
   row_lanes = heard && !is_shared ? row_lanes_of(*plan, form.size()) : 0;
   marks = probe.shift == mark_shift(form) && region->definedness.all_defined() ? probe.marks : nullptr;
   const bool needs_more = tracked && (probe.marks == nullptr || !region->definedness.all_defined());

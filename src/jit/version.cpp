@@ -62,6 +62,7 @@ Version::Version(const Launch& launch, bool screened, std::string_view cpu)
   for (const Instruction& instruction : kernel.code) {
     const bool traps = instruction.op == Op::exit && instruction.run != run_exit;
     recipe_.cautions.push_back(traps ? Caution::left : Caution::none);
+    recipe_.overwritten.push_back(screened && screen::is_overwritten(kernel, instruction.pc));
     recipe_.quiet.push_back(screened && instruction.op == Op::load &&
                             screen::is_quiet_in_shared(kernel, instruction.pc));
   }

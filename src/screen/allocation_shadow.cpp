@@ -15,8 +15,6 @@ namespace {
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr unsigned kLinesPerPage = kPageBytes / kLineBytes;
 
-// Arrays that are carved from one allocation meet in a few pages. More than these are likely an update in place.
-constexpr unsigned kMostBorders = 4;
 constexpr size_t kGroupsPerThread = 8;  // fewer are not worth waking one
 constexpr std::array kListedUses = {kRead, kWrite, kStrongRead, kStrongWrite};
 
@@ -89,14 +87,7 @@ void AllocationShadow::note_group(uint64_t group) {
 }
 
 void AllocationShadow::add_page(uint64_t page, uint64_t note) {
-  const uint64_t before = std::atomic_ref(page_notes_[page]).fetch_or(note, std::memory_order_release);
-  if (guess.has_clashing_uses.load(kRelaxed) && (before & note & bits_below(kPlanes)) == 0) {
-    const unsigned use = use_of_plane(std::countr_zero(note));
-    UseSet others = 0;
-    for (const unsigned plane : EachLane{static_cast<uint32_t>(before & bits_below(kPlanes))})
-      others |= use_bit(use_of_plane(plane));
-    if ((others & kClashes[use] & ~use_bit(use)) != 0 && ++guess.clashing_pages > kMostBorders) doubt_guess();
-  }
+  std::atomic_ref(page_notes_[page]).fetch_or(note, std::memory_order_release);
   note_group(page / kPagesPerGroup);
 }
 
@@ -115,11 +106,6 @@ bool AllocationShadow::mark(Use use, unsigned shift, uint64_t line, LineMask gra
   const uint64_t first = line << (kLineShift - shift), index = first / kBitsPerWord;
   const uint64_t low = mark_word(plane, index, static_cast<uint64_t>(granules) << (first % kBitsPerWord));
   return (low | mark_word(plane, index + 1, static_cast<uint64_t>(granules >> kBitsPerWord))) != 0;
-}
-
-void AllocationShadow::expect(Use use) {
-  if ((guess.uses.load(kRelaxed) & use_bit(use)) != 0) return;
-  if ((guess.uses.fetch_or(use_bit(use)) & kClashes[use] & ~use_bit(use)) != 0) guess.has_clashing_uses = true;
 }
 
 void AllocationShadow::doubt_guess() {
@@ -161,7 +147,7 @@ void AllocationShadow::find_clashes(uint64_t page, uint32_t planes, Suspects& su
       for (unsigned line = 0; line < kLinesPerPage; ++line) {
         if ((bytes_in(words, shift_of_plane(one), line) & bytes_in(other_words, shift_of_plane(other), line)) != 0) {
           suspects.add(allocation, (page << kPageShift) + (line * kLineBytes));
-          if (guess.has_clashing_uses) doubt_guess();
+          doubt_guess();
         }
       }
     }
@@ -280,9 +266,6 @@ void AllocationShadow::end_attempt() {
   }
   groups_.clear();
   guess.attempt_flag = nullptr;
-  guess.uses = 0;
-  guess.has_clashing_uses = false;
-  guess.clashing_pages = 0;
   guess.bytes_written = 0;
   guess.doubted = false;
 }

@@ -64,8 +64,6 @@ class AllocationShadow final : public Allocation::Attachment {
     if (saved == nullptr || saved == &kBeingSaved) save_page(page, log);
   }
 
-  /// Accesses of this use will be marked without their threads.
-  void expect(Use use);
   void doubt_guess();
 
   // These are for one thread, after the workers have stopped.
@@ -81,9 +79,6 @@ class AllocationShadow final : public Allocation::Attachment {
     std::atomic<bool>* attempt_flag = nullptr;  // set while an attempt has this allocation in its list
     uint32_t first_pc = 0;
     bool needs_threads = false;
-    std::atomic<UseSet> uses = 0;
-    std::atomic<bool> has_clashing_uses = false;
-    std::atomic<unsigned> clashing_pages = 0;
     std::atomic<bool> doubted = false;
     /// Counts the bytes of weak writes, so that the sweep notices two workers marking one byte at the same moment.
     uint64_t bytes_written = 0;

@@ -1,9 +1,9 @@
 // What the workers of one attempt share.
 //
-// Most arrays are only read, only written (each byte once) or only updated atomically. Then any overlap that
-// clashes is a race, whoever made it, and accesses go straight into the planes without their threads. The screen
-// guesses that of all in an allocation. A wrong guess can only add suspects; it is noted in the KernelPlan and not made
-// again.
+// Most arrays are only read, only written (each byte once, perhaps by a thread that has read it) or only updated
+// atomically. Then any overlap that clashes is a race, whoever made it, and accesses go straight into the planes
+// without their threads. The screen guesses that of all in an allocation. A wrong guess can only add suspects; it is
+// noted in the KernelPlan and not made again.
 #pragma once
 
 #include <atomic>

@@ -173,6 +173,7 @@ bool is_screened(const Worker& worker) {
   return !worker.observers.empty() && dynamic_cast<const Watcher*>(worker.observers.front()) != nullptr;
 }
 
+bool is_overwritten(const Kernel& kernel, uint32_t pc) { return plan_of(kernel).overwritten[pc]; }
 bool is_quiet_in_shared(const Kernel& kernel, uint32_t pc) { return plan_of(kernel).quiet[pc]; }
 
 Probe make_probe(const Worker& worker, const Instruction& instruction, Region& region) {

@@ -29,6 +29,7 @@ struct Probe {
   AllocationShadow* shadow = nullptr;  // null for shared memory
   uint8_t* plane = nullptr;            // with `key`
   uint64_t key = 0;                    // in the MarkBuffer, of the first granules; 0 if threads are told apart
+  bool is_silent = false;              // then no call may be made with it
   uint16_t size = 0;                   // for each lane
   uint8_t copy = 0;                    // which of the plane, or 0
   bool is_own_plane = false;           // no other worker writes to it
@@ -40,6 +41,8 @@ struct Probe {
 /// Whether the screen is the worker's first observer.
 bool is_screened(const Worker& worker);
 bool may_touch_shared(const Instruction& instruction);
+/// Such a load may be silent in global memory.
+bool is_overwritten(const Kernel& kernel, uint32_t pc);
 bool is_quiet_in_shared(const Kernel& kernel, uint32_t pc);
 Probe make_probe(const Worker& worker, const Instruction& instruction, Region& region);
 

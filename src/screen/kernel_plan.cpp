@@ -102,8 +102,47 @@ std::vector<bool> find_quiet_accesses(const Kernel& kernel, const KernelPlan& pl
   return quiet;
 }
 
+bool same_register(const Operand& a, const Operand& b) { return a.kind == b.kind && a.offset == b.offset; }
+
+bool stores_over(const Instruction& store, const Instruction& load) {
+  const MemoryForm &written = store.memory, &read = load.memory;
+  const bool same_lanes =
+      !store.guard || (same_register(store.guard, load.guard) && store.guard_negated == load.guard_negated);
+  return store.op == Op::store && !written.is_strong() && written.space == read.space && same_lanes &&
+         same_register(store.input(0), load.input(0)) && written.offset <= read.offset &&
+         read.offset + read.size() <= written.offset + written.size();
+}
+
+bool is_overwritten_later(const Kernel& kernel, const Instruction& load) {
+  constexpr size_t kFarthest = 1024;
+  if (load.op != Op::load || load.memory.is_strong() || load.memory.non_coherent) return false;
+  // Slots are reused, and a wide value takes two.
+  const auto clobbers = [&](const Operand& result) {
+    return std::ranges::any_of(std::array{load.input(0), load.guard}, [&](const Operand& kept) {
+      const auto end = [](const Operand& it) {
+        return it.offset + (it.width == Width::b64 ? 2 * kSlotBytes : kSlotBytes);
+      };
+      return kept.is_register() && result.offset < end(kept) && kept.offset < end(result);
+    });
+  };
+  uint32_t all_arrive_at = 0;
+  bool is_covered = false;
+  for (uint32_t pc = load.pc; pc < std::min(kernel.code.size(), load.pc + kFarthest) && !is_covered; ++pc) {
+    const Instruction& it = kernel.code[pc];
+    if (it.op == Op::branch && it.argument > load.pc) {
+      all_arrive_at = std::max(all_arrive_at, it.argument);
+    } else if ((it.op >= Op::branch && it.op <= Op::exit) || std::ranges::any_of(it.results(), clobbers)) {
+      return false;
+    }
+    is_covered = pc >= all_arrive_at && stores_over(it, load);
+  }
+  return is_covered;
+}
+
 void make_plan(const Kernel& kernel, KernelPlan& plan) {
   plan.divides = plan.quiet = plan.needs_threads = std::vector<bool>(kernel.code.size());
+  for (const Instruction& instruction : kernel.code)
+    plan.overwritten.push_back(is_overwritten_later(kernel, instruction));
   if (kernel.calls || kernel.is_pipelined || kernel.blocks.empty()) return;
   for (uint32_t pc = 0; pc < kernel.code.size(); ++pc) plan.divides[pc] = stops_whole_block(kernel, kernel.code[pc]);
   plan.quiet = find_quiet_accesses(kernel, plan);

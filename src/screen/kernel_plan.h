@@ -15,6 +15,9 @@ struct KernelPlan {
   /// only updated by atomics of one size.
   std::vector<bool> quiet;
   bool has_quiet_accesses = false, has_quiet_atomics = false;
+  /// By pc, the plain loads whose thread is sure to store to the same bytes. Where each byte may be written only once,
+  /// whatever clashes with such a load clashes with its store too.
+  std::vector<bool> overwritten;
 
   std::mutex mutex;  // for the rest, which attempts learn
   /// By pc: an allocation that this instruction is the first to touch needs its threads told apart.

@@ -90,6 +90,9 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, b
   const bool clashes_with_all = is_async || (form.non_coherent && use == kRead);
   if (shadow->guess.needs_threads && !clashes_with_all) return probe;
 
+  probe.is_silent = !is_async && attempt_.plan.overwritten[pc];
+  if (probe.is_silent) return probe;
+
   // To other blocks a narrow scope is as good as none, so only the block's own records can clear such an access.
   // The same goes for elements that straddle granules, in host memory that was registered from an odd address.
   const uint64_t address = shadow->allocation.address;
@@ -97,7 +100,6 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, b
     probe.use = is_writing(use) ? kWrite : kRead;
     if (is_writing(use)) shadow->doubt_guess();
   }
-  if (!clashes_with_all) shadow->expect(static_cast<Use>(probe.use));
   probe.shift = is_weak(probe.use) ? std::countr_zero(address | probe.size | (1U << kWordShift))
                                    : std::countr_zero(unsigned{form.element_size});
   choose_plane(probe);
@@ -106,6 +108,7 @@ Probe Watcher::make_probe(uint32_t pc, const MemoryForm& form, Region& region, b
 }
 
 void Watcher::touch(const Probe& probe, const Access& access) {
+  if (probe.is_silent) return;
   const unsigned lane = first_lane(access.lanes);
   const uint64_t offset = access.offsets[lane];
   switch (access.pattern) {

@@ -37,7 +37,7 @@ class AccessPlanner {
   }
 
  private:
-  using Key = std::tuple<NodeId, NodeId, bool, Space, screen::Use, bool, unsigned, unsigned, bool>;
+  using Key = std::tuple<NodeId, NodeId, bool, Space, screen::Use, bool, unsigned, unsigned, bool, bool>;
 
   const MemoryForm& form_of(size_t index) const { return block_.steps[index].instruction->memory; }
 
@@ -58,9 +58,16 @@ class AccessPlanner {
       return;
     }
     const bool quiet = recipe_.screened && recipe_.quiet[step.instruction->pc];
-    const Key key{step.inputs[0],    step.guard,           step.instruction->guard_negated,
-                  form.space,        screen::use_of(form), form.non_coherent,
-                  form.element_size, form.elements,        quiet};
+    const Key key{step.inputs[0],
+                  step.guard,
+                  step.instruction->guard_negated,
+                  form.space,
+                  screen::use_of(form),
+                  form.non_coherent,
+                  form.element_size,
+                  form.elements,
+                  quiet,
+                  form.space != Space::shared && recipe_.screened && recipe_.overwritten[step.instruction->pc]};
     auto group = open_.find(key);
     if (group == open_.end() || !can_join(groups_[group->second][0], form)) {
       group = open_.insert_or_assign(key, groups_.size()).first;

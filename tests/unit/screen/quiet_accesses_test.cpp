@@ -70,5 +70,35 @@ TEST_F(QuietAccesses, IncludeAtomicsOfOneSizeThatMeetNothingElse) {
   EXPECT_THAT(errors(after_an_exit), ElementsAre("plain-against-atomic"));
 }
 
+class OverwrittenLoads : public KernelTest {
+ protected:
+  bool is_overwritten(const std::string& rest) {
+    const Launch launch = device.prepare(kernel_with(load + rest), {}, {0, 0});
+    return screen::is_overwritten(*launch.kernel,
+                                  std::ranges::find(launch.kernel->code, Op::load, &Instruction::op)->pc);
+  }
+
+  const std::string load = "mad.wide.u32 %d0, %t, 4, %out; setp.lt.u32 %p0, %t, 5; ld.global.u32 %r0, [%d0];";
+  const std::string store = "st.global.u32 [%d0], %r0;";
+};
+
+TEST_F(OverwrittenLoads, NeedAStoreToTheirBytesOnEveryPath) {
+  EXPECT_TRUE(is_overwritten(store));
+  EXPECT_TRUE(is_overwritten("LOOP: shr.u32 %r0, %r0, 1; setp.gt.u32 %p1, %r0, 9; @%p1 bra LOOP;" + store));
+  EXPECT_FALSE(is_overwritten("@%p0 " + store));
+  EXPECT_FALSE(is_overwritten("@%p0 bra DONE;" + store + "DONE: st.global.u32 [%in], %r0;"));
+  EXPECT_FALSE(is_overwritten("@%p0 exit;" + store));
+  EXPECT_FALSE(is_overwritten("@%p0 add.u64 %d0, %d0, 4;" + store));
+  EXPECT_FALSE(is_overwritten("st.global.u16 [%d0], %r0;"));
+}
+
+TEST_F(OverwrittenLoads, DoNotHideARaceThatTheirStoreDoesNotHave) {
+  // The barrier orders the other thread's store before this one's, but not with its load.
+  EXPECT_THAT(
+      run("xor.b32 %r1, %t, 32; mad.wide.u32 %d1, %r1, 4, %out; st.global.u32 [%d1], 1;" + load + "bar.sync 0;" + store,
+          1, 64),
+      ElementsAre("missing-barrier"));
+}
+
 }  // namespace
 }  // namespace heddle::testing
