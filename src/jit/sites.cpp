@@ -10,6 +10,7 @@ namespace heddle::jit {
 namespace {
 
 constexpr uint64_t kSmallestPage = 4096;
+constexpr uint64_t kCacheLine = 64, kPrefetchDistance = 2048;
 constexpr int64_t kMaxStride = int64_t{1} << 48;
 
 /// Compiled loads read the bytes of idle lanes too.
@@ -70,11 +71,14 @@ uint8_t row_lanes_of(const SitePlan& plan, int64_t size) {
       screen::note_read(site.probe, offset, row_bytes);
     } else if (is_whole && site.probe.key != 0) {
       screen::mark_stretch(site.probe, offset, row_bytes);
-    } else if (row != 0) {
+    } else if (row != 0 && site.heard) {
       screen::touch_run(site.probe, site.session->warp(), row, static_cast<int64_t>(lane_zero));
     }
     if (defines) definedness.define(offset, row_bytes);
   };
+  // With this much work between them, the CPU no longer has a stream's next loads under way by itself.
+  for (uint64_t line = 0; line < row_bytes && !has_two; line += kCacheLine)
+    __builtin_prefetch(site.region->bytes + (lowest - site.origin) + kPrefetchDistance + line);
   const LaneMask first_row = lanes & lanes_below(site.row_lanes);
   for (const int64_t displacement : displacements) {
     const uint64_t offset = base + displacement - site.origin;
@@ -130,8 +134,8 @@ bool Site::refill(uint64_t address) {
   heard = session->screened && region->space != Space::param &&
           !(is_shared && screen::is_quiet_in_shared(kernel, instruction->pc));
   probe = heard ? screen::make_probe(*session->worker, *instruction, *region) : screen::Probe{};
-  heard = heard && !probe.is_silent;
   row_lanes = heard && !is_shared ? row_lanes_of(*plan, form.size()) : 0;
+  heard = heard && !probe.is_silent;
   marks = probe.shift == mark_shift(form) && region->definedness.all_defined() ? probe.marks : nullptr;
   const bool needs_more = tracked && (probe.marks == nullptr || !region->definedness.all_defined());
   lane_count =

@@ -48,7 +48,7 @@ void Screen::watch(Worker& worker) {
 const std::atomic<bool>& Screen::wants_restart() const { return state_->attempt.guessed_wrong; }
 
 Suspects Screen::suspects() const { return state_->finish().suspects; }
-Footprint Screen::footprint() const { return state_->finish().footprint; }
+const Footprint& Screen::footprint() const { return state_->finish().footprint; }
 std::vector<Signal> Screen::signals() const { return state_->finish().signals; }
 
 void Screen::roll_back() {

@@ -29,7 +29,7 @@ class Screen {
   // These are called after the workers have stopped, whether or not the launch finished. It cannot go on after.
   Suspects suspects() const;
   /// Leaves AllocationUse::pcs empty.
-  Footprint footprint() const;
+  const Footprint& footprint() const;
   /// The first kMaxSignals words that strong writes changed, by allocation and address.
   std::vector<Signal> signals() const;
   /// Puts global memory and its definedness back as they were. Otherwise the attempt stands.

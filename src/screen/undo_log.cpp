@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kSlabBytes = uint64_t{256} << 10;
 constexpr uint64_t kSlabsPerMapping = 256;
+constexpr uint64_t kTooLargeToCache = uint64_t{8} << 20;
 constexpr SavedPage kUndefinedPage;
 
 struct SlabPool {
@@ -35,6 +36,17 @@ std::byte* take_slab() {
   std::byte* slab = pool.free.back();
   pool.free.pop_back();
   return slab;
+}
+
+/// Nobody reads the copy before the workers have joined.
+const std::byte* stream_page(std::byte* to, const std::byte* from) {
+  using Vector = uint64_t __attribute__((ext_vector_type(4)));
+  for (uint64_t offset = 0; offset < kPageBytes; offset += sizeof(Vector)) {
+    Vector vector;
+    std::memcpy(&vector, from + offset, sizeof vector);
+    __builtin_nontemporal_store(vector, reinterpret_cast<Vector*>(to + offset));
+  }
+  return to;
 }
 
 bool all_equal(const uint8_t* bytes, uint64_t size, uint8_t value) {
@@ -91,7 +103,9 @@ const SavedPage* UndoLog::save(const Allocation& allocation, uint64_t page) {
     if (all_equal(bits, count, 0xff)) return &kUndefinedPage;
     if (!all_equal(bits, count, 0)) saved.undefined = reinterpret_cast<const uint8_t*>(copy(bits, count));
   }
-  saved.bytes = copy(allocation.bytes + first, size);
+  const bool bypasses_cache = size == kPageBytes && allocation.size >= kTooLargeToCache;
+  saved.bytes =
+      bypasses_cache ? stream_page(take(size), allocation.bytes + first) : copy(allocation.bytes + first, size);
   return new (take(sizeof saved)) SavedPage(saved);
 }
 
