@@ -67,15 +67,16 @@ void Trail::compact(const BlockTimes& times) {
   compact_at = std::max<size_t>(8, 2 * records.size());
 }
 
-Trail& LineHistory::trail_for(uint32_t pc, const MemoryForm& form, bool writes) {
+Trail& LineHistory::trail_for(uint32_t pc, const MemoryForm& form, bool writes, uint64_t mapping) {
   const auto found = std::ranges::find_if(trails, [&](const Trail& trail) {
-    return trail.pc == pc && trail.writes == writes && trail.form.size() == form.size();
+    return trail.pc == pc && trail.writes == writes && trail.form.size() == form.size() && trail.mapping == mapping;
   });
   if (found != trails.end()) return *found;
   Trail& trail = trails.emplace_back();
   trail.pc = pc;
   trail.form = form;
   trail.writes = writes;
+  trail.mapping = mapping;
   return trail;
 }
 

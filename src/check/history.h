@@ -42,6 +42,7 @@ struct Trail {
   MemoryForm form;
   bool writes = false;
   bool in_async_proxy = false;
+  uint64_t mapping = 0;       // as in Access
   LineBytes bytes = 0;        // at least those of the records
   LineBytes overwritten = 0;  // at least those that some record does not have intact
   size_t compact_at = 8;
@@ -57,7 +58,7 @@ struct LineHistory {
   std::vector<Trail> trails;
   LineBytes mbarriers = 0;  // the bytes of live ones
 
-  Trail& trail_for(uint32_t pc, const MemoryForm& form, bool writes);
+  Trail& trail_for(uint32_t pc, const MemoryForm& form, bool writes, uint64_t mapping);
 };
 
 }  // namespace heddle

@@ -122,6 +122,7 @@ void Pipelines::on_event(const AsyncEvent& event) {
     case Event::wgmma_issue: return issue_product(event);
     case Event::warpgroup_meeting: await_products(event); break;
     case Event::accumulator_use: return check_accumulator(event);
+    case Event::alias_fence:
     case Event::launch_dependents:
     case Event::wait_for_prerequisites: return;
     default: mbarriers.on_event(event);

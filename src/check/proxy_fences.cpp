@@ -14,7 +14,10 @@ void ProxyFences::add(const AsyncEvent& event) {
 LaneMask ProxyFences::fenced(AsyncEvent::Kind kind, Space space, const Deed& earlier, const Deed& later,
                              const Clock& known) const {
   LaneMask fenced = 0;
-  for (const uint32_t block : {earlier.agent.block, later.agent.block}) {
+  boost::container::small_vector<uint32_t, 2> blocks{earlier.agent.block, later.agent.block};
+  for (auto other = fences_.begin(); kind == AsyncEvent::Kind::alias_fence && other != fences_.end(); ++other)
+    blocks.push_back(other->first);
+  for (const uint32_t block : blocks) {
     const auto list = fences_.find(block);
     if (list == fences_.end()) continue;
     for (auto fence = list->second.rbegin(); fence != list->second.rend(); ++fence) {

@@ -1,4 +1,4 @@
-// Whether a proxy fence lies on the causal path from an ordinary access to an asynchronous one. Fences are few and the
+// Whether a proxy fence lies on the causal path from an ordinary access to one in another proxy. Fences are few and the
 // question is rare, so they are kept as a list rather than carried along in every clock.
 #pragma once
 
@@ -11,8 +11,8 @@ class ProxyFences {
   explicit ProxyFences(const Orderings& orderings) : orderings_(orderings) {}
 
   void add(const AsyncEvent& event);
-  /// Those of the earlier lanes that a fence of this kind, in either's block, separates from the later deed.
-  /// `known` is what the later one's issuer knows.
+  /// Those of the earlier lanes that a fence of this kind, in either's block, separates from the later deed. An alias
+  /// fence may be in any. `known` is what the later one's issuer knows.
   LaneMask fenced(AsyncEvent::Kind kind, Space space, const Deed& earlier, const Deed& later, const Clock& known) const;
 
  private:

@@ -15,6 +15,7 @@ enum class Conflict : uint8_t {
   volatile_data,     // no race in PTX, but nothing decides which value the load sees
   async_proxy,       // they are ordered, but the second is in the async proxy and no proxy fence lies between
   tensor_map_proxy,  // likewise, and the second reads a tensor map
+  alias_proxy,       // likewise, and they use two mappings
 };
 
 /// Two conflicting accesses that nothing orders, or not enough. The second is being made now.

@@ -14,11 +14,12 @@ bool is_volatile_data(const MemoryForm& load, const MemoryForm& store) {
 }
 
 /// Conflict::narrow_scope still depends on the two threads.
-Conflict conflict_between(const Trail& earlier, const MemoryForm& later, bool later_writes, bool one_block) {
+Conflict conflict_between(const Trail& earlier, const Access& access, bool later_writes, bool one_block) {
+  const MemoryForm& later = access.form;
   const MemoryForm& first = earlier.form;
   if (!earlier.writes && !later_writes) return Conflict::none;
   if (later.non_coherent) return Conflict::non_coherent;
-  if (!first.is_strong() || !later.is_strong()) return Conflict::plain;
+  if (!first.is_strong() || !later.is_strong() || earlier.mapping != access.mapping) return Conflict::plain;
   if (first.element_size != later.element_size && first.size() != later.size()) return Conflict::mixed_size;
   if (is_volatile_data(first, later) || is_volatile_data(later, first)) return Conflict::volatile_data;
   return one_block || std::min(first.scope, later.scope) >= Scope::gpu ? Conflict::none : Conflict::narrow_scope;
@@ -45,6 +46,11 @@ uint32_t changed_by(const Access& access, unsigned lane) {
 bool changes(const Access& access, unsigned chunk) {
   return std::memcmp(access.transfer->payload + (size_t{chunk} * kChunkBytes),
                      access.region.bytes + access.offsets[chunk], access.form.size()) != 0;
+}
+
+Conflict proxy_conflict(const Access& access) {
+  const bool reads_map = access.transfer != nullptr && access.transfer->operand == Transfer::Operand::tensor_map;
+  return reads_map ? Conflict::tensor_map_proxy : Conflict::async_proxy;
 }
 
 }  // namespace
@@ -90,6 +96,10 @@ void RaceDetector::on_exit(Warp& warp, const Instruction& instruction, LaneMask 
 }
 
 void RaceDetector::on_async(const AsyncEvent& event) {
+  if (event.kind == AsyncEvent::Kind::alias_fence && !launch_.memory->aliases.empty()) {
+    alias_fences_.add(event);
+    ++times_.of(*event.warp.block).now;
+  }
   if (!pipelines_) return;
   pipelines_->on_event(event);
   if (shape_screen_) shape_screen_->on_event(event);
@@ -283,14 +293,15 @@ void RaceDetector::check_piece(const Piece& piece) {
   const bool one_block = owner != nullptr && launch_.cluster.count() == 1;
   for (const Trail& trail : line.trails) {
     if ((trail.bytes & piece.record.bytes) == 0) continue;
-    const Conflict conflict = conflict_between(trail, access.form, piece.writes, one_block);
+    const Conflict conflict = conflict_between(trail, access, piece.writes, one_block);
     if (conflict == Conflict::none) continue;
     check_trail(piece, line, trail, conflict);
-    if (piece.in_async_proxy && !trail.in_async_proxy) check_proxies(piece, trail);
+    if (piece.in_async_proxy && !trail.in_async_proxy) check_proxies(piece, trail, proxy_conflict(access));
+    if (trail.mapping != access.mapping) check_proxies(piece, trail, Conflict::alias_proxy);
   }
   if (piece.writes) findings_.note_write(access, piece.line, piece.record.bytes);
   if (piece.writes && access.form.kind == AccessKind::write) supersede(piece, line);
-  Trail& own = line.trail_for(access.instruction.pc, access.form, piece.writes);
+  Trail& own = line.trail_for(access.instruction.pc, access.form, piece.writes, access.mapping);
   own.in_async_proxy = piece.in_async_proxy;
   own.add(piece.record, times_);
 }
@@ -304,24 +315,25 @@ bool RaceDetector::follows(const Piece& piece, const Record& earlier) const {
   return (earlier.lanes & ~known_lanes(piece, earlier) & ~(is_own(piece, earlier) ? piece.record.lanes : 0)) == 0;
 }
 
-void RaceDetector::check_proxies(const Piece& piece, const Trail& trail) {
+void RaceDetector::check_proxies(const Piece& piece, const Trail& trail, Conflict conflict) {
   using Fence = AsyncEvent::Kind;
   const Access& access = piece.access;
-  const bool reads_map = access.transfer != nullptr && access.transfer->operand == Transfer::Operand::tensor_map;
+  const ProxyFences& fences = conflict == Conflict::alias_proxy ? alias_fences_ : pipelines_->fences;
   const Deed later{piece.issuer, piece.record.lanes};
   for (const Record& earlier : trail.records) {
     const LineBytes bytes = earlier.bytes & piece.record.bytes;
     if (bytes == 0) continue;
     const Deed deed{earlier.agent, earlier.lanes_on(bytes, trail.form.size()), earlier.time};
     const auto fenced = [&](Fence kind) {
-      return pipelines_->fences.fenced(kind, access.region.space, deed, later, piece.knowledge.known);
+      return fences.fenced(kind, access.region.space, deed, later, piece.knowledge.known);
     };
     const LaneMask unfenced =
-        deed.lanes & ~(reads_map ? fenced(Fence::tensor_map_release) & fenced(Fence::tensor_map_acquire)
-                                 : fenced(Fence::async_proxy_fence));
+        deed.lanes & ~(conflict == Conflict::tensor_map_proxy
+                           ? fenced(Fence::tensor_map_release) & fenced(Fence::tensor_map_acquire)
+                           : fenced(conflict == Conflict::alias_proxy ? Fence::alias_fence : Fence::async_proxy_fence));
     if (unfenced == 0 || !follows(piece, earlier)) continue;
-    findings_.add({reads_map ? Conflict::tensor_map_proxy : Conflict::async_proxy, trail, earlier, first_lane(unfenced),
-                   access, piece.record, first_lane(piece.record.lanes), piece.writes, piece.line, bytes, false});
+    findings_.add({conflict, trail, earlier, first_lane(unfenced), access, piece.record, first_lane(piece.record.lanes),
+                   piece.writes, piece.line, bytes, false});
     return;
   }
 }

@@ -58,7 +58,7 @@ class RaceDetector : public Observer {
   void check_access(const Access& access, LaneMask stale);
   void check_lanes(const Access& access, LaneMask lanes, bool observes);
   void check_chunks(const Access& access);
-  void check_proxies(const Piece& piece, const Trail& trail);
+  void check_proxies(const Piece& piece, const Trail& trail, Conflict conflict);
   /// Whether each of the piece's lanes is past its own part in the earlier access.
   static bool is_own(const Piece& piece, const Record& earlier);
   bool follows(const Piece& piece, const Record& earlier) const;
@@ -77,6 +77,7 @@ class RaceDetector : public Observer {
   RaceFindings findings_;
   std::optional<StaleReads> stale_reads_;
   std::optional<Pipelines> pipelines_;
+  ProxyFences alias_fences_{orderings_};
   std::optional<ShapeScreen> shape_screen_;
   Lines global_;
   std::vector<Lines> shared_;  // by Block::serial

@@ -185,6 +185,8 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) const {
   const MemoryForm& second = race.access.form;
   const Kernel& kernel = *launch_.kernel;
   if (race.conflict == Conflict::non_coherent) return {"non-coherent-load"};
+  if (race.conflict == Conflict::alias_proxy) return {"missing-alias-fence"};
+  if (race.trail.mapping != race.access.mapping && !is_async(race)) return {"unordered-mappings"};
   if (is_async(race)) return judge_async(race);
   if (race.conflict == Conflict::narrow_scope) return {"narrow-atomic"};
   if (race.same_value) return {"same-value-writes", Severity::warning};

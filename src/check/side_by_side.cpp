@@ -68,7 +68,7 @@ class Contest {
 
 bool is_worth_copying(const Trial& first, std::chrono::nanoseconds time, const Settings& settings) {
   if (settings.jobs == 1 || first.grid->workers().size() > 1 || first.end != Grid::End::finished) return false;
-  if (time < kShortestTrial) return false;
+  if (time < kShortestTrial || !first.grid->workers().front().launch.memory->aliases.empty()) return false;
   const uint64_t bytes = MemoryCopy::cost(first.screen->footprint());
   return bytes <= kMostBytesCopied && time >= bytes * kCopyingAByte;
 }

@@ -29,6 +29,9 @@ std::vector<Finding> engine_findings(Grid& grid, Grid::End end) {
 Trial run_trial(const Launch& launch, const Settings& settings, const Schedule& schedule, Leads& leads,
                 const std::function<Observer*()>& extra) {
   leads.inquiry.start_schedule();
+  // The screen knows nothing of proxies.
+  for (const auto& [address, first] : launch.memory->aliases)
+    leads.watched.add(*first.allocation, first.offset, kGranuleBytes);
   bool records = std::exchange(leads.wants_timeline, false);
   bool serial = launch.kernel->block_order_matters || leads.on_one_worker || extra || records;
   for (unsigned widenings = 0;;) {

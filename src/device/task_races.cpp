@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "check/ledger.h"
+#include "device/aliases.h"
 #include "device/findings.h"
 #include "device/loans.h"
 #include "device/machine.h"
@@ -144,6 +145,7 @@ void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) 
     latest_ledger_ = record.ledger;
     with_ledgers_.join(record.epoch);
   }
+  if (!record.kernel) resolve_aliases(footprint, m.memory.space);
   const auto task = std::make_shared<const TaskRecord>(std::move(record));
   if (!task->signals.empty()) signalling_.push_back(task);
   if (signalling_.size() > kRememberedLaunches) signalling_.pop_front();

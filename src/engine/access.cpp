@@ -109,6 +109,12 @@ Accesses::Window Accesses::window_at(uint64_t address) {
         (writes && allocation->kind == Allocation::Kind::constant)) {
       return {};
     }
+    if (worker.launch.memory->has_aliases_in(*allocation)) {
+      const uint64_t first = address / kGranuleBytes * kGranuleBytes;
+      const Granule granule = worker.launch.memory->first_mapping(*allocation, first - allocation->address);
+      worker.note_touch({instruction_.pc, granule.allocation});
+      return {first, kGranuleBytes, first - granule.offset, granule.allocation};
+    }
     cache = {allocation->address, allocation->size, allocation};
     worker.note_touch({instruction_.pc, allocation});
   }
@@ -185,7 +191,8 @@ Access* Accesses::next() {
     if (space == Space::local) offsets += load_lanes(kLaneNumbers.data()) * uint64_t{warp_.local_stride};
     offsets_ = __builtin_bit_cast(PerLane<uint64_t>, offsets);
     access_.emplace(warp_, instruction_, form_, *window.region, lanes, pattern_of(offsets_, lanes, size), offsets_,
-                    form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending, transfer_);
+                    form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending, transfer_,
+                    space == Space::global ? window.origin : 0);
     observed_ = space == Space::global || space == Space::shared;
     if (observed_) {
       for (Observer* observer : worker.observers) observer->before_access(*access_);

@@ -69,6 +69,7 @@ struct AsyncEvent {
     // Fences.
     init_fence,
     async_proxy_fence,  // for Instruction::memory's space; generic means all
+    alias_fence,
     tensor_map_release,
     tensor_map_acquire,
     // `wgmma`.

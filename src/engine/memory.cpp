@@ -52,6 +52,16 @@ void AddressSpace::remove(Allocation& allocation, HostStack freed_at) {
   }
 }
 
+bool AddressSpace::has_aliases_in(const Allocation& allocation) const {
+  const auto next = aliases.lower_bound(allocation.address);
+  return next != aliases.end() && allocation.contains(next->first, 1);
+}
+
+Granule AddressSpace::first_mapping(Allocation& allocation, uint64_t offset) const {
+  const auto found = aliases.find(allocation.address + offset);
+  return found == aliases.end() ? Granule{&allocation, offset} : found->second;
+}
+
 Allocation* AddressSpace::find(uint64_t address) const {
   const std::shared_lock lock(mutex_);
   const auto above = live_.upper_bound(address);

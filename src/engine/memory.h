@@ -55,6 +55,14 @@ struct Allocation : Region {
   }
 };
 
+/// The unit in which virtual memory is mapped.
+constexpr uint64_t kGranuleBytes = 2 << 20;
+
+struct Granule {
+  Allocation* allocation = nullptr;
+  uint64_t offset = 0;
+};
+
 /// Safe to use from any thread. It maps no memory itself.
 class AddressSpace {
  public:
@@ -66,6 +74,13 @@ class AddressSpace {
   /// For reports: the allocation, live or freed, that holds the address or lies just beside it; or null.
   std::shared_ptr<const Allocation> nearest(uint64_t address) const;
   std::vector<std::shared_ptr<Allocation>> live() const;
+  bool has_aliases_in(const Allocation& allocation) const;
+  /// The granule that stands for all mappings of the one at `offset`.
+  Granule first_mapping(Allocation& allocation, uint64_t offset) const;
+
+  /// Only under `check`, and changed only between launches: by address, each granule that maps the same memory as
+  /// another.
+  std::map<uint64_t, Granule> aliases;
 
  private:
   mutable std::shared_mutex mutex_;

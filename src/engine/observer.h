@@ -28,6 +28,7 @@ struct Access {
   LaneMask written = 0;                // known afterwards: a failed compare-and-swap writes nothing
   bool descending = false;             // the order in which lanes take effect
   const Transfer* transfer = nullptr;  // unless it is an ordinary access by the lanes themselves
+  uint64_t mapping = 0;                // tells apart the virtual aliases of global memory
 
   template <class Visit>
   void in_order(Visit visit) const {

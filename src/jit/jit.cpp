@@ -129,6 +129,7 @@ void equip(Worker& worker, unsigned workers, const Settings& settings, const Sus
   const bool serves_others =
       screened && watched != nullptr && !watched->touches_shared() && !launch.kernel->is_pipelined;
   if (worker.observers.size() > (screened ? 1 : 0) && !serves_others) return;
+  if (!launch.memory->aliases.empty()) return;
   const uint64_t warps = launch.grid.count() * launch.warps_per_block();
   const bool tiny =
       launch.kernel->loops.empty() && warps < kLeastWork && warps * launch.kernel->code.size() < kLeastWork;

@@ -56,3 +56,7 @@ def test_a_closed_library_is_never_clean(heddle):
     result = heddle.check(sys.executable, "-c", create, TOOLKIT_LIBRARIES / "libcublas.so.13")
     assert (result.status, result.report["verdict"]) == (COULD_NOT, "incomplete")
     assert "closed libraries" in result.stderr
+
+
+def test_streams_race_through_two_mappings(heddle, program):
+    assert [error["cause"] for error in heddle.check(program, "aliased_fills").errors] == ["unordered-streams"]

@@ -143,12 +143,32 @@ void entry_points() {
   const auto encode = [&](cuuint32_t box) {
     const cuuint64_t extent = kCount;
     const cuuint32_t step = 1;
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(new_form)(
-        &map, CU_TENSOR_MAP_DATA_TYPE_INT32, 1, reinterpret_cast<void*>(allocate()), &extent, nullptr, &box, &step, {},
-        {}, {}, {});
+    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(new_form)(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 1,
+                                                                         reinterpret_cast<void*>(allocate()), &extent,
+                                                                         nullptr, &box, &step, {}, {}, {}, {});
   };
   OK(encode(16));
   EXPECT(encode(3) == CUDA_ERROR_INVALID_VALUE);
+}
+
+/// Two streams fill the same memory, each through its own mapping.
+void aliased_fills() {
+  const CUmemAllocationProp properties{CU_MEM_ALLOCATION_TYPE_PINNED, {}, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  size_t granule;
+  CUdeviceptr ring;
+  CUmemGenericAllocationHandle handle;
+  OK(cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  OK(cuMemAddressReserve(&ring, 2 * granule, 0, 0, 0));
+  OK(cuMemCreate(&handle, granule, &properties, 0));
+  for (int part = 0; part < 2; ++part) OK(cuMemMap(ring + part * granule, granule, 0, handle, 0));
+  OK(cuMemSetAccess(ring, 2 * granule, &access, 1));
+  for (int part = 0; part < 2; ++part) {
+    CUstream stream;
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    OK(cuMemsetD32Async(ring + part * granule, part, 16, stream));
+  }
+  OK(cuCtxSynchronize());
 }
 
 void virtual_memory() {
@@ -234,8 +254,8 @@ void products() {
   Operands o;
   o.square();
   o.expect(20, 26, 26, 35);
-  OK(cublasSgemmStridedBatched(o.handle, CUBLAS_OP_T, CUBLAS_OP_N, 1, 1, 2, &o.one, o.a, 2, 2, o.a, 2, 0, &o.one, o.c, 1,
-                               1, 4));
+  OK(cublasSgemmStridedBatched(o.handle, CUBLAS_OP_T, CUBLAS_OP_N, 1, 1, 2, &o.one, o.a, 2, 2, o.a, 2, 0, &o.one, o.c,
+                               1, 1, 4));
   o.expect(21, 29, 31, 42);
   OK(cublasSgemv(o.handle, CUBLAS_OP_N, 2, 3, &o.one, o.a, 2, o.a + 1, 2, &o.zero, o.c, 3));
   o.expect(26, 29, 31, 35);
@@ -251,8 +271,8 @@ void products() {
 
   const uint16_t two_and_three[] = {0x4000, 0x4040};
   OK(cudaMemcpy(o.a, two_and_three, sizeof two_and_three, cudaMemcpyDefault));
-  OK(cublasGemmEx(o.handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 1, &o.one, o.a, CUDA_R_16BF, 2, o.a, CUDA_R_16BF, 1, &o.zero,
-                  o.c, CUDA_R_32F, 2, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  OK(cublasGemmEx(o.handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 1, &o.one, o.a, CUDA_R_16BF, 2, o.a, CUDA_R_16BF, 1,
+                  &o.zero, o.c, CUDA_R_32F, 2, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   o.expect(4, 6, 6, 9);
   EXPECT(cublasSgemm(o.handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &o.one, o.a, 1, o.a, 2, &o.one, o.c, 2) ==
          CUBLAS_STATUS_INVALID_VALUE);
@@ -305,6 +325,7 @@ int main(int, char** argv) {
   SCENARIO(entry_points)
   SCENARIO(virtual_memory)
   SCENARIO(mipmaps)
+  SCENARIO(aliased_fills)
   SCENARIO(products)
   SCENARIO(product_with_bias)
   SCENARIO(product_on_other_stream)

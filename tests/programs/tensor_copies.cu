@@ -105,6 +105,7 @@ const Case kCases[] = {
     images("im2col-store-steps", store, {8, 20}, {0, 2, 0, 1}, {{0, 0}, {0, 0}}, 0, {1, 2, 2, 1}),
     images("refused-im2col-store-padded", store, {8, 50}, {0, 2, 1, 1}, {{-1, -1}, {1, 1}}),
     images("refused-im2col-store-padded-after", store, {8, 50}, {0, 2, 1, 1}, {{0, 0}, {1, 1}}),
+    images("refused-im2col-store-padded-before", store, {8, 50}, {0, 2, 1, 1}, {{-1, 0}, {0, 0}}),
     images("refused-im2col-store-negative", store, {8, 50}, {0, -1, 1, 1}, {{-1, -1}, {1, 1}}),
     images("refused-im2col-before-the-window", load, {8, 40}, {0, -2, 0, 0}, {{-1, -1}, {-1, -1}}),
     images("refused-im2col-after-the-window", load, {8, 40}, {0, 6, 0, 0}, {{-1, -1}, {-1, -1}}),

@@ -11,7 +11,7 @@ using namespace heddle::driver;
 
 namespace {
 
-constexpr uint64_t kGranule = 2 << 20;
+constexpr uint64_t kGranule = heddle::kGranuleBytes;
 
 using View = std::shared_ptr<std::byte>;
 
@@ -90,6 +90,20 @@ std::map<uint64_t, Run> wanted_runs() {
   return runs;
 }
 
+void update_aliases() {
+  Memory& memory = machine().memory;
+  std::map<const std::byte*, heddle::Granule> first_mappings;
+  memory.space.aliases.clear();
+  for (const auto& [address, mapping] : state().mappings) {
+    for (uint64_t at = 0; mapping.devices != 0 && at < mapping.size; at += kGranule) {
+      Buffer& buffer = required(memory.find(address));
+      const auto [first, added] = first_mappings.try_emplace(mapping.physical->view.get() + mapping.offset + at,
+                                                             &buffer, address + at - buffer.address);
+      if (!added) memory.space.aliases[address + at] = first->second;
+    }
+  }
+}
+
 /// Makes the buffers match the mappings. One that only grows or shrinks keeps its history.
 void update_buffers() {
   Memory& memory = machine().memory;
@@ -116,6 +130,7 @@ void update_buffers() {
     memory.find(address)->devices = run.devices;
   }
   state().runs = std::move(runs);
+  if (machine().checking()) update_aliases();
 }
 
 /// The mappings that make up exactly this range.
@@ -252,11 +267,6 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
     require(offset <= physical->size && size <= physical->size - offset && is_unmapped(address, size));
     const auto next = state().reservations.upper_bound(address);
     require(next != state().reservations.begin() && address + size <= std::prev(next)->first + std::prev(next)->second);
-    for (const auto& [at, other] : state().mappings) {
-      if (other.physical == physical && other.offset < offset + size && offset < other.offset + other.size) {
-        note_unchecked("the same memory is mapped at two addresses, and races between the two are not checked");
-      }
-    }
     state().mappings[address] = {physical, offset, size};
   });
 }

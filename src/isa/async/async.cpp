@@ -114,9 +114,8 @@ void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, c
 }
 
 void proxy_fence(Decoding& decoding) {
-  // Only `explore` lets two mappings of the same memory disagree.
   if (decoding.take("alias")) {
-    decoding.emit(Op::other, [](Warp&, const Instruction&, LaneMask) { return Flow::next; }, {}, {});
+    emit_event(decoding, Event::alias_fence).pipelines = false;
     return;
   }
   const std::optional<Order> order = take_order(decoding);

@@ -3,7 +3,6 @@
 #include "isa/async/tensor_map.h"
 #include "isa/lanewise.h"
 #include "isa/memory/modifiers.h"
-#include "support/error.h"
 
 namespace heddle {
 namespace {
@@ -32,7 +31,7 @@ void replace(Decoding& decoding) {
   const auto* field = std::ranges::find_if(kFields, [&](const Field& it) { return decoding.take(it.name); });
   if (field == kFields.end() || !decoding.take("tile") || !decoding.take("b1024")) decoding.unsupported();
   const uint32_t index = field->count == 1 ? 0 : immediate(decoding, 1);
-  if (index >= field->count) throw Error("a tensor map has no such dimension");
+  if (index >= field->count) decoding.unsupported();
   MemoryForm form{.offset = static_cast<int64_t>(field->offset + (size_t{index} * field->size)),
                   .space = take_space(decoding),
                   .element_size = field->size};
