@@ -192,7 +192,7 @@ Access* Accesses::next() {
     offsets_ = __builtin_bit_cast(PerLane<uint64_t>, offsets);
     access_.emplace(warp_, instruction_, form_, *window.region, lanes, pattern_of(offsets_, lanes, size), offsets_,
                     form_.kind == AccessKind::write ? lanes : 0, worker.rules.lanes_descending, transfer_,
-                    space == Space::global ? window.origin : 0);
+                    space == Space::global && !worker.launch.memory->aliases.empty() ? window.origin : 0);
     observed_ = space == Space::global || space == Space::shared;
     if (observed_) {
       for (Observer* observer : worker.observers) observer->before_access(*access_);
