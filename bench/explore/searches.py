@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-CASES = [("cas", 4), ("ticket", 4), ("barrier", 4), ("peterson", 2), ("cas", 8), ("ticket", 8), ("barrier", 6)]
+CASES = [("cas", 4), ("ticket", 4), ("barrier", 4), ("peterson", 2), ("cas", 6), ("ticket", 6), ("barrier", 5)]
 
 
 def children_seconds() -> float:

@@ -165,13 +165,13 @@ def test_shards_share_a_search(heddle, explored, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("lock", "fences"), [("cas 4 1", 2), ("ticket 2 2", 2), ("barrier 4 1", 3), ("peterson 2 1", 4)]
+    ("lock", "fences"), [("cas 4 1", 2), ("ticket 4 1", 2), ("barrier 4 1", 3), ("peterson 2 1", 4)]
 )
 def test_a_lock_is_right_and_needs_each_fence(heddle, locks, lock, fences):
     result = heddle.explore(locks, *lock.split())
     assert (outcomes_of(result), result.report["complete"]) == ({"ok"}, True)
     for fence in range(1, fences + 1):
-        weakened = heddle.explore("--max-states=10000", locks, *lock.split(), fence)
+        weakened = heddle.explore("--max-states=2500", locks, *lock.split(), fence)
         assert "wrong" in outcomes_of(weakened), fence
 
 

@@ -138,6 +138,13 @@ TEST(LoadBuffering, APromisedValueMayRestOnAnotherPromise) {
              {3, 0, 1}));
 }
 
+TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows({.threads = {{vote, load(kZ), plus_last(store(kY, 2))}, {load(kY), guarded(store(kZ, 1)), vote}},
+                      .threads_per_block = 2},
+                     {0, 2}));
+}
+
 TEST(LoadBuffering, ACycleMayPassThroughABarrierAfterABranch) {
   const Operation barrier{.kind = Kind::barrier};
   EXPECT_TRUE(allows({.threads = {{load(kX), guarded(load(kZ)), barrier},
