@@ -102,10 +102,11 @@ uint64_t ContendedAccess::read(bool must_write) {
 bool ContendedAccess::changes_nothing(const Write& write) const {
   // Beside writes that are not morally strong that is not quite so, but a loop needs it to stay finite.
   if (source_ == kNoWrite || (location_.is_racy && write.origin == 0)) return false;
+  // Its write may be the one that keeps a promise.
+  if (std::ranges::any_of(history().writes, &Write::promise)) return false;
   const Write& source = history().writes[source_];
   const bool alike = source.reach == write.reach || (source.reach.strong && !location_.is_racy);
-  if (source.value != write.value || !alike || source.promise != 0 || write.depends_on != source.depends_on)
-    return false;
+  if (source.value != write.value || !alike || write.depends_on != source.depends_on) return false;
   const auto is_news = [&](Mark mark) { return std::ranges::count(history().writes, mark, &Write::mark) == 0; };
   return std::ranges::all_of(write.releases, [&](const Release& release) {
     const auto same = std::ranges::find(source.releases, release.reach, &Release::reach);

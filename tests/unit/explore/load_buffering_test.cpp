@@ -86,6 +86,13 @@ TEST(LoadBuffering, AnExchangeBreaksAChainOfDependencies) {
       {3, 1, 2}));
 }
 
+TEST(LoadBuffering, AnExchangeOfEqualValuesMayKeepAPromise) {
+  EXPECT_TRUE(allows({{{load(kX), store(kY, 1, Order::release)},
+                       {write(Kind::exchange, kY, 1, Order::acquire)},
+                       {write(Kind::add, kY, 2), plus_last(store(kX, 1))}}},
+                     {2, 1, 1}));
+}
+
 TEST(LoadBuffering, AnOverwriteBreaksAChainOfDependencies) {
   EXPECT_TRUE(
       allows({{{load(kY), store(kY, 1)}, {load(kY), plus_last(store(kX, 1))}, {load(kX), plus_last(store(kY, 1))}}},
