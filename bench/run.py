@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -116,15 +117,17 @@ class Benchmark:
         self.against(runner.RACECHECK, "large", sorted({self.options.jobs, min(2, self.options.jobs)}))
 
     def scaling(self) -> None:
-        def row(workload: Workload) -> dict[str, Cell]:
+        def row(size: str, workload: Workload) -> dict[str, Cell]:
             cells: dict[str, Cell] = {}
             for command in ("run", "check"):
-                one, many = (milliseconds(self.measure(self.heddle(command, n), workload)) for n in (1, jobs))
+                one, many = (milliseconds(self.measure(self.heddle(command, n), workload, size)) for n in (1, jobs))
                 cells |= {f"{command} ms, 1": one, f"{command} speed-up": ratio(one, many)}
             return cells
 
         jobs = self.options.jobs
-        self.table(f"From 1 to {jobs} threads", [each for each in EVERYDAY if each.compute_bound], row)
+        compute_bound = [each for each in EVERYDAY if each.huge]
+        for size in [self.options.size] if self.options.size else ["large", "huge"]:
+            self.table(f"From 1 to {jobs} threads, {size} inputs", compute_bound, partial(row, size))
 
     def overhead(self) -> None:
         def launch(workload: Workload) -> dict[str, Cell]:

@@ -9,7 +9,7 @@ class Workload:
     program: str
     small: int
     large: int
-    compute_bound: bool = False
+    huge: int | None = None  # only if it is compute-bound: enough to keep many cores busy for tens of milliseconds
 
     @property
     def label(self) -> str:
@@ -20,22 +20,22 @@ class Workload:
         return self.program == "everyday_cuda"
 
     def size(self, wanted: str) -> int:
-        return {"small": self.small, "large": self.large}.get(wanted) or int(wanted)
+        return {"small": self.small, "large": self.large, "huge": self.huge}.get(wanted) or int(wanted)
 
 
 EVERYDAY = [
     Workload("saxpy", "everyday_cuda", 1 << 17, 1 << 25),
-    Workload("matmul", "everyday_cuda", 96, 768, compute_bound=True),
+    Workload("matmul", "everyday_cuda", 96, 768, huge=1536),
     Workload("reduction", "everyday_cuda", 1 << 15, 1 << 24),
     Workload("scan", "everyday_cuda", 1 << 14, 1 << 23),
     Workload("histogram", "everyday_cuda", 1 << 17, 1 << 24),
     Workload("stencil", "everyday_cuda", 256, 4096),
     Workload("transpose", "everyday_cuda", 256, 4096),
     Workload("convolution", "everyday_cuda", 1 << 15, 1 << 23),
-    Workload("nbody", "everyday_cuda", 512, 16384, compute_bound=True),
-    Workload("black-scholes", "everyday_cuda", 1 << 15, 1 << 23, compute_bound=True),
-    Workload("kmeans", "everyday_cuda", 1 << 12, 1 << 20, compute_bound=True),
-    Workload("mandelbrot", "everyday_cuda", 128, 2048, compute_bound=True),
+    Workload("nbody", "everyday_cuda", 512, 16384, huge=32768),
+    Workload("black-scholes", "everyday_cuda", 1 << 15, 1 << 23, huge=1 << 25),
+    Workload("kmeans", "everyday_cuda", 1 << 12, 1 << 20, huge=1 << 23),
+    Workload("mandelbrot", "everyday_cuda", 128, 2048, huge=6144),
     Workload("spmv", "everyday_cuda", 1 << 13, 1 << 19),
     Workload("bitonic", "everyday_cuda", 1 << 12, 1 << 20),
     Workload("binary-search", "everyday_cuda", 1 << 14, 1 << 20),
