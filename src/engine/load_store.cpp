@@ -51,6 +51,14 @@ bool with_plain_elements(const MemoryForm& form, std::span<const Operand> regist
 template <class Element>
 using WordFor = std::conditional_t<sizeof(Element) == 8, uint64_t, uint32_t>;
 
+/// A lane's local memory starts on a multiple of only 4 bytes.
+template <class Element>
+Element read_element(const Element* from) {
+  Element element;
+  std::memcpy(&element, static_cast<const void*>(from), sizeof element);
+  return element;
+}
+
 bool is_one_vector(const Access& access) {
   return access.lanes == kAllLanes && access.pattern == Access::Pattern::contiguous && access.form.elements == 1;
 }
@@ -65,15 +73,15 @@ void load_elements(const Access& access) {
     const auto at = [=](unsigned lane) { return reinterpret_cast<const Element*>(memory + offsets[lane]); };
     if (access.pattern == Access::Pattern::broadcast) {
       PerLane<Word> same;
-      same.fill(*at(first_lane(access.lanes)));
+      same.fill(read_element(at(first_lane(access.lanes))));
       assign_lanes(lanes, same.data(), access.lanes);
     } else if (is_one_vector(access)) {
       const auto words = __builtin_convertvector(load_lanes(at(0)), LaneVector<Word>);
       std::memcpy(lanes, &words, sizeof words);
     } else if (access.lanes != kAllLanes) {
-      for (const unsigned lane : EachLane{access.lanes}) lanes[lane] = *at(lane);
+      for (const unsigned lane : EachLane{access.lanes}) lanes[lane] = read_element(at(lane));
     } else {
-      for (unsigned lane = 0; lane < kWarpSize; ++lane) lanes[lane] = *at(lane);
+      for (unsigned lane = 0; lane < kWarpSize; ++lane) lanes[lane] = read_element(at(lane));
     }
     memory += sizeof(Element);
   }
@@ -89,7 +97,10 @@ void store_elements(const Access& access) {
       const auto elements = __builtin_convertvector(load_lanes(lanes), LaneVector<Element>);
       std::memcpy(memory + offsets[0], &elements, sizeof elements);
     } else {
-      access.in_order([=](unsigned lane) { *reinterpret_cast<Element*>(memory + offsets[lane]) = lanes[lane]; });
+      access.in_order([=](unsigned lane) {
+        const auto element = static_cast<Element>(lanes[lane]);
+        std::memcpy(memory + offsets[lane], &element, sizeof element);
+      });
     }
     memory += sizeof(Element);
   }
