@@ -13,6 +13,8 @@ namespace {
 constexpr uint64_t kEndlessReads = 5000, kEndlessSlowReads = 20;
 constexpr std::chrono::seconds kEndlessTime{2};
 constexpr uint64_t kRepeatedCalls = 3;
+// Each access that is let through costs two signals.
+constexpr uint64_t kManyAtomics = 1000;
 
 /// The parts of a registered buffer, as offsets, that lie before and after the pages that it has to itself.
 std::array<ByteRange, 2> edges_of(const Buffer& buffer) {
@@ -28,6 +30,16 @@ HostStack stack_at(uint64_t pc) {
   // The others are return addresses, which are looked up one byte back.
   if (!stack.returns.empty()) stack.returns[0] = as_pointer(pc + 1);
   return stack;
+}
+
+/// Whether nothing that the host does on the address's page could race with unawaited work.
+bool has_only_atomics(const Buffer& buffer, uint64_t address) {
+  const uint64_t page = address / kPageBytes * kPageBytes;
+  bool only_atomics = true;
+  buffer.history.for_each(
+      {std::max(page, buffer.address) - buffer.address, page + kPageBytes - buffer.address}, machine().queue.host(),
+      [&](const Mark& mark, ByteRange) { only_atomics &= mark.strong && mark.visit->system_scope; });
+  return only_atomics;
 }
 
 }  // namespace
@@ -206,22 +218,27 @@ std::optional<Signal> HostGuard::judge(Buffer& buffer, ByteRange addresses, bool
                             racing = mark;
                             offset = bytes.first;
                           });
+  // Until another task uses the pages.
+  const auto stop_watching = [&] {
+    Guarded& guarded = guarded_[buffer.address];
+    const ByteRange pages = pages_of(guarded, addresses);
+    std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
+  };
   if (racing) {
     if (reported_.emplace(pc, racing->visit->task->stack.returns).second) {
       report(Kind::data_race, "host-access-too-early", buffer, *racing, offset,
              faulting_site(writes ? Role::write : Role::read, pc));
     }
     // The rest of the loop that made this access would only fault to say the same.
-    if (pc != 0) {
-      Guarded& guarded = guarded_[buffer.address];
-      const ByteRange pages = pages_of(guarded, addresses);
-      std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
-    }
+    if (pc != 0) stop_watching();
     return std::nullopt;
   }
   if (!signaller || pc == 0) return std::nullopt;
   if (writes) host_written_.insert(addresses.first);
-  return host_written_.contains(addresses.first) ? std::nullopt : poll(buffer, *signaller, addresses.first, pc);
+  if (!host_written_.contains(addresses.first)) return poll(buffer, *signaller, addresses.first, pc);
+  thread_local uint64_t atomics = 0;
+  if (++atomics % kManyAtomics == 0 && has_only_atomics(buffer, addresses.first)) stop_watching();
+  return std::nullopt;
 }
 
 /// The device need not move before the host calls CUDA, so a poll sees the flag as it was before the launch.

@@ -20,6 +20,7 @@ ERRORS = {
     "device_scope_across_devices": "scope-excludes-peer",
     "host_reads_managed": "host-access-too-early",
     "host_reads_counter": "host-access-too-early",
+    "race_beside_host_atomics": "host-access-too-early",
     "host_refills_source": "host-access-too-early",
     "host_copies_into_source": "host-access-too-early",
     "system_call_fills_source": "host-access-too-early",

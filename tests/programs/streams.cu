@@ -173,6 +173,13 @@ void host_reads_counter() {
   expect(*managed == N);  // host_reads_counter
 }
 
+void race_beside_host_atomics() {
+  count_system<<<1, N>>>(managed);
+  if (!fixed) produce<<<1, 1>>>(managed + 1);
+  for (int i = 0; i < (fixed ? 10'000'000 : 3000); i++) __atomic_fetch_add(managed, 1, __ATOMIC_RELAXED);
+  expect(managed[1] == 0);  // race_beside_host_atomics
+}
+
 void host_refills_source() {
   cudaMemcpyAsync(a, pinned, BYTES, cudaMemcpyHostToDevice, first);  // host_refills_source
   expect(pinned[N - 1] == 0);
@@ -401,7 +408,7 @@ int main(int argc, char** argv) {
   SCENARIO(copy_backwards) SCENARIO(host_reads_device) SCENARIO(undefined_result) SCENARIO(undefined_in_managed)
   SCENARIO(leak) SCENARIO(free_while_running) SCENARIO(block_too_large) SCENARIO(managed_never_set)
   SCENARIO(host_spins_after_one_query) SCENARIO(use_after_unlock) SCENARIO(large_launches_share_a_flag)
-  SCENARIO(host_threads) SCENARIO(managed_partly_set) SCENARIO(pinned_never_set) SCENARIO(pageable_result)
+  SCENARIO(race_beside_host_atomics) SCENARIO(host_threads) SCENARIO(managed_partly_set) SCENARIO(pinned_never_set) SCENARIO(pageable_result)
   fixed = argc > 2;
 
   cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking);
