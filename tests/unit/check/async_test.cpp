@@ -90,6 +90,18 @@ TEST_F(Async, ACopysEndPublishesNothingElse) {
   EXPECT_THAT(pipeline(init(1) + issue + write + "@%p7 " + kLoadTile + wait(0) + read), ::testing::SizeIs(1));
 }
 
+TEST_F(Async, ARefillThatRestsOnTheEndOfALaterCopyIsAWarning) {
+  const std::string expect = "mbarrier.arrive.expect_tx.shared.b64 _, [bar], 256;";
+  const std::string read = "ld.shared.u32 %r0, [tile + 256]; st.global.u32 [%out + 2048], %r0;";
+  const std::string refill =
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile + 256], [%out], 256, [bar];";
+  EXPECT_THAT(pipeline("@%p7 st.shared.u32 [tile + 256], 1; fence.proxy.async;" + init(1) + "@!%p7 bra OTHERS;" +
+                       expect + read + kLoadTile + "exit; OTHERS: setp.ne.u32 %p0, %t, 32; @%p0 exit;" + wait(0) +
+                       expect + refill + wait(1)),
+              IsEmpty());
+  EXPECT_THAT(warnings(), Contains("ordered-by-issue"));
+}
+
 TEST_F(Async, BytesMayArriveBeforeTheyAreExpected) {
   EXPECT_THAT(pipeline(init(64) + "@%p7 " + kLoadTile + "@%p7 mbarrier.expect_tx.shared.b64 [bar], 256;" + kArrive +
                        wait(0) + kUseNeighbour),
