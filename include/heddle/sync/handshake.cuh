@@ -19,7 +19,7 @@ struct handshake {
 };
 
 /// A byte of shared memory, which only the lanes that act touch. libcu++ would widen the accesses to its neighbours,
-/// which here are uninitialised.
+/// which here are uninitialised. Every store releases, so that none can overtake a load of the round before.
 struct cell {
   unsigned address, acts;
 
@@ -31,29 +31,24 @@ struct cell {
     return value;
   }
   __device__ __forceinline__ void put(unsigned value, bool wanted = true) const {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.relaxed.cta.shared.u8 [%1], %2; }"
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.release.cta.shared.u8 [%1], %2; }"
                  :
                  : "r"(wanted ? acts : 0), "r"(address), "r"(value)
                  : "memory");
   }
 };
 
-__device__ __forceinline__ void block_fence() { asm volatile("fence.acq_rel.cta;" : : : "memory"); }
-
 __device__ __forceinline__ void lead(unsigned lanes, cell here, cell go) {
-  block_fence();  // whoever sees `here` cleared also sees the last round's `go`
-  here.put(0);
+  here.put(0);  // whoever sees this also sees the last round's `go`
   while (!__all_sync(lanes, here.get_or(1))) {
   }
   __syncwarp(lanes);
-  block_fence();
   go.put(1);
 }
 
 __device__ __forceinline__ void follow(unsigned lanes, cell here, cell go) {
   go.put(0);
   __syncwarp(lanes);
-  block_fence();
   here.put(1);
   unsigned released;
   do {
