@@ -41,6 +41,11 @@ bool can_meet(const Kernel& kernel, const Instruction& a, const Instruction& b) 
   return a.pc == b.pc || !stands_alone(a) || !stands_alone(b);
 }
 
+bool is_in_waiting_loop(const Kernel& kernel, uint32_t pc) {
+  const uint32_t loop = kernel.blocks[kernel.block_of[pc]].loop;
+  return loop != kNone && kernel.code[kernel.blocks[kernel.loops[loop].end - 1].end - 1].waits;
+}
+
 /// The steps that can run after a load, in its own thread, without depending on its value.
 IndexSet independent_of(const Part& part, uint32_t load) {
   Thread start;
@@ -122,6 +127,7 @@ Sequel Sequels::work_out(unsigned read, bool in_shared_memory) const {
       reach({part.first_step + pc, from.fencing, from.runner});
   };
   const MemoryForm& form = problem_.instruction(read).memory;
+  const bool spins = is_in_waiting_loop(part_of(read).kernel(), read - part_of(read).first_step);
   for (go_on({read,
               form.reduction         ? Fencing::lost
               : acquires(form.order) ? Fencing::acquired
@@ -143,6 +149,8 @@ Sequel Sequels::work_out(unsigned read, bool in_shared_memory) const {
     go_on(point);
     const bool has_acquired = point.fencing == Fencing::acquired || point.fencing == Fencing::released;
     each_waiter(point.step, [&](unsigned step, bool is_ordered) {
+      // Otherwise any loop that polls and votes would be promised values without end. docs/explore.md states the gap.
+      if (spins && !is_ordered) return;
       reach({step, has_acquired && is_ordered ? Fencing::acquired : Fencing::lost,
              is_ordered ? std::max(point.runner, Runner::ordered) : Runner::unordered});
     });
