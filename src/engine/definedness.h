@@ -68,7 +68,7 @@ class Definedness {
   struct Origins;
   uint8_t* bitmap_ = nullptr;
   uint64_t size_ = 0;
-  uint64_t defined_up_to_ = 0;  // where `settle` goes on from
+  uint64_t defined_up_to_ = 0;            // where `settle` goes on from
   std::atomic<bool> all_defined_ = true;  // a worker may clear it while others read it
   std::unique_ptr<Origins> origins_;
 };
