@@ -155,7 +155,8 @@ Sequel Sequels::work_out(unsigned read, bool in_shared_memory) const {
              is_ordered ? std::max(point.runner, Runner::ordered) : Runner::unordered});
     });
   }
-  sequel.independent.add(sequel.in_others);
+  // Whoever waits for a spinning thread goes on only because of what that one reads.
+  if (!spins) sequel.independent.add(sequel.in_others);
   return sequel;
 }
 

@@ -27,7 +27,11 @@ MEMORY_MODEL = {
         "{x = 0; s @ surface aliases x;} P0@cta 0,gpu 0; sust.weak s, 1; suld.weak r0, s; forall (P0:r0 == 1)",
         1,
     ),
-    "texture-fence": ("{} P0@cta 0,gpu 0; fence.proxy.texture; exists (x == 0)", 1),
+    "texture-fence": (
+        "{x = 0; t @ texture aliases x;} P0@cta 0,gpu 0; st.weak x, 1; fence.proxy.texture; tld.weak r0, t;"
+        "forall (P0:r0 == 1)",
+        1,
+    ),
     "mislabelled": ("{x = 3;} P0@cta 0,gpu 0; red.relaxed.gpu.sub x, 1; forall (x == 2)", 0),
 }
 
