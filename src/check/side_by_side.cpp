@@ -77,6 +77,7 @@ std::optional<SideBySide> run_side_by_side(const Launch& launch, const Settings&
                                            std::span<const uint32_t> hostile, const Leads& leads,
                                            const Footprint& expected) {
   const uint64_t affordable = kMostBytesCopied / (MemoryCopy::cost(expected) + 1);
+  if (affordable == 0) return std::nullopt;
   const auto threads = static_cast<unsigned>(std::min<uint64_t>({settings.jobs, hostile.size() + 1, affordable + 1}));
   // The thread that commits needs a copy only if schedules will be left when it has finished.
   const unsigned first_copier = threads > hostile.size() || threads > affordable ? 1 : 0;

@@ -55,5 +55,14 @@ TEST_F(SchedulesSideBySide, AreUndoneIfOneWritesWhatTheyShare) {
   EXPECT_THAT(device.download(in), ElementsAre(100));
 }
 
+TEST_F(SchedulesSideBySide, GiveNoResultIfThereIsNoRoomForACopy) {
+  launch = device.prepare(kernel_with("atom.global.add.u32 %r0, [%out+32], 1;" + note_block), {{8}, {1}}, {out, in});
+  Allocation gigabyte;
+  gigabyte.size = uint64_t{1} << 30;
+  EXPECT_FALSE(
+      run_side_by_side(launch, device.settings, kHostile, {}, {{.allocation = &gigabyte, .writes = {{0, 4}}}}));
+  EXPECT_THAT(device.download(out), Each(0));
+}
+
 }  // namespace
 }  // namespace heddle::testing
