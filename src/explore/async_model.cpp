@@ -5,6 +5,7 @@
 
 #include "engine/mbarrier.h"
 #include "explore/ordering.h"
+#include "explore/poll_waits.h"
 #include "explore/quiet_memory.h"
 
 namespace heddle::explore {
@@ -41,6 +42,7 @@ View done_by(Thread& agent, const View& at_issue) {
 }
 
 void publish(Thread& phase, Thread& thread, Order order) {
+  phase.held |= thread.held;
   if (releases(order)) {
     sealed_view(thread);
     inform(phase, thread);
@@ -68,7 +70,10 @@ Thread& AsyncModel::agent(Thread& issuer, const Transfer& transfer) {
   const auto known = std::ranges::find(agents_, group, &Agent::group);
   if (known != agents_.end()) return known->thread;
   const View view = sealed_view(issuer);
-  return agents_.emplace_back(&issuer, group, view, Thread{.id = issuer.id, .lane = issuer.lane, .view = view}).thread;
+  return agents_
+      .emplace_back(&issuer, group, view,
+                    Thread{.id = issuer.id, .lane = issuer.lane, .view = view, .polls = issuer.polls})
+      .thread;
 }
 
 Thread& AsyncModel::meeting_place(Turn& turn, const Block& block, unsigned key) const {
@@ -163,6 +168,9 @@ void AsyncModel::on_cluster_event(Turn& turn, const AsyncEvent& event) {
 void AsyncModel::on_event(Turn& turn, const AsyncEvent& event) {
   // An arrival may order no memory, which an interleaving cannot show.
   if (turn.facts.interleaved()) turn.learn({Lesson::Kind::not_interleaved});
+  if ((event.kind >= AsyncKind::arrive && event.kind <= AsyncKind::complete_bytes) ||
+      event.kind == AsyncKind::cluster_arrive)
+    note_arrival(turn, *stage_.player(event.warp, first_lane(event.lanes)).thread);
   if (event.kind >= AsyncKind::cluster_arrive && event.kind <= AsyncKind::cluster_wait)
     return on_cluster_event(turn, event);
   Thread& thread = *stage_.player(event.warp, first_lane(event.lanes)).thread;

@@ -43,7 +43,7 @@ Reach read_reach(Reader& reader, const Problem& problem) {
 
 Lesson read_lesson(Reader& reader, const Problem& problem,
                    const std::vector<std::shared_ptr<Allocation>>& allocations) {
-  Lesson lesson{.kind = static_cast<Lesson::Kind>(reader.below(static_cast<uint32_t>(Lesson::Kind::speculates) + 1))};
+  Lesson lesson{.kind = static_cast<Lesson::Kind>(reader.below(static_cast<uint32_t>(Lesson::Kind::leads_to)))};
   if (!names_spot(lesson)) return lesson;
   const uint32_t allocation = reader.any();
   if (allocation != kInSharedMemory && allocation >= allocations.size()) throw misfit();

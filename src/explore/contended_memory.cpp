@@ -1,6 +1,7 @@
 #include "explore/contended_memory.h"
 
 #include "explore/ordering.h"
+#include "explore/poll_waits.h"
 #include "explore/speculation.h"
 
 namespace heddle::explore {
@@ -86,6 +87,7 @@ uint64_t ContendedAccess::read(bool must_write) {
     actor_.thread.has_read |= location_bit();
     if (!location_.is_relayed && !known.has(source_)) actor_.thread.has_heard |= location_bit();
   }
+  note_poll(turn_, actor_.thread);
   turn_.read_news |= !known.has(source_);
   known.each([&](unsigned other) { turn_.read_news |= other != source_ && !was_before.has(other); });
   const bool overwritten = history().overwritten().has(source_);
@@ -134,6 +136,15 @@ void ContendedAccess::teach_guess(const Write& write) {
   turn_.learn(lesson);
 }
 
+/// An earlier release may be skipped or go elsewhere where the cycle is, without the write depending on that.
+bool ContendedAccess::may_lose_its_release() const {
+  if (releases(actor_.form.order)) return false;
+  const auto is_guarded_release = [](const Instruction& it) { return it.guard && releases(it.memory.order); };
+  const auto is_release_here = [&](const Pattern& it) { return it.kind == Pattern::Kind::release && it.spot == spot_; };
+  return std::ranges::any_of(actor_.thread.patterns, is_release_here) ||
+         std::ranges::any_of(turn_.problem.parts[actor_.seat.part].kernel().code, is_guarded_release);
+}
+
 void ContendedAccess::teach_cycles(const Write& write) {
   for (uint64_t rest = actor_.thread.has_read; rest != 0; rest &= rest - 1) {
     const Location& from = turn_.facts.locations()[std::countr_zero(rest)];
@@ -146,16 +157,18 @@ void ContendedAccess::teach_cycles(const Write& write) {
   if (!turn_.facts.speculates()) return turn_.learn({Lesson::Kind::speculates});
   teach_guess(write);
   // Where the cycle is, an atomic may follow another write than here, with other releases.
-  if (source_ == kNoWrite) return;
-  Write alone = write;
-  alone.releases = pending_releases(actor_.thread, spot_);
-  teach_guess(alone);
+  Write other = write;
+  other.releases = pending_releases(actor_.thread, spot_);
+  if (source_ != kNoWrite) teach_guess(other);
+  other.releases.clear();
+  if (may_lose_its_release()) teach_guess(other);
 }
 
 void ContendedAccess::write(uint64_t value) {
   if (turn_.impossible) return;
   if (source_ == kNoWrite) teach(Lesson::Kind::store, location_.stores);
   wrote_ = true;
+  note_signal(turn_, actor_.thread);
   told_.written = value;
   if (acquires(actor_.form.order) && !actor_.form.reduction) acquire(turn_, actor_, spot_);
   Write write{.value = value,

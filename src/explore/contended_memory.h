@@ -34,6 +34,7 @@ class ContendedAccess {
   void look_for_race();
   void teach(Lesson::Kind kind, const IndexSet& known);
   void teach_guess(const Write& write);
+  bool may_lose_its_release() const;
   void teach_cycles(const Write& write);
   unsigned choose_write(bool must_write);
   bool changes_nothing(const Write& write) const;

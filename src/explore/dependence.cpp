@@ -39,14 +39,24 @@ Promises taint_of_inputs(const Thread& thread, const Instruction& instruction) {
   return taint;
 }
 
-void spread_taint(Thread& thread, const Instruction& instruction, Promises loaded) {
+void spread_taint(Thread& thread, const Part& part, const Instruction& instruction, Promises loaded) {
   // An atomic returns the old value, whatever its operands are.
   const Promises taint = loaded | (instruction.op == Op::atomic
                                        ? taint_of(thread, instruction.guard) | taint_of(thread, instruction.input(0))
                                        : taint_of_inputs(thread, instruction));
-  if (steers(instruction)) thread.control |= taint;
+  if (taint != 0 && steers(instruction)) {
+    thread.control |= taint;
+    if (part.outlooks->at(instruction.pc).decides_waiting) hold(thread, taint);
+  }
   for (const Operand& result : instruction.results())
     set_taint(thread.taints, result.offset, taint, instruction.overwrites(result));
+}
+
+Promises held_by_ended(const State& state, uint32_t first, uint32_t end) {
+  Promises held = 0;
+  for (auto it = state.held_by_ended.lower_bound(first); it != state.held_by_ended.lower_bound(end); ++it)
+    held |= it->second;
+  return held;
 }
 
 Promises taint_of_bytes(const Taints& taints, uint64_t address, unsigned size) {
@@ -66,9 +76,16 @@ void replace_dependence(State& state, Promises kept, Promises by) {
     for (Write& write : history.edit().writes) write.depends_on = replaced(write.depends_on, kept, by);
   }
   replace_all(state.taints, kept, by);
-  for (Thread& thread : state.threads) {
+  replace_all(state.held_by_ended, kept, by);
+  const auto replace_in = [&](Thread& thread) {
     thread.control = replaced(thread.control, kept, by);
+    thread.held = replaced(thread.held, kept, by);
     replace_all(thread.taints, kept, by);
+  };
+  std::ranges::for_each(state.threads, replace_in);
+  std::ranges::for_each(state.endings, replace_in);
+  for (auto& [number, block] : state.blocks) {
+    for (auto& [barrier, arrival] : block.arrivals) replace_in(arrival);
   }
 }
 

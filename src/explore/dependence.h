@@ -1,7 +1,8 @@
 // Which promises a value depends on, so that no write keeps a promise that it rests on (ISA 8.10.4, no thin air).
 //
 // A dependency is what the instructions show: a result computed from a value, an address or a guard made from it, and
-// everything after a branch on it. It passes through memory of any kind, and to all lanes of a collective.
+// everything after a branch on it. It passes through memory of any kind, and to all lanes of a collective. What lets a
+// thread out of a waiting loop, or past it, also passes to those who then wait for it, but not by SC fences.
 #pragma once
 
 #include "explore/state.h"
@@ -10,7 +11,14 @@ namespace heddle::explore {
 
 Promises taint_of_inputs(const Thread& thread, const Instruction& instruction);
 /// After the instruction has run, or was skipped by its guard. `loaded` is the taint of what it has read.
-void spread_taint(Thread& thread, const Instruction& instruction, Promises loaded);
+void spread_taint(Thread& thread, const Part& part, const Instruction& instruction, Promises loaded);
+/// It has waited for threads whose Thread::held was this.
+inline void hold(Thread& thread, Promises held) {
+  thread.held |= held;
+  thread.control |= held;
+}
+/// What has held the threads from `first`, up to but not including `end`, that have ended.
+Promises held_by_ended(const State& state, uint32_t first, uint32_t end);
 
 /// Of the words that these bytes lie in.
 Promises taint_of_bytes(const Taints& taints, uint64_t address, unsigned size);

@@ -34,7 +34,11 @@ bool Facts::split_or_add(Spot spot, uint32_t size) {
 bool Facts::learn(const Lesson& lesson) {
   if (lesson.kind == Lesson::Kind::not_interleaved) return std::exchange(may_interleave_, false);
   if (lesson.kind == Lesson::Kind::endless) return !std::exchange(endless_, true);
-  if (lesson.kind == Lesson::Kind::exit_releases) return !std::exchange(exits_release_, true);
+  if (lesson.kind == Lesson::Kind::exit_releases) return !std::exchange(seen_waits_.exit_releases, true);
+  for (size_t wait = 0; wait < seen_waits_.after_poll.size(); ++wait) {
+    if (lesson.kind == lesson_for(static_cast<LooseWait>(wait)))
+      return !std::exchange(seen_waits_.after_poll[wait], true);
+  }
   if (lesson.kind == Lesson::Kind::speculates) return !std::exchange(speculates_, true);
   if (lesson.kind == Lesson::Kind::contended) return split_or_add(lesson.spot, lesson.number);
   const Location* found = find(lesson.spot, 1);
@@ -72,7 +76,7 @@ bool Facts::learn(std::span<const Lesson> lessons) {
 bool Facts::is_in_cycle(const IndexSet& steps) const {
   bool found = false;
   steps.each([&](unsigned step) {
-    const Part& part = problem_.parts[problem_.part_of_step(step)];
+    const Part& part = problem_.part_at(step);
     found |= part.outlooks->at(step - part.first_step).in_cycle;
   });
   return found;
@@ -108,7 +112,7 @@ void Facts::derive() {
   // write that many threads wait for.
   interleaved_ =
       may_interleave_ && (endless_ || (all_read && !(may_wait && locations_.size() == 1))) && !locations_.empty();
-  if (!interleaved_) find_speculative_loads(problem_, locations_, exits_release_);
+  if (!interleaved_) find_speculative_loads(problem_, locations_, seen_waits_);
 }
 
 }  // namespace heddle::explore

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "explore/problem.h"
+#include "explore/waiters.h"
 
 namespace heddle::explore {
 
@@ -53,6 +53,7 @@ struct Lesson {
   // clang-format off
   enum class Kind : uint8_t {
     contended, load, store, update, racy, proxied, guess, not_interleaved, endless, exit_releases, speculates,
+    collective_after_poll, exit_after_poll, arrival_after_poll,  // as LooseWait
     // These only decide what else is learned, so following a path does not need them:
     leads_to, relayed,
   };
@@ -64,6 +65,10 @@ struct Lesson {
   Spot other = 0;
   bool operator==(const Lesson&) const = default;
 };
+
+constexpr Lesson::Kind lesson_for(LooseWait wait) {
+  return static_cast<Lesson::Kind>(static_cast<int>(Lesson::Kind::collective_after_poll) + static_cast<int>(wait));
+}
 
 class Facts {
  public:
@@ -88,6 +93,7 @@ class Facts {
   bool speculates() const { return speculates_; }
   /// A contended read lies in a loop, so it can matter which blocks are running.
   bool waits() const { return waits_; }
+  bool has_seen_after_poll(LooseWait wait) const { return seen_waits_.after_poll.at(static_cast<size_t>(wait)); }
 
  private:
   bool learn(const Lesson& lesson);
@@ -99,8 +105,8 @@ class Facts {
   std::vector<Lesson> lessons_;
   std::vector<Location> locations_;  // ascending and disjoint
   bool may_interleave_;
-  bool endless_ = false;        // a history has grown without bound, or gains nothing
-  bool exits_release_ = false;  // a barrier or a collective has gone on without a thread that had ended
+  bool endless_ = false;  // a history has grown without bound, or gains nothing
+  SeenWaits seen_waits_;
   bool interleaved_ = false;
   bool waits_ = false;
   bool speculates_ = false;

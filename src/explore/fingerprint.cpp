@@ -9,7 +9,7 @@ namespace {
 // clang-format off
 enum Tag : uint8_t {
   kThread, kSeat, kView, kPattern, kUnfenced, kWrite, kBefore, kNeverBefore, kSource, kWasRead, kAcquired, kRelease,
-  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint, kHasRead, kTooLate,
+  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint, kHasRead, kTooLate, kPolls,
 };
 // clang-format on
 
@@ -71,9 +71,11 @@ void Fingerprinter::add_thread(const Thread& thread) {
   }
   for (const auto& [offset, taint] : thread.taints) extras += hash_of(kTaint, offset, taint);
   if (thread.has_read != 0) extras += hash_of(kHasRead, thread.has_read, thread.has_heard);
+  if (const Polls& polls = thread.polls; polls != Polls{})
+    extras += hash_of(kPolls, polls.overheard, polls.has_polled, polls.outlives_poller, polls.outlives_overhearer);
   const bool is_named =
       !problem_.reductions.symmetry || part.cluster_blocks > 1 || thread.lane->halt == Halt::unstarted;
-  end_item(hash_of(kThread, thread.lane->hash, extras, thread.control, is_named ? thread.id + 1 : 0));
+  end_item(hash_of(kThread, thread.lane->hash, extras, thread.control, thread.held, is_named ? thread.id + 1 : 0));
 }
 
 void Fingerprinter::add_history(const History& history) {
@@ -116,19 +118,20 @@ void Fingerprinter::add_rest(const State& state) {
                        is_plain ? 0 : barrier.waiting));
     }
     for (const auto& [index, arrival] : block.arrivals) {
-      if (arrival.view.empty() && arrival.unfenced == 0) continue;
+      if (arrival.view.empty() && arrival.unfenced == 0 && arrival.held == 0) continue;
       link_block(number, kArrival);
       link_view(arrival.view, kView);
-      end_item(hash_of(link_spot(arrival.unfenced, kArrival), index));
+      end_item(hash_of(link_spot(arrival.unfenced, kArrival), index, arrival.held));
     }
   }
   for (size_t part = 0; part < state.endings.size(); ++part) {
     link_view(state.endings[part].view, kView);
-    end_item(hash_of(link_spot(state.endings[part].unfenced, kEnding), part));
+    end_item(hash_of(link_spot(state.endings[part].unfenced, kEnding), part, state.endings[part].held));
   }
   for (const Lesson& lesson : state.suspicions)
     end_item(hash_of(lesson.kind, lesson.spot, lesson.number, lesson.guess.value));
   for (const auto& [spot, taint] : state.taints) end_item(hash_of(link_spot(spot, kTaint), taint));
+  for (const auto& [thread, held] : state.held_by_ended) end_item(hash_of(kEnding, kTaint, thread, held));
   end_item(hash_of(std::hash<std::string>()(state.printed), state.withholds_blocks,
                    state.fault ? state.fault->finding.sites.front().ptx_line : 0));
 }

@@ -7,6 +7,7 @@
 #include "explore/hash.h"
 #include "explore/narrator.h"
 #include "explore/ordering.h"
+#include "explore/poll_waits.h"
 #include "explore/quiet_memory.h"
 
 namespace heddle::explore {
@@ -227,29 +228,45 @@ void Listener::meet(Thread news) {
   meeting_.clear();
 }
 
+/// The lanes of one collective may stand at different instructions.
+const Instruction& Listener::instruction_at(const Warp& warp, const Instruction& lead, unsigned lane) const {
+  const auto group = std::ranges::find_if(
+      warp.groups, [&](const Group& it) { return it.wait == Wait::collective && has_lane(it.lanes, lane); });
+  return group != warp.groups.end() ? stage_.part().kernel().code[group->pc] : lead;
+}
+
 void Listener::share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes) {
-  const auto instruction_of = [&](unsigned lane) -> const Instruction& {
-    const auto group = std::ranges::find_if(
-        warp.groups, [&](const Group& it) { return it.wait == Wait::collective && has_lane(it.lanes, lane); });
-    return group != warp.groups.end() ? stage_.part().kernel().code[group->pc] : lead;
-  };
-  Promises taint = 0;
-  for (const unsigned lane : EachLane{lanes})
-    taint |= taint_of_inputs(*stage_.player(warp, lane).thread, instruction_of(lane));
-  for (const unsigned lane : EachLane{lanes})
-    spread_taint(*stage_.player(warp, lane).thread, instruction_of(lane), taint);
+  Promises taint = 0, held = 0;
+  for (const unsigned lane : EachLane{lanes}) {
+    taint |= taint_of_inputs(*stage_.player(warp, lane).thread, instruction_at(warp, lead, lane));
+    held |= stage_.player(warp, lane).thread->held;
+  }
+  for (const unsigned lane : EachLane{lanes}) {
+    spread_taint(*stage_.player(warp, lane).thread, stage_.part(), instruction_at(warp, lead, lane), taint);
+    hold(*stage_.player(warp, lane).thread, held);
+  }
 }
 
 void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (turn_->state.promises != 0) share_taints(warp, instruction, lanes);
   const unsigned launched = std::min(kWarpSize, stage_.part().block_threads - (warp.index * kWarpSize));
-  if (warp.live != lanes_below(launched)) note_exited(*turn_);
+  const LaneMask ended = lanes_below(launched) & ~warp.live;
+  if (ended != 0) note_exited(*turn_);
+  for (const unsigned lane : EachLane{ended != 0 ? lanes : 0}) {
+    Thread& thread = *stage_.player(warp, lane).thread;
+    const auto named = static_cast<LaneMask>(warp.value(instruction_at(warp, instruction, lane).inputs().back(), lane));
+    if ((named & ended) != 0) note_wait_for_ended(*turn_, thread);
+    for (const unsigned other : EachLane{turn_->state.promises != 0 ? named & ended : 0})
+      hold(thread, held_by_ended(turn_->state, thread.id - lane + other, thread.id - lane + other + 1));
+  }
   if (stage_.part().block_threads > 1) note_unordered_wait(*turn_);
   if (std::has_single_bit(lanes)) return;
   turn_->has_effect = true;
-  if (instruction.detail_as<Collective>().kind != Collective::Kind::sync) return;
+  const bool orders_memory = instruction.detail_as<Collective>().kind == Collective::Kind::sync;
   add_threads(warp, lanes);
-  meet({});
+  note_collective(meeting_, lanes, orders_memory);
+  if (orders_memory) meet({});
+  meeting_.clear();
 }
 
 void Listener::stand_in_for_phase(const Player& player, unsigned number, bool ends_it) {
@@ -274,8 +291,22 @@ void Listener::on_barrier_arrive(Warp& warp, unsigned number) {
   auto& arrivals = turn_->state.blocks[stage_.number_of(*warp.block)].arrivals;
   add_threads(warp, warp.live);
   gather(arrivals[number], meeting_);
+  note_barrier(*turn_, meeting_, false);
   for (Thread* thread : meeting_) sealed_view(*thread);
   meeting_.clear();
+}
+
+/// Of the threads whose end has let the barrier go on.
+Promises Listener::held_by_awaited(const BarrierPhase& phase) {
+  if (turn_->state.held_by_ended.empty() || meeting_.empty()) return 0;
+  const uint32_t threads = stage_.part().block_threads;
+  const uint32_t first = meeting_.front()->id - turn_->problem.seat_of(meeting_.front()->id).thread;
+  if (!counts_warps(stage_.part().kernel(), phase.instruction))
+    return held_by_ended(turn_->state, first, first + threads);
+  Promises held = 0;
+  for (const unsigned warp : EachLane{phase.arrived})
+    held |= held_by_ended(turn_->state, first + (warp * kWarpSize), first + std::min(threads, (warp + 1) * kWarpSize));
+  return held;
 }
 
 void Listener::on_barrier(const BarrierPhase& phase) {
@@ -291,7 +322,10 @@ void Listener::on_barrier(const BarrierPhase& phase) {
     note_unordered_wait(*turn_);
     note_exited(*turn_);
   }
-  if (phase.waiting != 0 && counts_warps(stage_.part().kernel(), phase.instruction)) {
+  news.held |= held_by_awaited(phase);
+  const bool is_counted = counts_warps(stage_.part().kernel(), phase.instruction);
+  note_barrier(*turn_, meeting_, !is_counted && stage_.part().cluster_blocks == 1 && !turn_->problem.room);
+  if (phase.waiting != 0 && is_counted) {
     const Warp& warp = phase.block.warps[first_lane(phase.waiting)];
     const Player& first = stage_.player(warp, first_lane(warp.live));
     gather(news, meeting_);
@@ -305,7 +339,11 @@ void Listener::on_exit(Warp& warp, const Instruction& /*instruction*/, LaneMask 
   add_threads(warp, lanes);
   if (stage_.part().has_dependents)
     gather(turn_->state.endings[stage_.player(warp, first_lane(lanes)).seat.part], meeting_);
-  for (Thread* thread : meeting_) thread->lane.reset();
+  note_end(*turn_, meeting_);
+  for (Thread* thread : meeting_) {
+    if (thread->held != 0 && turn_->problem.has_loose_waits) turn_->state.held_by_ended[thread->id] = thread->held;
+    thread->lane.reset();
+  }
   meeting_.clear();
 }
 

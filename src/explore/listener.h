@@ -46,8 +46,10 @@ class Listener final : public Observer {
   void finish_atomic(const Access& access, unsigned lane);
   uint64_t commuting_class(const Access& access, unsigned lane, const Actor& actor, Spot spot) const;
   void add_threads(const Warp& warp, LaneMask lanes);
+  const Instruction& instruction_at(const Warp& warp, const Instruction& lead, unsigned lane) const;
   void share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes);
   void stand_in_for_phase(const Player& player, unsigned number, bool ends_it);
+  Promises held_by_awaited(const BarrierPhase& phase);
   void meet(Thread news);
 
   Stage stage_;

@@ -1,5 +1,7 @@
 #include "explore/ordering.h"
 
+#include "explore/dependence.h"
+#include "explore/poll_waits.h"
 #include "explore/speculation.h"
 
 namespace heddle::explore {
@@ -90,6 +92,7 @@ void fence(Turn& turn, Actor& actor) {
   Thread& thread = actor.thread;
   const Order order = actor.form.order;
   turn.has_sc_fence |= order == Order::sc;
+  if (order == Order::sc) note_signal(turn, thread);
   if (acquires(order)) acquire(turn, actor, kManySpots);
   if (order == Order::sc && turn.facts.interleaved()) {
     if (turn.problem.reaches_everyone(actor.form)) thread.unfenced = 0;
@@ -128,6 +131,7 @@ void gather(Thread& into, std::span<Thread* const> threads) {
       largest = thread->view;
     }
     into.unfenced = either(into.unfenced, thread->unfenced);
+    into.held |= thread->held;
   }
   into.view = View(std::move(marks));
 }
@@ -136,6 +140,7 @@ void inform(Thread& thread, const Thread& news) {
   if (thread.open != 0 && news.view.has(thread.open)) thread.open = 0;
   thread.view.add(news.view);
   thread.unfenced = either(thread.unfenced, news.unfenced);
+  hold(thread, news.held);
 }
 
 void check_fenced(Turn& turn, Thread& thread, Spot spot) {

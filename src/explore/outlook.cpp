@@ -36,6 +36,23 @@ uint32_t outermost_loop(const Kernel& kernel, uint32_t pc) {
   return loop;
 }
 
+bool decides_waiting(const Kernel& kernel, uint32_t pc) {
+  const BasicBlock& branch = kernel.blocks[kernel.block_of[pc]];
+  if (pc + 1 != branch.end) return false;
+  IndexSet seen;
+  for (std::vector<uint32_t> pending = branch.successors; !pending.empty();) {
+    const uint32_t index = pending.back();
+    pending.pop_back();
+    if (index == branch.rejoin || seen.has(index)) continue;
+    seen.add(index);
+    const BasicBlock& block = kernel.blocks[index];
+    if (block.loop != kNone && kernel.loops[block.loop].end == index + 1 && is_waiting_loop(kernel, block.loop))
+      return true;
+    pending.insert(pending.end(), block.successors.begin(), block.successors.end());
+  }
+  return false;
+}
+
 /// Moves the registers that matter to the front, and counts them.
 size_t sort_by_relevance(const Kernel& kernel, uint32_t pc, std::vector<Operand>& live) {
   const uint32_t loop = outermost_loop(kernel, pc);
@@ -91,6 +108,10 @@ bool counts_warps(const Kernel& kernel, const Instruction& barrier) {
     return !input.is_register() && *reinterpret_cast<const uint32_t*>(constants + input.offset) == 0;
   };
   return !is_zero(barrier.input(0)) || !is_zero(barrier.input(1));
+}
+
+bool is_waiting_loop(const Kernel& kernel, uint32_t loop) {
+  return kernel.code[kernel.blocks[kernel.loops[loop].end - 1].end - 1].waits;
 }
 
 bool clocks_matter(const Kernel& kernel) {
@@ -150,6 +171,7 @@ IndexSet Outlooks::after(uint32_t pc) const {
 Outlook Outlooks::work_out(uint32_t pc) const {
   Outlook outlook{.pc = pc, .steps = after(pc), .live = kernel_.live_before(pc)};
   outlook.later = outlook.steps;
+  outlook.decides_waiting = decides_waiting(kernel_, pc);
   outlook.in_cycle = outlook.steps.has(first_step_ + pc);
   outlook.steps.add(first_step_ + pc);
   outlook.steps.each([&](unsigned step) { note(outlook, kernel_, kernel_.code[step - first_step_]); });

@@ -31,6 +31,8 @@ bool is_compare_and_swap(const Instruction& instruction);
 /// Only barrier 0, for the whole block, treats all threads alike.
 bool counts_warps(const Kernel& kernel, const Instruction& barrier);
 
+bool is_waiting_loop(const Kernel& kernel, uint32_t loop);
+
 /// False if the kernel looks at a clock only to choose how long to sleep in a waiting loop.
 bool clocks_matter(const Kernel& kernel);
 
@@ -42,6 +44,7 @@ struct Outlook {
   size_t relevant = 0;  // the first so many of `live` can affect the outcome; the rest only tune a wait
 
   bool in_cycle = false;
+  bool decides_waiting = false;  // it is a branch, and a waiting loop can go round before its sides rejoin
   bool fences_sc = false, prints = false;
   bool acquires = false;                             // by a fence or an access
   bool arrives_async = false;                        // it may, at an mbarrier or the cluster barrier

@@ -56,6 +56,7 @@ Problem::Problem(std::vector<Task> tasks, const Settings& settings, Reductions r
     acquires_unseen |= std::ranges::any_of(part.kernel().code, [&](const Instruction& it) {
       return it.op == Op::atomic && it.result_count == 0 && !it.memory.reduction && part.outlooks->at(it.pc).acquires;
     });
+    has_loose_waits |= part.outlooks->at(part.kernel().entry).meets_block;
     has_many_devices |= launch.device != parts.front().launch.device;
     has_narrow_scopes |= std::ranges::any_of(part.kernel().code, [](const Instruction& instruction) {
       return instruction.memory.is_strong() && instruction.memory.scope < Scope::gpu;
@@ -64,6 +65,7 @@ Problem::Problem(std::vector<Task> tasks, const Settings& settings, Reductions r
       room = std::min(room.value_or(~0U), *own);
     allocations.insert(allocations.end(), part.borrowed.begin(), part.borrowed.end());
   }
+  has_loose_waits |= room.has_value();
   std::ranges::sort(allocations, {}, &Allocation::address);
   std::map<const std::byte*, const Allocation*> mappings;
   for (const auto& allocation : allocations) {

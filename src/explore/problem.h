@@ -51,6 +51,7 @@ struct Problem {
   bool has_narrow_scopes = false;                        // some operation tells blocks apart
   bool acquires_unseen = false;  // an atomic whose result goes unused may be part of an acquire pattern
   bool has_many_devices = false;
+  bool has_loose_waits = false;  // threads can meet, or blocks wait for room
   Fences fences = 0;             // that some pair of accesses may need
   std::optional<uint32_t> room;  // for blocks
   std::optional<BlockOrder> block_order;
@@ -66,6 +67,7 @@ struct Problem {
   uint32_t first_thread_of(const Seat& seat) const;
   /// A step is a pc, numbered through the search.
   uint32_t part_of_step(uint32_t step) const;
+  const Part& part_at(uint32_t step) const { return parts[part_of_step(step)]; }
   const Instruction& instruction(uint32_t step) const;
   Reach reach_of(const MemoryForm& form, const Seat& seat) const;
   /// Whether an operation of this form, in that part, is morally strong towards everyone who can access `spot`.

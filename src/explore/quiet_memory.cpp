@@ -25,7 +25,8 @@ void check_against(Turn& turn, const Actor& actor, const Word& word, const Recor
   // Once a flag or a lock has been taken for quiet, the data that it guards would seem to race too.
   if (turn.misled_by.value_or(actor.step) != actor.step) return;
   if (actor.form.is_strong()) turn.misled_by = actor.step;
-  turn.suspect({Lesson::Kind::contended, in_any_block((word.spot + first_lane(both)) / size * size), size});
+  // Even behind an open promise, which may be kept only by way of a race that it has itself brought about.
+  turn.learn({Lesson::Kind::contended, in_any_block((word.spot + first_lane(both)) / size * size), size});
 }
 
 void record(Turn& turn, const Actor& actor, Word& word, Record now) {

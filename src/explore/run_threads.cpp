@@ -92,7 +92,7 @@ void Machine::track_promises(Warp& warp, const Instruction& instruction, LaneMas
     Player& player = stage_.player(warp, lane);
     if (instruction.op == Op::barrier) voted |= player.inputs;
     // A collective has its results only when all its lanes have come, which the listener hears of.
-    if (instruction.op != Op::collective) spread_taint(*player.thread, instruction, player.loaded);
+    if (instruction.op != Op::collective) spread_taint(*player.thread, stage_.part(), instruction, player.loaded);
     player.inputs = player.loaded = 0;
   }
   // A vote at a barrier counts as a branch of the whole block.

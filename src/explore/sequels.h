@@ -1,10 +1,9 @@
-// The steps that the search makes after a read: later in its thread, or in a thread that has waited for that one at a
-// barrier, a collective, an SC fence or the end of a launch.
+// The steps that the search makes after a read: later in its thread, or in a thread that has waited for that one.
 #pragma once
 
 #include <map>
 
-#include "explore/problem.h"
+#include "explore/waiters.h"
 
 namespace heddle::explore {
 
@@ -18,22 +17,15 @@ struct Sequel {
 
 class Sequels {
  public:
-  /// `exits_release` if a thread's end can let others through a barrier.
-  Sequels(const Problem& problem, bool exits_release);
+  Sequels(const Problem& problem, SeenWaits seen) : problem_(problem), waiters_(problem, seen) {}
   /// `in_shared_memory` if only its own cluster needs to be reached by a fence.
   const Sequel& of(unsigned read, bool in_shared_memory);
 
  private:
-  const Part& part_of(unsigned step) const { return problem_.parts[problem_.part_of_step(step)]; }
-  bool is_sc_fence(unsigned step) const;
-  /// Calls `visit(step, whether memory is ordered)` for each step at which another thread may wait for this one.
-  template <class Visit>
-  void each_waiter(unsigned step, Visit visit) const;
   Sequel work_out(unsigned read, bool in_shared_memory) const;
 
   const Problem& problem_;
-  bool exits_release_;
-  std::vector<unsigned> sc_fences_, meetings_;
+  Waiters waiters_;
   std::map<std::pair<unsigned, bool>, Sequel> known_;
 };
 

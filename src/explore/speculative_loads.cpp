@@ -9,7 +9,7 @@ namespace {
 bool may_release(const Problem& problem, const Location& location) {
   bool found = false;
   location.writers.each([&](unsigned step) {
-    const Part& part = problem.parts[problem.part_of_step(step)];
+    const Part& part = problem.part_at(step);
     found |= releases(problem.instruction(step).memory.order) ||
              std::ranges::any_of(part.kernel().code, [&](const Instruction& it) {
                return it.op == Op::fence && releases(it.memory.order) && part.outlooks->at(it.pc).steps.has(step);
@@ -24,8 +24,8 @@ struct Edge {
   bool is_atomic;  // from an atomic's read to its own write, which passes on what a morally strong write released
 };
 
-std::vector<Edge> edges_of(const Problem& problem, const std::vector<Location>& locations, bool exits_release) {
-  Sequels sequels(problem, exits_release);
+std::vector<Edge> edges_of(const Problem& problem, const std::vector<Location>& locations, SeenWaits waits) {
+  Sequels sequels(problem, waits);
   std::vector<Edge> edges;
   for (unsigned from = 0; from < locations.size(); ++from) {
     locations[from].readers.each([&](unsigned read) {
@@ -100,7 +100,7 @@ bool is_lone_writer(const std::vector<Location>& locations, const std::vector<Ed
 }
 
 bool may_synchronize(const Problem& problem, const Location& location, unsigned read) {
-  const Part& part = problem.parts[problem.part_of_step(read)];
+  const Part& part = problem.part_at(read);
   bool is_strong = false;
   location.promising.each([&](unsigned write) { is_strong |= problem.instruction(write).memory.is_strong(); });
   return is_strong && part.outlooks->at(read - part.first_step).acquires && may_release(problem, location);
@@ -121,9 +121,9 @@ void choose_cuts(const Problem& problem, std::vector<Location>& locations, const
 
 }  // namespace
 
-void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, bool exits_release) {
+void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, SeenWaits waits) {
   std::vector<Edge> seen;  // many threads run one instruction, each on locations of its own
-  for (const std::vector<Edge>& group : cycles_of(edges_of(problem, locations, exits_release), locations.size())) {
+  for (const std::vector<Edge>& group : cycles_of(edges_of(problem, locations, waits), locations.size())) {
     for (const Edge& edge : group) locations[edge.from].speculative.add(edge.read);
     if (!axioms_allow(problem, locations, group)) continue;
     for (const Edge& edge : group) {

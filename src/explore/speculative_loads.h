@@ -14,8 +14,7 @@
 
 namespace heddle::explore {
 
-/// Sets Location::may_lie_on_cycle, speculative and promising. `exits_release` if a thread's end has been seen to let
-/// others through a barrier.
-void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, bool exits_release);
+/// Sets Location::may_lie_on_cycle, speculative and promising.
+void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, SeenWaits waits);
 
 }  // namespace heddle::explore

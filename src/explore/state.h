@@ -83,15 +83,25 @@ using Taints = boost::container::flat_map<uint64_t, Promises>;
 
 constexpr Spot kManySpots = ~Spot{0};
 
+/// See poll_waits.h.
+struct Polls {
+  LaneMask overheard = 0;  // lanes that had polled when it waited for them, with nothing since to order memory
+  bool has_polled = false;
+  bool outlives_poller = false, outlives_overhearer = false;  // such a thread of its block has ended
+  bool operator==(const Polls&) const = default;
+};
+
 struct Thread {
   uint32_t id = 0;
   Mark open = 0;  // of its latest quiet accesses; not yet in `view`, and 0 between moves
   std::shared_ptr<const Lane> lane;
   View view;
   std::vector<Pattern> patterns;
-  Spot unfenced = 0;  // the contended spot accessed since the last SC fence, if Facts::interleaved
-  Promises control = 0;
+  Spot unfenced = 0;     // the contended spot accessed since the last SC fence, if Facts::interleaved
+  Promises control = 0;  // what all its further steps depend on
+  Promises held = 0;     // of those, what has let it out of a waiting loop, or past it
   Taints taints;
+  Polls polls;
   // Locations that may lie on a cycle, as bits: those that it has read, and those where it read what it did not know.
   uint64_t has_read = 0, has_heard = 0;
 
@@ -137,6 +147,7 @@ struct State {
 
   Promises promises = 0;
   Taints taints;
+  Taints held_by_ended;            // Thread::held of those that have ended, by id
   std::vector<Lesson> suspicions;  // lessons that count only if the promises are kept
   bool withholds_blocks = false;   // some will never start, so it can only show a hang
   std::shared_ptr<const Fault> fault;

@@ -24,7 +24,7 @@ bool Chooser::advance() {
 }
 
 void Turn::suspect(const Lesson& lesson) {
-  // Behind a wait that orders no memory, a promise may be kept only by way of a race that it has itself brought about.
+  // Behind a wait that orders no memory, a promise may be kept only once such a lesson has been learned.
   const auto is_across_wait = [](const Location& location) { return !location.overtaken_alone.empty(); };
   if (state.promises == 0 ||
       (lesson.kind != Lesson::Kind::guess && std::ranges::any_of(facts.locations(), is_across_wait)))

@@ -91,7 +91,7 @@ class Axioms {
         next.own_read = first;
       }
       next.type = operation.kind == Kind::fence ? Type::fence : Type::write;
-      if (operation.kind != Kind::load) events_.push_back(next);
+      if (operation.kind != Kind::load && operation.kind != Kind::spin) events_.push_back(next);
       if (operation.has_result()) next.last_read = first;
       if (operation.is_guarded) next.last_guard = first;
     }
@@ -146,10 +146,22 @@ class Axioms {
     return happens(*read) ? deeds_[*read]->value : last_before(*read);
   }
 
+  /// Whether what has ended each spin before it is known: in its own thread, and in those that it has waited for.
+  bool is_past_spins(unsigned event) const {
+    for (unsigned spin = 0; spin < events_.size(); ++spin) {
+      if (op(spin).kind != Kind::spin || events_[event].thread == kInitial) continue;
+      const bool has_met = in_one_block(spin, event) && (events_[spin].barriers < events_[event].barriers ||
+                                                         events_[spin].votes < events_[event].votes);
+      if ((in_order(spin, event) || has_met) && !deeds_[source_[spin]]) return false;
+    }
+    return true;
+  }
+
   /// Nothing until all that it depends on is known. That includes every branch before it.
   std::optional<Deed> deed_of(unsigned event) const {
     const Event& it = events_[event];
     const Operation& operation = it.operation;
+    if (!is_past_spins(event)) return std::nullopt;
     for (auto guard = it.last_guard; guard; guard = events_[*guard].last_guard) {
       if (!last_before(*guard)) return std::nullopt;
     }
@@ -176,6 +188,7 @@ class Axioms {
     if (!std::ranges::all_of(deeds_, &std::optional<Deed>::has_value)) return false;
     for (unsigned event = 0; event < events_.size(); ++event) {
       if (!is(event, Type::read)) continue;
+      if (op(event).kind == Kind::spin && deeds_[event]->value < op(event).value) return false;
       // A read that is skipped counts once, as of its location's initial write.
       const unsigned source = source_[event];
       if (happens(event) ? !happens(source) || !overlap(source, event) : source != op(event).location) return false;

@@ -76,6 +76,12 @@ std::string Litmus::ptx() const {
   return text + "}\n";
 }
 
+bool Litmus::spins() const {
+  return std::ranges::any_of(threads, [](const std::vector<Operation>& code) {
+    return std::ranges::count(code, Kind::spin, &Operation::kind) != 0;
+  });
+}
+
 Searched explore_ptx(const std::string& ptx, unsigned blocks, unsigned threads, unsigned words,
                      const Options& options) {
   const auto program = std::make_shared<const ptx::Program>(

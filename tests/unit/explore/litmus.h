@@ -14,12 +14,12 @@ namespace heddle::explore::test {
 struct Operation {
   // clang-format off
   enum class Kind : uint8_t {
+    spin,  // until it reads at least `value`; the axioms cover only the executions in which it ends
     load, store, add, exchange, swap_if_zero, reduce, fence,
     barrier,  // the axioms take it that all threads of a block have equally many
     vote,     // likewise; it orders no memory
     spill,    // what the thread read last goes to local memory and back
-    // The axioms do not cover these:
-    spin, skip_if_zero,
+    skip_if_zero,  // the axioms do not cover this
   };
   // clang-format on
   Kind kind = Kind::load;
@@ -32,10 +32,10 @@ struct Operation {
   bool is_guarded = false;  // a branch goes around it if that is 0
   bool is_indexed = false;  // it goes to the next location if that is odd
 
-  bool is_peeled = false;  // a spin, which waits for at least `value`, makes its first round before its loop
+  bool is_peeled = false;  // a spin makes its first round before its loop
 
   bool reads() const { return kind != Kind::store && kind < Kind::fence; }
-  bool has_result() const { return reads() && kind != Kind::reduce; }
+  bool has_result() const { return reads() && kind != Kind::reduce && kind != Kind::spin; }
 };
 
 constexpr unsigned kLocations = 3;
@@ -46,6 +46,7 @@ struct Litmus {
   bool all_alike = false;  // every thread runs the first one's code, and only their sum of results is kept
 
   std::string ptx() const;
+  bool spins() const;
 };
 
 /// The locations, and then each thread's results as digits in base 16. Empty for a hang.
@@ -71,7 +72,7 @@ Searched explore_litmus(const Litmus& litmus, const Options& options = {});
 
 Litmus random_litmus(uint32_t seed, bool with_control_flow);
 /// Each thread reads what the one before it writes, so that load buffering is common.
-Litmus random_ring(uint32_t seed);
+Litmus random_ring(uint32_t seed, bool with_spins);
 /// One line for each outcome that only one side has.
 std::string differences(const std::set<Outcome>& expected, const std::set<Outcome>& found);
 /// By enumerating candidate executions and testing the axioms of PTX ISA 8.10 on each. It shares no code with the

@@ -16,6 +16,7 @@ Operation write(Kind kind, unsigned location, uint32_t value, Order order = Orde
 Operation store(unsigned location, uint32_t value, Order order = Order::relaxed) {
   return write(Kind::store, location, value, order);
 }
+Operation spin(unsigned location) { return {Kind::spin, location}; }
 Operation fence(Order order) { return {.kind = Kind::fence, .order = order}; }
 Operation plus_last(Operation operation) {
   operation.adds_last = true;
@@ -28,7 +29,8 @@ Operation guarded(Operation operation) {
 
 /// Whether the threads can have these results. The search must agree with the axioms on all else too.
 bool allows(const Litmus& litmus, const Outcome& results) {
-  const Searched searched = explore_litmus(litmus);
+  Searched searched = explore_litmus(litmus);
+  if (litmus.spins()) searched.outcomes.erase(Outcome());
   EXPECT_EQ(searched.omissions, 0U);
   EXPECT_EQ(differences(allowed_by_axioms(litmus), searched.outcomes), "");
   return std::ranges::any_of(searched.outcomes, [&](const Outcome& outcome) {
@@ -152,6 +154,24 @@ TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
                      {0, 2}));
 }
 
+TEST(LoadBuffering, APromiseMayNeedARaceThatItBringsAboutBehindABarrier) {
+  const Operation barrier{.kind = Kind::barrier};
+  EXPECT_TRUE(allows({.threads = {{load(kX), barrier, guarded(store(kY, 2))},
+                                  {barrier, load(kY), plus_last(store(kZ, 2))},
+                                  {load(kZ), guarded(store(kX, 1))},
+                                  {}},
+                      .threads_per_block = 2},
+                     {1, 0, 2, 0}));
+}
+
+TEST(LoadBuffering, AStoreMayFollowAReleaseOnlyWhereThereIsNoCycle) {
+  Operation release = store(kZ, 0, Order::release);
+  release.is_indexed = true;
+  EXPECT_TRUE(
+      allows({{{load(kY, Order::acquire), release, store(kZ, 1)}, {load(kZ, Order::acquire), guarded(store(kY, 1))}}},
+             {1, 1}));
+}
+
 TEST(LoadBuffering, ACycleMayPassThroughABarrierAfterABranch) {
   const Operation barrier{.kind = Kind::barrier};
   EXPECT_TRUE(allows({.threads = {{load(kX), guarded(load(kZ)), barrier},
@@ -160,6 +180,51 @@ TEST(LoadBuffering, ACycleMayPassThroughABarrierAfterABranch) {
                                   {}},
                       .threads_per_block = 2},
                      {0x10, 0, 1, 0}));
+}
+
+TEST(LoadBuffering, ACycleMayLeadFromASpinThroughAWaitThatOrdersNoMemory) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows(
+      {.threads = {{spin(kX), vote}, {vote, store(kY, 1)}, {load(kY), store(kX, 1)}, {}}, .threads_per_block = 2},
+      {0, 0, 1, 0}));
+  const Litmus spinner_exits{
+      .threads = {{spin(kX)}, {{.kind = Kind::barrier}, store(kY, 1)}, {load(kY), store(kX, 1)}, {}},
+      .threads_per_block = 2};
+  EXPECT_TRUE(explore_litmus(spinner_exits).outcomes.contains({1, 1, 0, 0, 0, 1, 0}));
+}
+
+TEST(LoadBuffering, ACycleMayLeadFromASpinThroughTheOrderOfScFences) {
+  const Operation sc = fence(Order::sc);
+  EXPECT_TRUE(allows({{{spin(kX), sc, load(kZ)}, {store(kZ, 1), sc, store(kY, 1)}, {load(kY), guarded(store(kX, 1))}}},
+                     {0, 0, 1}));
+}
+
+TEST(LoadBuffering, AReadInAWaitingLoopMaySeeAStoreThatFollowsTheLoopsVote) {
+  const auto outcomes_after = [](const std::string& meeting) {
+    const std::string ptx =
+        ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 memory) {\n"
+        ".reg .b64 base; .reg .b32 id, flag, seen; .reg .pred first, set;\n"
+        "ld.param.u64 base, [memory]; mov.u32 id, %tid.x; setp.eq.u32 first, id, 0;\n"
+        "@!first st.relaxed.gpu.u32 [base], 1; mov.u32 flag, 1; mov.u32 seen, 0;\n"
+        "poll: @first ld.relaxed.gpu.u32 seen, [base + 4]; @first ld.relaxed.gpu.u32 flag, [base];\n"
+        "setp.ne.u32 set, flag, 0; vote.sync.all.pred set, set, 3; @!set bra poll;\n" +
+        meeting + "@!first st.relaxed.gpu.u32 [base + 4], 1; @first st.u32 [base + 8], seen; ret; }\n";
+    return explore_ptx(ptx, 1, 2, 3).outcomes;
+  };
+  EXPECT_EQ(differences({{1, 1, 0}, {1, 1, 1}}, outcomes_after("")), "");
+  EXPECT_EQ(differences({{1, 1, 0}}, outcomes_after("bar.warp.sync 3;")), "");
+}
+
+TEST(LoadBuffering, AWaitForASpinningThreadDependsOnWhatEndsTheSpin) {
+  for (const Kind meeting : {Kind::barrier, Kind::vote}) {
+    // The last thread only makes 1 a value that may be promised.
+    EXPECT_FALSE(allows({.threads = {{spin(kX), {.kind = meeting}},
+                                     {{.kind = meeting}, store(kY, 1)},
+                                     {load(kY), guarded(store(kX, 1))},
+                                     {load(kZ), guarded(store(kX, 1)), store(kZ, 1)}},
+                         .threads_per_block = 2},
+                        {0, 0, 1, 0}));
+  }
 }
 
 }  // namespace

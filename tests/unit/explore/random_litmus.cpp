@@ -51,6 +51,30 @@ class Generator {
     return litmus;
   }
 
+  /// The first block's threads meet, so that one of them can pass on what another has spun for.
+  Litmus ring_with_spins() {
+    const unsigned threads = pick({2U, 3U, 3U, 3U});
+    Litmus litmus{.threads_per_block = 2};
+    for (unsigned thread = 0; thread < threads; ++thread)
+      litmus.threads.push_back(link(thread, (thread + 1) % threads));
+    if (one_in(2)) litmus.threads[0].erase(litmus.threads[0].begin() + 1, litmus.threads[0].end());
+    if (threads == 3) litmus.threads.emplace_back();
+    if (one_in(2)) insert(litmus.threads[below(litmus.threads.size())], access(Kind::store, below(kLocations)));
+    if (one_in(2)) std::swap(litmus.threads[0], litmus.threads[1]);
+    for (std::vector<Operation>& code : litmus.threads) {
+      for (Operation& operation : code) {
+        if (operation.kind == Kind::load && operation.order != Order::weak && !one_in(3))
+          std::tie(operation.kind, operation.value, operation.is_peeled) = std::tuple(Kind::spin, 1, one_in(5));
+      }
+    }
+    const Kind meeting = pick({Kind::barrier, Kind::vote, Kind::vote, Kind::fence});
+    for (unsigned thread = 0; thread < 2; ++thread)
+      insert(litmus.threads[thread], meeting == Kind::fence ? fence(true) : Operation{.kind = meeting});
+    // Its exit lets the other through just as well.
+    if (litmus.threads[0].back().kind == Kind::vote && one_in(2)) litmus.threads[0].pop_back();
+    return litmus;
+  }
+
  private:
   unsigned below(size_t limit) { return random_() % limit; }
   bool one_in(unsigned count) { return below(count) == 0; }
@@ -114,6 +138,8 @@ class Generator {
 }  // namespace
 
 Litmus random_litmus(uint32_t seed, bool with_control_flow) { return Generator(seed).scattered(with_control_flow); }
-Litmus random_ring(uint32_t seed) { return Generator(seed).ring(); }
+Litmus random_ring(uint32_t seed, bool with_spins) {
+  return with_spins ? Generator(seed).ring_with_spins() : Generator(seed).ring();
+}
 
 }  // namespace heddle::explore::test

@@ -22,7 +22,8 @@ auto seeds(uint32_t usual_count) {
 
 /// Returns false if the program is too large to wait for.
 bool compare_with_axioms(const Litmus& litmus, uint32_t seed) {
-  const Searched searched = explore_litmus(litmus, {.states = 4000});
+  Searched searched = explore_litmus(litmus, {.states = 4000});
+  if (litmus.spins()) searched.outcomes.erase(Outcome());
   if (searched.omissions == bit_of(Omission::states)) return false;
   EXPECT_EQ(searched.omissions, 0U) << "seed " << seed;
   EXPECT_EQ(differences(allowed_by_axioms(litmus), searched.outcomes), "") << "seed " << seed << "\n" << litmus.ptx();
@@ -41,7 +42,11 @@ TEST(RandomPrograms, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
 }
 
 TEST(RandomRings, HaveExactlyTheOutcomesThatTheAxiomsAllow) {
-  compare_most(600, 0.9, [](uint32_t seed) { return compare_with_axioms(random_ring(seed), seed); });
+  compare_most(600, 0.9, [](uint32_t seed) { return compare_with_axioms(random_ring(seed, false), seed); });
+}
+
+TEST(RandomRings, WithSpinsHaveExactlyTheOutcomesThatTheAxiomsAllow) {
+  compare_most(600, 0.9, [](uint32_t seed) { return compare_with_axioms(random_ring(seed, true), seed); });
 }
 
 TEST(RandomPrograms, LoseNoOutcomeToTheReductions) {
