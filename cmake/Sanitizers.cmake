@@ -12,8 +12,10 @@ cmake_path(GET HEDDLE_SANITIZER_RUNTIME PARENT_PATH runtime_folder)
 
 # The preloaded library first runs before the runtime has started. For heddle_lanes, see src/jit.
 set(left_out heddle_preload heddle_lanes)
-# `function` reads the bytes before a function, and a compiled kernel starts its page.
-set(flags -fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr,function -gline-tables-only)
+# `function` reads the bytes before a function, and a compiled kernel starts its page. `enum` objects to the invalid
+# values that programs pass to CUDA's C interface; without -fstrict-enums, the compiler assumes nothing about them.
+set(flags -fsanitize=${HEDDLE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr,function,enum
+          -gline-tables-only)
 set(target $<TARGET_PROPERTY:NAME>)
 set(single_threaded heddle_cli heddle_report heddle_compiler)
 if(HEDDLE_SANITIZE STREQUAL "thread")

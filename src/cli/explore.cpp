@@ -22,6 +22,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr uint64_t kMostSeconds = 100'000'000;
+constexpr uint64_t kGlanceStates = 30'000;
+constexpr double kLeastFollowUpSeconds = 2;
 
 struct Request {
   Settings settings;
@@ -47,20 +49,9 @@ class Tour {
       : request_(request), target_(target), whole_(whole) {}
 
   void run() {
-    while (!pending_.empty() && whole_.signal == 0 && !is_spent()) {
-      Settings settings = request_.settings;
-      settings.replay = {.choices = std::move(pending_.back())};
-      pending_.pop_back();
-      const Budget left = budget_left();
-      setenv(kBudgetVariable, fmt::format("{} {}", left.states, left.seconds).c_str(), 1);
-      Report report = execute(target_, settings, streams());
-      Run run = read_run(report, read_file(streams().output));
-      if (left.states == 0 && !run.others.empty()) {
-        whole_.add_gap(describe(Omission::states));
-        run.others.clear();
-      }
-      take(std::move(run), report);
-    }
+    const bool glances = request_.budget.states / 4 > kGlanceStates;
+    make_runs(glances ? kGlanceStates : request_.budget.states);
+    if (glances && whole_.signal == 0 && std::ranges::count(whole_.gaps, describe(Omission::states)) != 0) search_on();
     if (host_can_race_ && whole_.gaps.empty()) look_for_host_races();
     if (unexplored_ != 0) whole_.add_gap(counted(unexplored_, "state") + " reached but not followed up");
     if (!pending_.empty()) whole_.add_gap(counted(pending_.size(), "run") + " of the program not made");
@@ -73,16 +64,49 @@ class Tour {
  private:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
 
+  void make_runs(uint64_t most_states) {
+    while (!pending_.empty() && whole_.signal == 0 && !is_spent()) {
+      Settings settings = request_.settings;
+      settings.replay = {.choices = std::move(pending_.back())};
+      pending_.pop_back();
+      const Budget left = budget_left(most_states);
+      setenv(kBudgetVariable, fmt::format("{} {}", left.states, left.seconds).c_str(), 1);
+      Report report = execute(target_, settings, streams());
+      Run run = read_run(report, read_file(streams().output));
+      if (left.states == 0 && !run.others.empty()) {
+        whole_.add_gap(describe(Omission::states));
+        run.others.clear();
+      }
+      // A large search is slow to stop, which must not cost the outcomes that it has found.
+      if (left.seconds != 0) deadline_ = std::max(deadline_, seconds() + kLeastFollowUpSeconds);
+      take(std::move(run), report);
+    }
+  }
+
+  /// A bug mostly shows early. So the long search comes second, and can be interrupted without losing it.
+  void search_on() {
+    Exploration glance = std::exchange(whole_.exploration, {});
+    if (shows_progress_) {
+      for (const Outcome& outcome : glance.outcomes)
+        fmt::print(stderr, "\rheddle: found so far: {}\x1b[K\n", describe(outcome));
+      std::fputs("\rheddle: searching on; Ctrl-C stops with a report\x1b[K\n", stderr);
+    }
+    pending_ = {{}};
+    unexplored_ = 0;
+    whole_.gaps.clear();
+    make_runs(request_.budget.states);
+    if (whole_.signal != 0 || !whole_.gaps.empty()) whole_.exploration.add({.outcomes = std::move(glance.outcomes)});
+  }
+
   /// A search leaves some time for the runs that follow up what it has found.
-  Budget budget_left() const {
-    const Budget& budget = request_.budget;
-    const uint64_t for_searching = std::max<uint64_t>(budget.seconds * 7 / 8, 1);
-    return {budget.states - std::min(whole_.exploration.states, budget.states),
+  Budget budget_left(uint64_t most_states) const {
+    const uint64_t for_searching = std::max<uint64_t>(request_.budget.seconds * 7 / 8, 1);
+    return {most_states - std::min(whole_.exploration.states, most_states),
             for_searching - std::min(static_cast<uint64_t>(seconds()), for_searching)};
   }
 
   bool is_spent() {
-    const bool is_late = seconds() >= static_cast<double>(request_.budget.seconds);
+    const bool is_late = seconds() >= deadline_;
     if (is_late) whole_.add_gap(describe(Omission::time));
     return is_late;
   }
@@ -158,6 +182,7 @@ class Tour {
   TemporaryFolder scratch_;
   std::string input_ = saved_input(scratch_.path());
   Clock::time_point started_ = Clock::now();
+  double deadline_ = static_cast<double>(request_.budget.seconds);
   bool shows_progress_ = isatty(STDERR_FILENO) != 0;
   std::vector<std::vector<uint32_t>> pending_{{}};
   std::vector<std::vector<uint32_t>> choices_;  // until the end, an outcome's `witness` is an index into these

@@ -41,11 +41,15 @@ void ContendedAccess::look_for_race() {
   if (std::ranges::all_of(history().writes,
                           [&](const Write& it) { return it.common || morally_strong(it.reach, actor_.reach); }))
     return;
+  // Behind a wait that orders no memory, a promise may be kept only once the race is known.
+  const auto is_across_wait = [](const Location& location) { return !location.overtaken_alone.empty(); };
+  const bool doubts_count = turn_.state.promises != 0 && std::ranges::none_of(turn_.facts.locations(), is_across_wait);
+  const Promises doubts = doubts_count ? turn_.state.promises : 0;
   IndexSet ordered = history().known_in(actor_.thread.view, actor_.proxy);
   ordered.add(history().before_any(ordered));
   for (unsigned write = 0; write < history().writes.size(); ++write) {
     if (!ordered.has(write) && !morally_strong(history().writes[write].reach, actor_.reach))
-      turn_.suspect({Lesson::Kind::racy, location_.spot});
+      turn_.suspect({{Lesson::Kind::racy, location_.spot}, doubts});
   }
 }
 
@@ -132,14 +136,15 @@ void ContendedAccess::teach_guess(const Write& write) {
   const Lesson lesson{Lesson::Kind::guess, location_.spot, 0, guess_of(write)};
   if (std::ranges::count(location_.guesses, lesson.guess) != 0) return;
   // Values that rest on promises which are never kept could breed without end.
-  if (write.depends_on != 0) return turn_.suspect(lesson);
-  turn_.learn(lesson);
+  turn_.suspect({lesson, write.depends_on});
 }
 
 /// An earlier release may be skipped or go elsewhere where the cycle is, without the write depending on that.
 bool ContendedAccess::may_lose_its_release() const {
   if (releases(actor_.form.order)) return false;
-  const auto is_guarded_release = [](const Instruction& it) { return it.guard && releases(it.memory.order); };
+  const auto is_guarded_release = [](const Instruction& it) {
+    return it.op == Op::fence && it.guard && releases(it.memory.order);
+  };
   const auto is_release_here = [&](const Pattern& it) { return it.kind == Pattern::Kind::release && it.spot == spot_; };
   return std::ranges::any_of(actor_.thread.patterns, is_release_here) ||
          std::ranges::any_of(turn_.problem.parts[actor_.seat.part].kernel().code, is_guarded_release);

@@ -77,6 +77,7 @@ void replace_dependence(State& state, Promises kept, Promises by) {
   }
   replace_all(state.taints, kept, by);
   replace_all(state.held_by_ended, kept, by);
+  for (Suspicion& suspicion : state.suspicions) suspicion.rests_on = replaced(suspicion.rests_on, kept, by);
   const auto replace_in = [&](Thread& thread) {
     thread.control = replaced(thread.control, kept, by);
     thread.held = replaced(thread.held, kept, by);

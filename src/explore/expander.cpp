@@ -130,7 +130,7 @@ std::optional<Successor> Expander::attempt(const State& state, Move move, Choose
   Turn turn{problem_, facts_, chooser, totals.discoveries, state};
   machine_.make(turn, move);
   const bool ends_in_vain = turn.state.threads.empty() && turn.state.withholds_blocks;
-  if (turn.impossible || turn.is_needless || ends_in_vain || !promises_can_be_kept(turn.state, facts_))
+  if (turn.impossible || turn.is_needless || ends_in_vain || !is_worth_following(turn.state, facts_))
     return std::nullopt;
   Successor successor{.path = {move.code()},
                       .motion = {mover_of(state, move), turn.read_stale, turn.wrote_newest, !turn.could_be_last}};

@@ -128,8 +128,8 @@ void Fingerprinter::add_rest(const State& state) {
     link_view(state.endings[part].view, kView);
     end_item(hash_of(link_spot(state.endings[part].unfenced, kEnding), part, state.endings[part].held));
   }
-  for (const Lesson& lesson : state.suspicions)
-    end_item(hash_of(lesson.kind, lesson.spot, lesson.number, lesson.guess.value));
+  for (const auto& [lesson, rests_on] : state.suspicions)
+    end_item(hash_of(lesson.kind, lesson.spot, lesson.number, lesson.guess.value, rests_on));
   for (const auto& [spot, taint] : state.taints) end_item(hash_of(link_spot(spot, kTaint), taint));
   for (const auto& [thread, held] : state.held_by_ended) end_item(hash_of(kEnding, kTaint, thread, held));
   end_item(hash_of(std::hash<std::string>()(state.printed), state.withholds_blocks,

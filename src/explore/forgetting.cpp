@@ -127,7 +127,12 @@ IndexSet Forgetter::unreadable(const State& state, const History& history) {
     const auto is_between = [&](const Write& other) {
       return &other != &history.writes[update] && other.before.has(source) && !other.before.has(update);
     };
-    if (source != kNoWrite && std::ranges::any_of(history.writes, is_between)) needed.add(source);
+    if (source == kNoWrite) continue;
+    // Two atomics in a row act as one only if they keep out the same writes.
+    const Write& middle = history.writes[source];
+    const bool keeps_out_others = middle.source != kNoWrite && middle.reach != history.writes[update].reach &&
+                                  (problem_.has_narrow_scopes || problem_.has_many_devices);
+    if (keeps_out_others || std::ranges::any_of(history.writes, is_between)) needed.add(source);
   }
   for (unsigned index = 0; index < history.writes.size(); ++index) {
     history.writes[index].never_before.each([&](unsigned other) {

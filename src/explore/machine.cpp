@@ -201,8 +201,8 @@ void Machine::make(Turn& turn, Move move) {
     default: require(move.kind == Move::Kind::hang);
   }
   std::erase_if(state.threads, has_ended);
-  if (state.promises == 0 && !turn.impossible) {
-    for (const Lesson& lesson : std::exchange(state.suspicions, {})) turn.learn(lesson);
+  if (!turn.impossible) {
+    for (const Suspicion& suspicion : std::exchange(state.suspicions, {})) turn.suspect(suspicion);
   }
   if (state.fault && state.promises == 0) state.threads.clear();
 }

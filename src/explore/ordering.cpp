@@ -27,6 +27,10 @@ View known_after_sc_fence(const State& state, const Thread& thread, const Reach&
   return view.only(is_contended);
 }
 
+/// A read can decide the guard or the address of a release, and yet be overtaken by a later write that passes it on. So
+/// such a write vouches for no quiet access.
+View of_unsure_release(const View& view) { return view.only(is_contended); }
+
 Spot either(Spot a, Spot b) { return a == 0 || a == b ? b : b == 0 ? a : kManySpots; }
 
 }  // namespace
@@ -57,9 +61,12 @@ std::vector<Release> pending_releases(const Thread& thread, Spot spot) {
 
 std::vector<Release> releases_of(const State& state, Actor& actor, Spot spot) {
   if (!actor.reach.strong) return {};
-  if (releases(actor.form.order))
-    add_pattern(actor.thread, {Pattern::Kind::release, spot, {actor.reach, dated(state, sealed_view(actor.thread))}});
-  return pending_releases(actor.thread, spot);
+  if (!releases(actor.form.order)) return pending_releases(actor.thread, spot);
+  const Release own{actor.reach, dated(state, sealed_view(actor.thread))};
+  add_pattern(actor.thread, {Pattern::Kind::release, spot, {own.reach, of_unsure_release(own.view)}});
+  std::vector<Release> all = pending_releases(actor.thread, spot);
+  if (!own.view.empty()) add_release(all, own);
+  return all;
 }
 
 bool releases_contended(const Actor& actor, Spot spot) {
@@ -105,7 +112,9 @@ void fence(Turn& turn, Actor& actor) {
   std::erase_if(thread.patterns, [&](const Pattern& pattern) {
     return pattern.kind <= Pattern::Kind::release && pattern.release.reach.scope <= actor.reach.scope;
   });
-  add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, dated(turn.state, sealed_view(thread))}});
+  const View view = dated(turn.state, sealed_view(thread));
+  const bool is_guarded = static_cast<bool>(turn.problem.instruction(actor.step).guard);
+  add_pattern(thread, {Pattern::Kind::release_fence, 0, {actor.reach, is_guarded ? of_unsure_release(view) : view}});
 }
 
 void fence_proxies(Thread& thread, Fences fences) {

@@ -203,18 +203,20 @@ unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& w
   return found - history.writes.data();
 }
 
-bool promises_can_be_kept(const State& state, const Facts& facts) {
+bool is_worth_following(const State& state, const Facts& facts) {
   if (state.promises == 0) return true;
+  Promises broken = 0;
   for (const Shared<History>& history : state.histories) {
     for (const Write& write : history->writes) {
       const auto might_keep = [&](const Thread& thread) {
         return (thread.control & write.promise) == 0 && !thread.knows(write.was_read) &&
                thread.outlook().steps.meets(facts.locations()[history->location].promising);
       };
-      if (write.promise != 0 && std::ranges::none_of(state.threads, might_keep)) return false;
+      if (write.promise != 0 && std::ranges::none_of(state.threads, might_keep)) broken |= write.promise;
     }
   }
-  return true;
+  return broken == 0 ||
+         std::ranges::any_of(state.suspicions, [&](const Suspicion& it) { return (it.rests_on & broken) == 0; });
 }
 
 }  // namespace heddle::explore

@@ -29,7 +29,8 @@ bool awaits_release(const State& state, const Thread& thread);
 void note_acquire(Turn& turn, Promises promise, const Reach& reach);
 /// Chooses whether `write` keeps a promise. If so, it takes that one's place, whose index is returned.
 unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& write);
-/// Whether every promise still has a thread that might keep it.
-bool promises_can_be_kept(const State& state, const Facts& facts);
+/// Whether every promise still has a thread that might keep it, or at least all that some guess rests on. A guess may
+/// show only where a load has been promised the wrong value.
+bool is_worth_following(const State& state, const Facts& facts);
 
 }  // namespace heddle::explore

@@ -135,6 +135,13 @@ struct BlockState {
   boost::container::flat_map<unsigned, Thread> arrivals;  // what arrivals at barriers of any kind have published
 };
 
+/// A lesson that counts only once these promises are kept.
+struct Suspicion {
+  Lesson lesson;
+  Promises rests_on = 0;
+  bool operator==(const Suspicion&) const = default;
+};
+
 struct State {
   std::vector<Thread> threads;  // those that have not ended, ascending
   boost::container::flat_map<uint32_t, BlockState> blocks;
@@ -147,9 +154,9 @@ struct State {
 
   Promises promises = 0;
   Taints taints;
-  Taints held_by_ended;            // Thread::held of those that have ended, by id
-  std::vector<Lesson> suspicions;  // lessons that count only if the promises are kept
-  bool withholds_blocks = false;   // some will never start, so it can only show a hang
+  Taints held_by_ended;  // Thread::held of those that have ended, by id
+  std::vector<Suspicion> suspicions;
+  bool withholds_blocks = false;  // some will never start, so it can only show a hang
   std::shared_ptr<const Fault> fault;
   uint32_t failed_part = 0;
 

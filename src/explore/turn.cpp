@@ -23,13 +23,9 @@ bool Chooser::advance() {
   return depth != 0;
 }
 
-void Turn::suspect(const Lesson& lesson) {
-  // Behind a wait that orders no memory, a promise may be kept only once such a lesson has been learned.
-  const auto is_across_wait = [](const Location& location) { return !location.overtaken_alone.empty(); };
-  if (state.promises == 0 ||
-      (lesson.kind != Lesson::Kind::guess && std::ranges::any_of(facts.locations(), is_across_wait)))
-    return learn(lesson);
-  if (std::ranges::count(state.suspicions, lesson) == 0) state.suspicions.push_back(lesson);
+void Turn::suspect(const Suspicion& suspicion) {
+  if (suspicion.rests_on == 0) return learn(suspicion.lesson);
+  if (std::ranges::count(state.suspicions, suspicion) == 0) state.suspicions.push_back(suspicion);
 }
 
 void Turn::learn(const Lesson& lesson) {

@@ -61,8 +61,7 @@ struct Turn {
   std::optional<uint32_t> misled_by;  // the step at which an assumption first broke in a way that loses orderings
 
   void learn(const Lesson& lesson);
-  /// Learns it once every promise has been kept, since until then the execution may be no real one.
-  void suspect(const Lesson& lesson);
+  void suspect(const Suspicion& suspicion);
   void omit(Omission omission) { discoveries.omissions |= bit_of(omission); }
 };
 

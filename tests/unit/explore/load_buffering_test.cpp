@@ -147,6 +147,15 @@ TEST(LoadBuffering, APromisedValueMayRestOnAnotherPromise) {
              {3, 0, 1}));
 }
 
+TEST(LoadBuffering, AValueMayShowOnlyWhereAnotherHasBeenPromisedInVain) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows({.threads = {{load(kX), vote, plus_last(store(kY, 2))},
+                                  {load(kY), vote, plus_last(write(Kind::add, kZ, 1)), write(Kind::exchange, kX, 1)},
+                                  {write(Kind::add, kZ, 2), vote}},
+                      .threads_per_block = 3},
+                     {1, 0x300, 4}));
+}
+
 TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
   const Operation vote{.kind = Kind::vote};
   EXPECT_TRUE(allows({.threads = {{vote, load(kZ), plus_last(store(kY, 2))}, {load(kY), guarded(store(kZ, 1)), vote}},

@@ -22,6 +22,16 @@ TEST(Search, DoesNotDependOnTheCores) {
   EXPECT_EQ(alone.states, together.states);
 }
 
+TEST(Search, AWriteMayComeBeforeAnAtomicThatHasReadANarrowerOne) {
+  const Litmus litmus{{{{.kind = Kind::add, .scope = Scope::cta, .value = 2},
+                        {.kind = Kind::exchange},
+                        {.kind = Kind::store, .location = 1, .is_guarded = true}},
+                       {{.kind = Kind::load, .location = 1}, {.kind = Kind::store, .value = 3, .is_guarded = true}}}};
+  const std::set<Outcome> outcomes = explore_litmus(litmus).outcomes;
+  EXPECT_TRUE(outcomes.contains({1, 1, 0, 2, 1}));
+  EXPECT_EQ(differences(allowed_by_axioms(litmus), outcomes), "");
+}
+
 TEST(Search, ShardsCoverTheWholeBetweenThem) {
   const Searched whole = explore_litmus(increments(4, false));
   std::set<Outcome> joined;
