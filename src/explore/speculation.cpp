@@ -49,12 +49,13 @@ bool can_keep(const Write& promise, const Write& write, const Thread& thread) {
 }
 
 /// Views forget, so whether a promise was given all that its write releases has to be settled when it is made.
-void mark_other_releases(State& state, History& history, Write& promise) {
+void mark_other_releases(State& state, Write& promise) {
   promise.too_late = state.new_mark(true);
   const auto mark = [&](Release& release) {
     if (!is_within(release, promise.releases)) release.view.add(promise.too_late);
   };
-  for (Write& write : history.writes) std::ranges::for_each(write.releases, mark);
+  // Everywhere, so that a release stays within any other promise that was given it.
+  each_write(state, [&](Write& write) { std::ranges::for_each(write.releases, mark); });
   for (Thread& thread : state.threads) {
     for (Pattern& pattern : thread.patterns) {
       if (pattern.kind <= Pattern::Kind::release) mark(pattern.release);
@@ -142,7 +143,7 @@ unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer of
               .promise = promise,
               .promised_release = to_come,
               .was_read = state.new_mark(true)};
-  if (!write.releases.empty()) mark_other_releases(state, history, write);
+  if (!write.releases.empty()) mark_other_releases(state, write);
   const IndexSet common = history.known_in({});
   write.before = history.before_any(common);
   write.before.add(common);

@@ -156,6 +156,18 @@ TEST(LoadBuffering, AValueMayShowOnlyWhereAnotherHasBeenPromisedInVain) {
                      {1, 0x300, 4}));
 }
 
+TEST(LoadBuffering, TwoPromisesMayEachBeGivenAnEarlierRelease) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows({.threads = {{load(kX, Order::acquire), load(kY, Order::acquire), vote},
+                                  {vote, write(Kind::exchange, kY, 1)},
+                                  {write(Kind::reduce, kY, 2, Order::release),
+                                   {.kind = Kind::fence, .order = Order::release, .scope = Scope::cta},
+                                   vote,
+                                   store(kX, 2)}},
+                      .threads_per_block = 3},
+                     {0x21, 2, 0}));
+}
+
 TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
   const Operation vote{.kind = Kind::vote};
   EXPECT_TRUE(allows({.threads = {{vote, load(kZ), plus_last(store(kY, 2))}, {load(kY), guarded(store(kZ, 1)), vote}},
