@@ -1,11 +1,16 @@
+import contextlib
 import csv
 import itertools
 import json
+import os
+import pty
+import signal
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import COULD_NOT, FOUND_ERRORS, HEDDLE, PROGRAMS, execute, lines_of, nvcc
+from harness import COULD_NOT, ENVIRONMENT, FOUND_ERRORS, HEDDLE, PROGRAMS, execute, lines_of, nvcc
 
 EXPLORED = PROGRAMS / "explored.cu"
 
@@ -186,3 +191,27 @@ def test_allows_whatever_an_h100_was_seen_to_do(heddle):
     # With SC fences, each shape loses the one outcome that it is named for.
     for shape in {shape for shape, _ in seen} - {"CoRR"}:
         assert allowed[shape, "sc"] < allowed[shape, "none"], shape
+
+
+def test_an_interrupted_search_keeps_its_early_outcomes(locks, tmp_path):
+    screen, terminal = pty.openpty()
+    command = [HEDDLE, "explore", "--max-seconds=3600", "--json=report.json", locks, "cas", "4", "1", "1"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        env=ENVIRONMENT,
+        stdout=subprocess.DEVNULL,
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"state" not in shown.partition(b"searching on")[2]:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        with contextlib.suppress(OSError):  # which is how a terminal ends
+            while os.read(screen, 4096):
+                pass
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert b'found so far: prints "wrong"' in shown
+    assert ([it["stdout"] for it in report["outcomes"]], report["complete"]) == (["ok\n", "wrong\n"], False)
