@@ -10,7 +10,7 @@
 
 #include "device/findings.h"
 #include "device/machine.h"
-#include "device/system_call_hooks.h"
+#include "device/preload_hooks.h"
 
 namespace heddle::device {
 namespace {

@@ -1,12 +1,12 @@
 #include "device/machine.h"
 
-#include <unistd.h>
-
 #include <cstdio>
+#include <cstdlib>
 #include <iostream>
 
 #include "device/errors_seen.h"
 #include "device/findings.h"
+#include "device/forks.h"
 #include "device/host_faults.h"
 #include "support/error.h"
 
@@ -41,7 +41,6 @@ class JournalWithStacks final : public Journal {
 };
 
 thread_local unsigned current_ordinal = 0;
-pid_t owner_process = 0;
 
 /// Changes one device's bit in the mask of an owner or a pool, and in the buffers that follow that mask.
 template <class Follows>
@@ -55,11 +54,10 @@ void set_access(uint64_t& devices, unsigned accessor, bool enabled, Follows foll
 
 /// Runs after the program's own exit handlers, which may still free memory, and before the journal is closed.
 [[gnu::destructor]] void finish() {
-  if (owner_process != getpid()) return;
+  if (!owns_machine()) return;
+  finish_work();
   with_machine([] {
     Machine& m = machine();
-    m.queue.finish_launches();
-    m.guard.check_registered();
     const auto works = [](const Device& device) { return device.failure == Status::success; };
     if (m.checking() && std::ranges::all_of(m.devices, works)) m.memory.report_leaks();
   });
@@ -99,7 +97,7 @@ Machine::Machine()
     pools.add(devices.emplace_back(ordinal).default_pool);
   }
   catch_host_faults();
-  owner_process = getpid();
+  watch_forks();
 }
 
 Device& Machine::device(int ordinal) {
@@ -168,10 +166,17 @@ void set_pool_access(unsigned accessor, Pool& pool, bool enabled) {
   set_access(pool.devices, accessor, enabled, [&](const Buffer& buffer) { return buffer.pool.get() == &pool; });
 }
 
+void finish_work() {
+  with_machine([] {
+    machine().queue.finish_launches();
+    machine().guard.check_registered();
+  });
+}
+
 void end_process(int status) {
   std::cout.flush();
   std::fflush(nullptr);
-  _exit(status);
+  std::_Exit(status);
 }
 
 void stop(const std::string& reason) {

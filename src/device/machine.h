@@ -81,6 +81,9 @@ void reset_device(Device& device);
 void set_peer_access(const Device& accessor, Device& owner, bool enabled);
 void set_pool_access(unsigned accessor, Pool& pool, bool enabled);
 
+/// The process is ending, so all that has been submitted must run now.
+void finish_work();
+
 constexpr int kFoundErrors = 66, kCouldNotCheck = 125;
 [[noreturn]] void end_process(int status);
 /// Ends the process because heddle cannot go on.

@@ -60,6 +60,8 @@ class Memory {
   Buffer& allocate(const Request& request);
   /// An address for device memory that is allocated later, perhaps many times.
   uint64_t reserve(uint64_t size) { return ranges_.next_device_address(size); }
+  /// In a forked child, before its first allocation.
+  void leave_parent() { ranges_.leave_parent(); }
   /// Lets kernels reach the program's own memory.
   Buffer& adopt(void* bytes, uint64_t size, unsigned device, unsigned flags);
   /// To be called before a launch. The host's writes are not seen, so a page of pinned or managed memory

@@ -11,6 +11,7 @@ enum class Status : uint16_t {
   success = 0,
   invalid_value = 1,
   out_of_memory = 2,
+  initialization = 3,
   invalid_configuration = 9,
   invalid_pitch = 12,
   invalid_symbol = 13,

@@ -108,8 +108,19 @@ Ranges::Ranges(bool map_twice) {
   reserve(kDeviceRange, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   if (!map_twice) {
     own_view_ = reserve(kHostRange, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    return;
+  } else {
+    map_host_range_twice();
   }
+}
+
+void Ranges::leave_parent() {
+  if (as_address(own_view_) == kHostRange) return;
+  munmap(as_pointer(kHostRange), kRangeBytes);
+  munmap(own_view_, kRangeBytes);
+  map_host_range_twice();
+}
+
+void Ranges::map_host_range_twice() {
   const int file = make_memory_file(kRangeBytes);
   reserve(kHostRange, kReadWrite, MAP_SHARED, file);
   own_view_ = reserve(0, kReadWrite, MAP_SHARED, file);

@@ -56,6 +56,9 @@ class Ranges {
  public:
   explicit Ranges(bool map_twice);
 
+  /// A forked child must not share the host range with its parent. What the range held is lost.
+  void leave_parent();
+
   uint64_t next_device_address(uint64_t size);
   /// The allocation has its pages to itself.
   uint64_t next_host_address(uint64_t size);
@@ -66,6 +69,8 @@ class Ranges {
   void discard_host_pages(uint64_t address, uint64_t size) const;
 
  private:
+  void map_host_range_twice();
+
   uint64_t device_used_ = 0, host_used_ = 0;
   std::byte* own_view_ = nullptr;
 };

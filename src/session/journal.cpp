@@ -37,7 +37,13 @@ Process this_process() {
 
 class FileJournal final : public Journal {
  public:
-  FileJournal() { append(Entry::Type::start, pid_, encode(this_process())); }
+  FileJournal() { start(); }
+
+  void start() {
+    process_ = counters_.processes++;
+    pid_ = getpid();
+    append(Entry::Type::start, pid_, encode(this_process()));
+  }
 
   void record(Finding finding) override {
     const std::scoped_lock lock(mutex_);
@@ -89,18 +95,14 @@ class FileJournal final : public Journal {
 
   std::string path_ = session_folder() + kJournalFile;
   Counters& counters_ = map_counters(session_folder());
-  uint32_t process_ = counters_.processes++;
-  pid_t pid_ = getpid();
+  uint32_t process_ = 0;
+  pid_t pid_ = 0;
   std::mutex mutex_;
   std::unordered_map<std::string, uint32_t> numbers_;
   std::unordered_set<std::string> reasons_;
 };
 
 FileJournal* opened = nullptr;
-
-[[gnu::destructor]] void end_journal() {
-  if (opened != nullptr) opened->end();
-}
 
 }  // namespace
 
@@ -113,6 +115,12 @@ const Settings& process_settings() {
 Journal& process_journal() {
   static FileJournal& journal = *(opened = new FileJournal);
   return journal;
+}
+
+void restart_process_journal() { opened->start(); }
+
+[[gnu::destructor]] void end_process_journal() {
+  if (opened != nullptr) opened->end();
 }
 
 }  // namespace heddle

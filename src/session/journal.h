@@ -32,5 +32,9 @@ class Journal {
 /// Asking for the journal is what marks a process as one that uses CUDA.
 const Settings& process_settings();
 Journal& process_journal();
+/// A forked child becomes a process of its own, whose end is expected too.
+void restart_process_journal();
+/// Says that the process has ended in good order. `exit` does so by itself.
+void end_process_journal();
 
 }  // namespace heddle

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -20,7 +21,7 @@ struct __attribute__((packed)) Jump {
 
 static __attribute__((noreturn)) void fail(const char* what, const char* why) {
   fprintf(stderr, "heddle: %s: %s\n", what, why);
-  _exit(kCouldNotCheck);
+  _Exit(kCouldNotCheck);
 }
 
 static void sibling_path(char path[PATH_MAX], const char* name) {

@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "device/system_call_hooks.h"
+#include "device/preload_hooks.h"
 
 __attribute__((visibility("default"))) struct HeddleSystemCallHooks heddle_system_call_hooks;
 

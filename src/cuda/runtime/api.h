@@ -46,6 +46,8 @@ class Body {
 
 /// Runs the body of an entry point. A Refusal becomes the call's result and the thread's last error.
 cudaError_t api(Body body);
+/// Unlike other calls, asking for a version does not initialize CUDA.
+cudaError_t tell_version(int* to, int version);
 
 extern thread_local cudaError_t last_error;
 

@@ -11,7 +11,7 @@ cudaMemLocation location_of(int device) {
 
 cudaError_t get_version(int* version) {
   constexpr int kLastOfCuda12 = 12090;
-  return api([&] { required(version) = kLastOfCuda12; });
+  return tell_version(version, kLastOfCuda12);
 }
 
 cudaError_t get_properties(void* properties, int device) {

@@ -88,9 +88,7 @@ cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* text) {
 
 cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
 
-cudaError_t cudaRuntimeGetVersion(int* version) {
-  return api([&] { required(version) = CUDART_VERSION; });
-}
+cudaError_t cudaRuntimeGetVersion(int* version) { return tell_version(version, CUDART_VERSION); }
 
 cudaError_t cudaDeviceSynchronize() {
   return api([] { synchronize_device(current_device().ordinal); });

@@ -1,5 +1,6 @@
 // Errors.
 #include "cuda/runtime/api.h"
+#include "device/forks.h"
 
 using namespace heddle::runtime;
 
@@ -38,11 +39,18 @@ constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {
 
 cudaError_t heddle::runtime::api(Body body) {
   try {
+    admit_call();
     with_machine(body);
     return cudaSuccess;
   } catch (const Refusal& refusal) {
     return last_error = static_cast<cudaError_t>(refusal.status);
   }
+}
+
+cudaError_t heddle::runtime::tell_version(int* to, int version) {
+  if (to == nullptr) return last_error = cudaErrorInvalidValue;
+  *to = version;
+  return cudaSuccess;
 }
 
 cudaError_t cudaPeekAtLastError() { return last_error; }

@@ -1,0 +1,14 @@
+// The preloaded library wraps some of the C library's calls, and announces them through hooks that the device fills in.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/// Called before `_exit`.
+typedef void (*HeddleExitHook)(void);  // NOLINT(modernize-use-using,modernize-redundant-void-arg): it is also C
+
+/// For the buffers of system calls, which would fail on a protected page rather than fault.
+struct HeddleSystemCallHooks {
+  bool (*begin)(const void* buffer, size_t size, bool writes);
+  void (*end)(const void* buffer, size_t size);  // only if `begin` returned true
+};
