@@ -9,7 +9,8 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
@@ -30,12 +31,21 @@ class Span(NamedTuple):
     began_unwritten: bool
 
 
+class TensorUse(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("storage", "storage_bytes", "offset", "element_bytes", "axes")),
+        *((name, ctypes.POINTER(ctypes.c_uint64)) for name in ("sizes", "strides")),
+        ("writes", ctypes.c_uint64),
+    )
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
     """heddle's own functions are found through the driver, which depends on their library."""
     driver = ctypes.CDLL(str(LIBRARIES / "libcuda.so.1"))
     driver.heddle_lend.argtypes = [*[ctypes.c_uint64] * 4, ctypes.c_char_p, ctypes.c_uint32]
-    driver.cuMemHostUnregister.argtypes = [ctypes.c_void_p]
+    driver.heddle_take_back.argtypes = driver.heddle_forget_storage.argtypes = [ctypes.c_uint64]
+    driver.heddle_note_operator.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_uint64]
     driver.heddle_error_count.restype = ctypes.c_uint64
     driver.heddle_last_error.restype = ctypes.c_char_p
     return driver
@@ -88,7 +98,7 @@ def join_overlapping(spans: Iterable[Span]) -> list[Span]:
 
 @contextlib.contextmanager
 def lending(spans: Iterable[Span]) -> Iterator[None]:
-    """Kernels launched inside may touch this memory of the host's. They have ended when the block ends."""
+    """Kernels launched inside may touch this memory of the host's. They have run when the block ends."""
     with ONE_LENDER, contextlib.ExitStack() as loans:
         for span in join_overlapping(span for span in spans if span.first not in LENT):
             bounds = span.first, span.end, span.view_first, span.view_end
@@ -96,12 +106,22 @@ def lending(spans: Iterable[Span]) -> Iterator[None]:
             raise_unless_success(library().heddle_lend(*bounds, span.name.encode(), filler))
             LENT.add(span.first)
             loans.callback(LENT.remove, span.first)
-            loans.callback(library().cuMemHostUnregister, span.first)
+            loans.callback(library().heddle_take_back, span.first)
         try:
             yield
         finally:
-            status = library().cuCtxSynchronize()
+            status = library().heddle_run_launches()
         raise_unless_success(status)
+
+
+def note_operator(stream: int, name: str, uses: list[TensorUse]) -> None:
+    library().heddle_note_operator(stream, name.encode(), (TensorUse * len(uses))(*uses), len(uses))
+
+
+def when_collected(owner: object, function: Callable[[Any], None], argument: Any) -> None:
+    """Neither at exit nor in a forked child, which must not touch the device."""
+    process = os.getpid()
+    weakref.finalize(owner, lambda: function(argument) if os.getpid() == process else None).atexit = False
 
 
 @functools.cache

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+import torch
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.backends.nvidia.driver import CudaDriver, CudaLauncher
 
-from heddle import device, tensors, torch_cuda
+from heddle import device, tensors, torch_cuda, torch_streams
 
 
 class Launcher(CudaLauncher):  # type: ignore[misc]
@@ -31,7 +32,10 @@ class Launcher(CudaLauncher):  # type: ignore[misc]
     def __call__(self, *arguments: Any) -> None:
         """The kernel's own arguments come last."""
         first = len(arguments) - len(self.names)
-        spans = [span for at, name in enumerate(self.names, first) for span in tensors.spans_in(arguments[at], name)]
+        with torch._C.DisableTorchFunction():
+            spans = [
+                span for at, name in enumerate(self.names, first) for span in tensors.spans_in(arguments[at], name)
+            ]
         with device.called_from_python(), device.lending(spans):
             super().__call__(*arguments)
 
@@ -40,7 +44,7 @@ class Driver(CudaDriver):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.launcher_cls = Launcher
-        self.get_current_stream = lambda index: 0
+        self.get_current_stream = lambda index: torch_streams.stream_for_work()
 
 
 def run_once(function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 from collections.abc import Callable
@@ -9,11 +10,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.utils._device import _device_constructors
 
-from heddle import device, tensors
+from heddle import device, tensors, torch_operators, torch_streams
 
-GPU = torch.device("cuda", 0)
 EMPTY = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty, torch.Tensor.new_empty_strided)
+MOVES = (
+    *(getattr(torch.Tensor, name) for name in ("to", "cuda", "cpu", "copy_", "type_as")),
+    *(torch.tensor, torch.as_tensor, torch.asarray),
+)
+ONLY_ASK = {
+    *(
+        getattr(torch.Tensor, name)
+        for name in ("data_ptr", "dim", "element_size", "numel", "size", "stride", "storage_offset", "untyped_storage")
+    ),
+    *(getattr(torch.Tensor, name).__get__ for name in ("dtype", "shape")),
+}
 # As CUdevice_attribute numbers them.
 ATTRIBUTES = {
     "shared_memory_per_block": 8,
@@ -35,32 +47,39 @@ def on_cpu(place: Any) -> Any:
     return "cpu" if names_cuda(place) else place
 
 
-def has_storage(value: Any) -> bool:
-    return type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cpu and torch._C._has_storage(value)
-
-
-def is_on_gpu(value: Any) -> bool:
-    return has_storage(value) and hasattr(value.untyped_storage(), "on_gpu")
+def sides_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bool, bool]:
+    """Whether the operands, and whether the result, would be on the GPU."""
+    if function is torch.Tensor.copy_:
+        return tensors.is_on_gpu(args[1]), tensors.is_on_gpu(args[0])
+    converts = function in (torch.Tensor.to, torch.Tensor.type_as)
+    was_on_gpu = any(map(tensors.is_on_gpu, tensors.tensors_in(args[:1] if converts else args)))
+    usual = CudaIsCpu.default_device if function in _device_constructors() and not was_on_gpu else None
+    places = [usual if kwargs.get("device") is None else kwargs["device"], *(args[1:2] if converts else ())]
+    if function is torch.Tensor.cuda or any(map(names_cuda, places)):
+        return was_on_gpu, True
+    if isinstance(places[-1], torch.Tensor):
+        return was_on_gpu, tensors.is_on_gpu(places[-1])
+    return was_on_gpu, was_on_gpu and function is not torch.Tensor.cpu and "cpu" not in map(str, places)
 
 
 class CudaIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """It remembers which storage would be on the GPU, because a move between the two makes a copy."""
 
+    default_device: Any = None
+
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = dict(kwargs or {})
-        if function is torch._C._nn._parse_to:
+        is_traced = torch.compiler.is_compiling()  # then no tensor has storage
+        if function is torch._C._nn._parse_to or (not is_traced and function in ONLY_ASK):
             return function(*args, **kwargs)
         if function is torch.Tensor.pin_memory:
             return args[0].clone()
         kwargs.pop("pin_memory", None)
-        was_on_gpu = bool(args) and is_on_gpu(args[0])
-        places = [kwargs.get("device"), *(args[1:2] if function is torch.Tensor.to else ())]
-        if function is torch.Tensor.cuda or any(map(names_cuda, places)):
-            on_gpu = True
-        else:
-            on_gpu = was_on_gpu and function is not torch.Tensor.cpu and "cpu" not in map(str, places)
+        was_on_gpu, on_gpu = (False, False) if is_traced else sides_of(function, args, kwargs)
+        moves = on_gpu != was_on_gpu and function in MOVES
+        waits = moves and not kwargs.get("non_blocking") and not any(argument is True for argument in args)
         if function is torch.Tensor.cuda:
             function, args, kwargs = torch.Tensor.cpu, args[:1], {}
         if function is torch.Tensor.to:
@@ -68,14 +87,19 @@ class CudaIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if "device" in kwargs:
             kwargs["device"] = on_cpu(kwargs["device"])
         result = function(*args, **kwargs)
-        if not has_storage(result):
+        if is_traced:
             return result
-        if args and result is args[0] and on_gpu != was_on_gpu:
+        if moves and function is not torch.Tensor.copy_ and args and result is args[0] and tensors.has_storage(result):
             result = result.clone()
-        if on_gpu:
-            result.untyped_storage().on_gpu = True
-        if function in EMPTY:
+        for tensor in tensors.tensors_in(result if on_gpu else ()):
+            tensor.untyped_storage().on_gpu = True
+        if function in EMPTY and tensors.has_storage(result):
             tensors.fill_as_unwritten(result)
+        name = getattr(function, "__name__", "")
+        if on_gpu or was_on_gpu:
+            torch_operators.note(name, args, kwargs, result)
+        if waits or torch_operators.makes_host_wait(name, args):
+            torch_streams.await_current_stream()
         return result
 
 
@@ -95,31 +119,12 @@ def seen_by_the_program(name: str, answer: Any) -> property:
     return property(get)
 
 
-class InOrder:
-    """A stream, an event or a choice of device. Each launch ends before its call returns, so none has any effect."""
-
-    cuda_stream = 0
-    device = GPU
-
+class OnlyDevice(contextlib.AbstractContextManager[None]):
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
 
-    def __enter__(self) -> InOrder:
-        return self
-
     def __exit__(self, *_: Any) -> None:
         pass
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, _: InOrder) -> float:
-        return 1.0
-
-    def record_event(self, event: InOrder | None = None) -> InOrder:
-        return event or InOrder()
-
-    record = wait = wait_event = wait_stream = synchronize = __init__
 
 
 class LikeItsBase(type(torch.Generator)):  # type: ignore[misc]
@@ -150,10 +155,7 @@ def replace_module_functions() -> None:
         "is_current_stream_capturing": False,
         "device_count": 1,
         "current_device": 0,
-        "current_stream": InOrder(),
-        "default_stream": InOrder(),
-        "stream": InOrder(),
-        **dict.fromkeys(("init", "set_device", "set_stream", "synchronize", "empty_cache"), None),
+        **dict.fromkeys(("init", "set_device", "empty_cache"), None),
         **dict.fromkeys(("reset_peak_memory_stats", "manual_seed", "manual_seed_all"), None),
     }
     for name, answer in answers.items():
@@ -162,9 +164,9 @@ def replace_module_functions() -> None:
     torch.cuda.mem_get_info = lambda *_, **__: (device.memory_bytes(),) * 2
     torch.cuda.get_rng_state = lambda *_, **__: torch.get_rng_state()
     torch.cuda.set_rng_state = lambda state, *_, **__: torch.set_rng_state(state)
-    torch.cuda.Stream = torch.cuda.Event = torch.cuda.device = torch.cuda.device_of = InOrder
+    torch.cuda.device = torch.cuda.device_of = OnlyDevice
     torch.cuda.CUDAGraph.__new__ = refuse_graphs
-    torch.Tensor.record_stream = InOrder.synchronize
+    torch.Tensor.record_stream = lambda *_: None
 
 
 def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -210,14 +212,18 @@ def pretend() -> None:
     spread_mode()
     redirect_custom_operators()
     replace_module_functions()
+    torch_streams.replace_in_torch()
     torch.Tensor.is_cuda = seen_by_the_program("is_cuda", True)
-    torch.Tensor.device = seen_by_the_program("device", GPU)
+    torch.Tensor.device = seen_by_the_program("device", torch_streams.GPU)
     torch.Generator = Generator
-    set_default_device, start_autocast = torch.set_default_device, torch.autocast.__init__
-    torch.set_default_device = lambda place: set_default_device(on_cpu(place))
+    set_device, start_autocast = torch.set_default_device, torch.autocast.__init__
+
+    def set_default_device(place: Any) -> None:
+        CudaIsCpu.default_device = place
+        set_device(on_cpu(place))
 
     def autocast(self: Any, device_type: str, dtype: Any = None, *rest: Any, **options: Any) -> None:
         usual = torch.float16 if names_cuda(device_type) else None
         start_autocast(self, on_cpu(device_type), dtype or usual, *rest, **options)
 
-    torch.autocast.__init__ = autocast
+    torch.set_default_device, torch.autocast.__init__ = set_default_device, autocast

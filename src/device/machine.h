@@ -10,6 +10,7 @@
 #include "device/module.h"
 #include "device/stream.h"
 #include "device/task_races.h"
+#include "device/tensor_storages.h"
 
 namespace heddle::device {
 
@@ -59,6 +60,7 @@ struct Machine {
   Queue queue;
   TaskRaces races;
   HostGuard guard;
+  TensorStorages tensors;
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<Pool, Status::invalid_value> pools;

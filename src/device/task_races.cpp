@@ -47,6 +47,7 @@ const char* cause_of(const Mark& earlier, const Mark& later) {
   if (earlier.visit->task->role == Role::allocation) return "use-not-after-allocation";
   if (later.visit->task->role == Role::free) return "free-not-after-use";
   if (earlier.strong && later.strong) return "scope-excludes-peer";
+  if (static_cast<const Buffer*>(later.visit->use.allocation)->view) return "unordered-torch-streams";
   const bool in_graph = earlier.visit->task->stream == kInGraph && later.visit->task->stream == kInGraph;
   return in_graph ? "unordered-graph-nodes" : "unordered-streams";
 }
@@ -153,11 +154,13 @@ void TaskRaces::add(TaskRecord record, const Clock& after, Footprint footprint) 
   for (AllocationUse& use : footprint) {
     auto& buffer = static_cast<Buffer&>(*use.allocation);
     if (buffer.freed) continue;
-    if (task->role == Role::launch || task->role == Role::copy) check_definedness(*task, buffer, use);
-    if (buffer.host_can_touch()) m.guard.protect(buffer, use);
+    // An operator's view is its own, and what it writes shows in the bytes.
+    const bool is_operator = buffer.view && !task->kernel;
+    if (!is_operator && (task->role == Role::launch || task->role == Role::copy)) check_definedness(*task, buffer, use);
+    if (buffer.host_can_touch() && !buffer.view) m.guard.protect(buffer, use);
     const bool system_scope = has_system_scope(*task, use);
     const auto visit = std::make_shared<const Visit>(task, std::move(use), system_scope);
-    check_view(buffer, visit);
+    if (!is_operator) check_view(buffer, visit);
     add_visit(buffer.history, visit, after, m.queue.host());
   }
 }

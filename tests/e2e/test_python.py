@@ -42,6 +42,22 @@ def test_the_plugin_fails_only_the_test_at_fault(heddle, tmp_path):
     assert "1 failed, 1 passed, 1 error" in result.stdout
 
 
+@pytest.mark.parametrize(("column", "races"), [(3, True), (4, False)])
+def test_operators_in_two_streams_race_only_where_their_views_meet(heddle, column, races):
+    script = (
+        "import ctypes\n"
+        "from heddle import device\n"
+        "stream, pair = ctypes.c_void_p(), ctypes.c_uint64 * 2\n"
+        f"for column in 0, {column}:\n"
+        "    device.library().cuStreamCreate(ctypes.byref(stream), 1)\n"
+        "    columns = device.TensorUse(4096, 128, 4 * column, 4, 2, pair(4, 4), pair(8, 1), True)\n"
+        "    device.note_operator(stream.value, 'fill', [columns])\n"
+    )
+    result = heddle.check(sys.executable, "-c", script)
+    assert [error["cause"] for error in result.errors] == ["unordered-torch-streams"] * races
+    assert (result.report["verdict"], "byte 12 of 128" in result.stderr) == ("findings" if races else "clean", races)
+
+
 @needs_packages
 def test_triton(heddle):
     source = PROGRAMS / "python/test_triton_kernels.py"
@@ -51,6 +67,7 @@ def test_triton(heddle):
     assert "`source`" in overrun["message"]
     assert min(marked_lines(source, "# <-")) in lines_of(overrun, source)
     assert f"{source.name}:{max(marked_lines(source, '# <-'))}" in result.stderr
+    assert "second_stream.wait_stream(first_stream)" in result.stderr
     assert "tl.debug_barrier()" in result.stderr and "__syncthreads" not in result.stderr
     assert {warning["cause"] for warning in result.warnings} == {"outside-view", "undefined-value-reaches-host"}
     assert "warnings inside library code" in result.stderr and "global_smem" not in result.stderr

@@ -9,7 +9,7 @@ using namespace heddle::driver;
 #pragma GCC visibility push(default)
 extern "C" {
 
-/// Lets kernels reach a tensor's storage, until cuMemHostUnregister. Reports call it `name`. Unless `filler` is 0,
+/// Lets kernels reach a tensor's storage, until heddle_take_back. Reports call it `name`. Unless `filler` is 0,
 /// words that hold it have never been written.
 CUresult heddle_lend(uint64_t first, uint64_t end, uint64_t view_first, uint64_t view_end, const char* name,
                      uint32_t filler) {
@@ -19,6 +19,29 @@ CUresult heddle_lend(uint64_t first, uint64_t end, uint64_t view_first, uint64_t
     buffer.allocated_at = {};
     buffer.view = {view_first - first, view_end - first};
     if (filler != 0 && machine().checking()) find_unwritten_words(buffer, filler);
+    machine().tensors.resume(buffer);
+  });
+}
+
+/// Returns once every launch has run, which the program does not learn. The result is that of a synchronization.
+CUresult heddle_run_launches() {
+  return call([] {
+    machine().queue.finish(machine().queue.submitted());
+    current_device().require_working();
+  });
+}
+
+CUresult heddle_take_back(uint64_t first) {
+  return call([&] { machine().tensors.take_back(required(machine().memory.find(first))); });
+}
+
+void heddle_forget_storage(uint64_t first) {
+  with_machine([&] { machine().tensors.forget(first); });
+}
+
+CUresult heddle_note_operator(CUstream stream, const char* name, const TensorUse* uses, uint64_t count) {
+  return call([&] {
+    if (machine().checking()) enqueue(stream_of(stream), machine().tensors.operator_of(name, {uses, count}));
   });
 }
 

@@ -196,7 +196,7 @@ def test_launch_in_another_thread_and_stream():
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     with ThreadPoolExecutor() as pool, torch.cuda.stream(torch.cuda.Stream()):
         start.record()
-        assert pool.submit(doubled, torch.ones(8)).result().tolist() == [2] * 8
+        assert pool.submit(lambda: doubled(torch.ones(8)).tolist()).result() == [2] * 8
         end.record()
     assert start.elapsed_time(end) > 0
 
@@ -205,3 +205,69 @@ def test_modules_generators_and_autocast():
     layer = torch.nn.Linear(4, 4).cuda()
     with torch.autocast("cuda"):
         assert layer(torch.rand(4, device="cuda", generator=torch.Generator("cuda"))).dtype == torch.float16
+
+
+def on_a_side_stream(first_waits, then_waits):
+    side, values = torch.cuda.Stream(), torch.ones(128, device="cuda")
+    if first_waits:
+        side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        double[(1,)](values, values, 128, True)
+    if then_waits:
+        torch.cuda.current_stream().wait_event(side.record_event())
+    return values.sum().item()
+
+
+def test_streams_that_wait():
+    assert on_a_side_stream(True, True) == 256
+
+
+def test_faulty_fork_of_a_stream():
+    on_a_side_stream(False, True)
+
+
+def test_faulty_join_of_a_stream():
+    on_a_side_stream(True, False)
+
+
+def fill_columns(*columns):
+    table = torch.zeros(4, 8, device="cuda")
+    torch.cuda.synchronize()
+    for column in columns:
+        with torch.cuda.Stream():
+            table[:, column] = 1
+
+
+def test_streams_that_share_no_element():
+    fill_columns(slice(0, 4), slice(4, 8))
+
+
+def test_faulty_overlap_between_operators():
+    fill_columns(slice(0, 5), slice(4, 8))
+
+
+@pytest.mark.parametrize(
+    "wait", [lambda it: it[0].item(), lambda it: it.cpu(), repr, lambda it: it[it > 0], lambda _: torch.ones(1).cuda()]
+)
+def test_waits_that_operators_imply(wait):
+    values = torch.ones(128, device="cuda")
+    wait(values)
+    with torch.cuda.Stream():
+        double[(1,)](values, values, 128, True)
+
+
+def test_a_prefetcher_and_a_backward_pass():
+    side, layer = torch.cuda.Stream(), torch.nn.Linear(4, 4).cuda()
+    optimizer = torch.optim.Adam(layer.parameters())
+    for batch in torch.utils.data.DataLoader(torch.rand(8, 4), batch_size=4, num_workers=1):
+        with torch.cuda.stream(side):
+            inputs = batch.to("cuda", non_blocking=True)
+        torch.cuda.current_stream().wait_stream(side)
+        layer(inputs).sum().backward()
+        optimizer.step()
+    assert layer.bias.grad.tolist() == [8] * 4
+
+
+def test_compiled_functions_run_on_the_cpu():
+    increment = torch.compile(lambda values: values + 1, backend="eager", fullgraph=True)
+    assert doubled(increment(torch.ones(8, device="cuda"))).tolist() == [4] * 8
