@@ -254,6 +254,7 @@ void update_words(Access& access) {
   uint32_t* results = instruction.result_count != 0 ? access.warp.reg<uint32_t>(instruction.result()) : nullptr;
   uint64_t changes = 0;
   LaneMask written = 0;
+  if (access.pattern == Access::Pattern::scattered) prefetch_lanes(access.region, access.lanes, access.offsets.data());
   access.in_order([&](unsigned lane) {
     const auto [old, after] =
         update_word<uint32_t>(access.region.bytes + access.offsets[lane], contended, [&](uint32_t now) {

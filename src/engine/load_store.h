@@ -54,4 +54,10 @@ void deliver(Warp& warp, const Instruction& instruction, unsigned lane, const st
 /// Taints the part of one lane's results that came from these bytes of the access.
 void taint_loaded(const Access& access, unsigned lane, uint32_t bytes, OriginId origin);
 
+/// An atomic branches on what it finds, so without this the lanes would miss the cache one after another.
+inline void prefetch_lanes(const Region& region, LaneMask lanes, const uint64_t* offsets) {
+  for (const unsigned lane : EachLane{region.space == Space::global ? lanes : 0})
+    __builtin_prefetch(region.bytes + offsets[lane]);
+}
+
 }  // namespace heddle

@@ -176,6 +176,7 @@ class Transfer {
     std::byte* memory = region_->bytes;
     const uint64_t* offsets = offsets_.data();
     uint64_t changes = 0;
+    prefetch_lanes(*region_, lanes_, offsets);
     const auto each = [&](bool contended) __attribute__((always_inline)) {
       const unsigned flip = session_.worker->rules.lanes_descending ? kWarpSize - 1 : 0;
       for_each_lane(flip != 0 ? __builtin_bitreverse32(lanes_) : lanes_, [&](unsigned place) {
