@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "engine/mbarrier.h"
+#include "explore/loose_waits.h"
 #include "explore/ordering.h"
-#include "explore/poll_waits.h"
 #include "explore/quiet_memory.h"
 
 namespace heddle::explore {
@@ -72,7 +72,7 @@ Thread& AsyncModel::agent(Thread& issuer, const Transfer& transfer) {
   const View view = sealed_view(issuer);
   return agents_
       .emplace_back(&issuer, group, view,
-                    Thread{.id = issuer.id, .lane = issuer.lane, .view = view, .polls = issuer.polls})
+                    Thread{.id = issuer.id, .lane = issuer.lane, .view = view, .overhearing = issuer.overhearing})
       .thread;
 }
 
@@ -153,6 +153,11 @@ void AsyncModel::on_cluster_event(Turn& turn, const AsyncEvent& event) {
   turn.has_effect = true;
   const Block& first = stage_.cluster().blocks.front();
   if (event.kind == AsyncKind::cluster_phase_end) {
+    const Part& part = stage_.part();
+    const uint32_t first_thread =
+        part.first_thread + ((stage_.number_of(first) - part.first_block) * part.block_threads);
+    for (const Thread& thread : turn.state.threads_in(first_thread, first_thread + part.cluster_threads()))
+      note_wait_for_ended(turn, thread);
     Thread ended = std::exchange(meeting_place(turn, first, kClusterPhase), {});
     meeting_place(turn, first, kClusterPhase + 1) = std::move(ended);
     return;
@@ -170,7 +175,8 @@ void AsyncModel::on_event(Turn& turn, const AsyncEvent& event) {
   if (turn.facts.interleaved()) turn.learn({Lesson::Kind::not_interleaved});
   if ((event.kind >= AsyncKind::arrive && event.kind <= AsyncKind::complete_bytes) ||
       event.kind == AsyncKind::cluster_arrive)
-    note_arrival(turn, *stage_.player(event.warp, first_lane(event.lanes)).thread);
+    note_arrival(turn, *stage_.player(event.warp, first_lane(event.lanes)).thread,
+                 releases(event.instruction.memory.order));
   if (event.kind >= AsyncKind::cluster_arrive && event.kind <= AsyncKind::cluster_wait)
     return on_cluster_event(turn, event);
   Thread& thread = *stage_.player(event.warp, first_lane(event.lanes)).thread;

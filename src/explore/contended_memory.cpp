@@ -1,7 +1,7 @@
 #include "explore/contended_memory.h"
 
+#include "explore/loose_waits.h"
 #include "explore/ordering.h"
-#include "explore/poll_waits.h"
 #include "explore/speculation.h"
 
 namespace heddle::explore {
@@ -91,7 +91,7 @@ uint64_t ContendedAccess::read(bool must_write) {
     actor_.thread.has_read |= location_bit();
     if (!location_.is_relayed && !known.has(source_)) actor_.thread.has_heard |= location_bit();
   }
-  note_poll(turn_, actor_.thread);
+  note_read(turn_, actor_.thread, location_);
   turn_.read_news |= !known.has(source_);
   known.each([&](unsigned other) { turn_.read_news |= other != source_ && !was_before.has(other); });
   const bool overwritten = history().overwritten().has(source_);
@@ -173,7 +173,7 @@ void ContendedAccess::write(uint64_t value) {
   if (turn_.impossible) return;
   if (source_ == kNoWrite) teach(Lesson::Kind::store, location_.stores);
   wrote_ = true;
-  note_signal(turn_, actor_.thread);
+  note_write(turn_, actor_.thread);
   told_.written = value;
   if (acquires(actor_.form.order) && !actor_.form.reduction) acquire(turn_, actor_, spot_);
   Write write{.value = value,

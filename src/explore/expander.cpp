@@ -227,7 +227,8 @@ std::vector<Move> Expander::without_twins(const State& state, std::vector<Move> 
     const Thread* other = std::exchange(last, &thread);
     return other != nullptr && other->lane->hash == thread.lane->hash && other->view == thread.view &&
            other->patterns == thread.patterns && other->unfenced == thread.unfenced &&
-           other->has_read == thread.has_read && other->has_heard == thread.has_heard && other->polls == thread.polls &&
+           other->has_read == thread.has_read && other->has_heard == thread.has_heard &&
+           other->overhearing == thread.overhearing &&
            (!thread.lane->in_block || problem_.seat_of(other->id).block == problem_.seat_of(thread.id).block);
   });
   return moves;

@@ -35,9 +35,9 @@ bool Facts::learn(const Lesson& lesson) {
   if (lesson.kind == Lesson::Kind::not_interleaved) return std::exchange(may_interleave_, false);
   if (lesson.kind == Lesson::Kind::endless) return !std::exchange(endless_, true);
   if (lesson.kind == Lesson::Kind::exit_releases) return !std::exchange(seen_waits_.exit_releases, true);
-  for (size_t wait = 0; wait < seen_waits_.after_poll.size(); ++wait) {
+  for (size_t wait = 0; wait < seen_waits_.after_read.size(); ++wait) {
     if (lesson.kind == lesson_for(static_cast<LooseWait>(wait)))
-      return !std::exchange(seen_waits_.after_poll[wait], true);
+      return !std::exchange(seen_waits_.after_read[wait], true);
   }
   if (lesson.kind == Lesson::Kind::speculates) return !std::exchange(speculates_, true);
   if (lesson.kind == Lesson::Kind::contended) return split_or_add(lesson.spot, lesson.number);

@@ -53,7 +53,7 @@ struct Lesson {
   // clang-format off
   enum class Kind : uint8_t {
     contended, load, store, update, racy, proxied, guess, not_interleaved, endless, exit_releases, speculates,
-    collective_after_poll, exit_after_poll, arrival_after_poll,  // as LooseWait
+    collective_after_read, exit_after_read, arrival_after_read, relaxed_arrival_after_read,  // as LooseWait
     // These only decide what else is learned, so following a path does not need them:
     leads_to, relayed,
   };
@@ -67,7 +67,7 @@ struct Lesson {
 };
 
 constexpr Lesson::Kind lesson_for(LooseWait wait) {
-  return static_cast<Lesson::Kind>(static_cast<int>(Lesson::Kind::collective_after_poll) + static_cast<int>(wait));
+  return static_cast<Lesson::Kind>(static_cast<int>(Lesson::Kind::collective_after_read) + static_cast<int>(wait));
 }
 
 class Facts {
@@ -93,7 +93,7 @@ class Facts {
   bool speculates() const { return speculates_; }
   /// A contended read lies in a loop, so it can matter which blocks are running.
   bool waits() const { return waits_; }
-  bool has_seen_after_poll(LooseWait wait) const { return seen_waits_.after_poll.at(static_cast<size_t>(wait)); }
+  bool has_seen_after_read(LooseWait wait) const { return seen_waits_.after_read.at(static_cast<size_t>(wait)); }
 
  private:
   bool learn(const Lesson& lesson);

@@ -9,7 +9,7 @@ namespace {
 // clang-format off
 enum Tag : uint8_t {
   kThread, kSeat, kView, kPattern, kUnfenced, kWrite, kBefore, kNeverBefore, kSource, kWasRead, kAcquired, kRelease,
-  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint, kHasRead, kTooLate, kPolls,
+  kValue, kRecord, kFence, kBarrier, kArrival, kEnding, kTaint, kHasRead, kTooLate, kOverhearing,
 };
 // clang-format on
 
@@ -71,8 +71,8 @@ void Fingerprinter::add_thread(const Thread& thread) {
   }
   for (const auto& [offset, taint] : thread.taints) extras += hash_of(kTaint, offset, taint);
   if (thread.has_read != 0) extras += hash_of(kHasRead, thread.has_read, thread.has_heard);
-  if (const Polls& polls = thread.polls; polls != Polls{})
-    extras += hash_of(kPolls, polls.overheard, polls.has_polled, polls.outlives_poller, polls.outlives_overhearer);
+  if (const Overhearing& it = thread.overhearing; it != Overhearing{})
+    extras += hash_of(kOverhearing, it.lanes, it.has_fenced, it.is_reader, it.outlives_reader, it.outlives_overhearer);
   const bool is_named =
       !problem_.reductions.symmetry || part.cluster_blocks > 1 || thread.lane->halt == Halt::unstarted;
   end_item(hash_of(kThread, thread.lane->hash, extras, thread.control, thread.held, is_named ? thread.id + 1 : 0));

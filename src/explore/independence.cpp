@@ -54,8 +54,9 @@ class TaintFlow {
     if ((inputs | thread.control) == 0) independent_.add(step);
     go_past(step, thread, 0);
     for (const Waiter& waiter : waiters_.at(step, read_)) {
-      if (thread.held != 0 && waiter.at != Waiter::At::sc_fence) continue;
-      if (inputs != 0 && instruction.op == Op::collective) {
+      if (thread.held != 0 && waiter.at != Waiter::At::sc_fence) {
+        reach(waiter.step, thread);
+      } else if (inputs != 0 && instruction.op == Op::collective) {
         go_past(waiter.step, {}, inputs);
       } else {
         reach(waiter.step, {.control = instruction.op == Op::barrier ? inputs : 0});

@@ -5,9 +5,9 @@
 #include "engine/load_store.h"
 #include "explore/dependence.h"
 #include "explore/hash.h"
+#include "explore/loose_waits.h"
 #include "explore/narrator.h"
 #include "explore/ordering.h"
-#include "explore/poll_waits.h"
 #include "explore/quiet_memory.h"
 
 namespace heddle::explore {
@@ -264,7 +264,7 @@ void Listener::on_collective(Warp& warp, const Instruction& instruction, LaneMas
   turn_->has_effect = true;
   const bool orders_memory = instruction.detail_as<Collective>().kind == Collective::Kind::sync;
   add_threads(warp, lanes);
-  note_collective(meeting_, lanes, orders_memory);
+  note_collective(*turn_, meeting_, lanes, orders_memory);
   if (orders_memory) meet({});
   meeting_.clear();
 }

@@ -1,7 +1,7 @@
 #include "explore/ordering.h"
 
 #include "explore/dependence.h"
-#include "explore/poll_waits.h"
+#include "explore/loose_waits.h"
 #include "explore/speculation.h"
 
 namespace heddle::explore {
@@ -99,12 +99,12 @@ void fence(Turn& turn, Actor& actor) {
   Thread& thread = actor.thread;
   const Order order = actor.form.order;
   turn.has_sc_fence |= order == Order::sc;
-  if (order == Order::sc) note_signal(turn, thread);
   if (acquires(order)) acquire(turn, actor, kManySpots);
   if (order == Order::sc && turn.facts.interleaved()) {
     if (turn.problem.reaches_everyone(actor.form)) thread.unfenced = 0;
   } else if (order == Order::sc) {
     const View known = known_after_sc_fence(turn.state, thread, actor.reach);
+    note_sc_fence(thread, known);
     thread.view.add(known);
     add_release(turn.state.sc_fences, {actor.reach, known});
   }

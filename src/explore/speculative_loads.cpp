@@ -122,18 +122,24 @@ void choose_cuts(const Problem& problem, std::vector<Location>& locations, const
 }  // namespace
 
 void find_speculative_loads(const Problem& problem, std::vector<Location>& locations, SeenWaits waits) {
-  std::vector<Edge> seen;  // many threads run one instruction, each on locations of its own
-  for (const std::vector<Edge>& group : cycles_of(edges_of(problem, locations, waits), locations.size())) {
-    for (const Edge& edge : group) locations[edge.from].speculative.add(edge.read);
-    if (!axioms_allow(problem, locations, group)) continue;
+  SeenWaits assumed = waits;
+  assumed.assumes_the_rest = true;
+  std::vector<Edge> edges = edges_of(problem, locations, assumed);
+  for (const std::vector<Edge>& group : cycles_of(edges, locations.size())) {
+    const bool is_allowed = axioms_allow(problem, locations, group);
     for (const Edge& edge : group) {
-      Location& from = locations[edge.from];
-      from.may_lie_on_cycle = true;
-      if (edge.changes_thread || edge.from >= kLocationBits || from.leads_to.contains(locations[edge.to].spot))
-        seen.push_back(edge);
+      locations[edge.from].speculative.add(edge.read);
+      locations[edge.from].may_lie_on_cycle |= is_allowed;
     }
   }
-  for (const std::vector<Edge>& group : cycles_of(seen, locations.size())) {
+  if (problem.has_loose_waits) edges = edges_of(problem, locations, waits);
+  // Many threads run one instruction, each on locations of its own.
+  std::erase_if(edges, [&](const Edge& edge) {
+    const Location& from = locations[edge.from];
+    return !from.may_lie_on_cycle ||
+           !(edge.changes_thread || edge.from >= kLocationBits || from.leads_to.contains(locations[edge.to].spot));
+  });
+  for (const std::vector<Edge>& group : cycles_of(edges, locations.size())) {
     if (axioms_allow(problem, locations, group) && !is_lone_writer(locations, group))
       choose_cuts(problem, locations, group);
   }

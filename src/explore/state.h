@@ -83,12 +83,13 @@ using Taints = boost::container::flat_map<uint64_t, Promises>;
 
 constexpr Spot kManySpots = ~Spot{0};
 
-/// See poll_waits.h.
-struct Polls {
-  LaneMask overheard = 0;  // lanes that had polled when it waited for them, with nothing since to order memory
-  bool has_polled = false;
-  bool outlives_poller = false, outlives_overhearer = false;  // such a thread of its block has ended
-  bool operator==(const Polls&) const = default;
+/// See loose_waits.h.
+struct Overhearing {
+  LaneMask lanes = 0;       // that had read when it waited for them, with nothing since to order memory
+  bool has_fenced = false;  // since then, and has learned something by it
+  bool is_reader = false;
+  bool outlives_reader = false, outlives_overhearer = false;  // such a thread of its cluster has ended
+  bool operator==(const Overhearing&) const = default;
 };
 
 struct Thread {
@@ -101,7 +102,7 @@ struct Thread {
   Promises control = 0;  // what all its further steps depend on
   Promises held = 0;     // of those, what has let it out of a waiting loop, or past it
   Taints taints;
-  Polls polls;
+  Overhearing overhearing;
   // Locations that may lie on a cycle, as bits: those that it has read, and those where it read what it did not know.
   uint64_t has_read = 0, has_heard = 0;
 

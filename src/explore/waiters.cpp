@@ -10,8 +10,14 @@ bool waits_for_others(const Instruction& instruction) {
 }
 
 bool orders_memory(const Instruction& meeting) {
-  return meeting.op == Op::collective ? meeting.detail_as<Collective>().kind == Collective::Kind::sync
-                                      : meeting.op == Op::barrier;
+  return meeting.op == Op::collective
+             ? meeting.detail_as<Collective>().kind == Collective::Kind::sync
+             : meeting.op == Op::barrier || (meeting.pipelines && releases(meeting.memory.order));
+}
+
+LooseWait loose_kind_of(const Instruction& instruction) {
+  if (!instruction.pipelines) return instruction.op == Op::exit ? LooseWait::exit : LooseWait::collective;
+  return orders_memory(instruction) ? LooseWait::arrival : LooseWait::relaxed_arrival;
 }
 
 /// Threads of one part can meet at these two.
@@ -61,9 +67,9 @@ std::vector<Waiter> Waiters::at(unsigned step, unsigned read) const {
     if (ends && (follows || problem_.room))
       waiters.push_back({later.first_step + later.kernel().entry, Waiter::At::start, follows});
   }
-  const LooseWait kind = ends ? LooseWait::exit : instruction.pipelines ? LooseWait::arrival : LooseWait::collective;
-  if (!seen_.after_poll.at(static_cast<size_t>(kind)) && is_in_waiting_loop(problem_.part_at(read), read))
-    std::erase_if(waiters, [](const Waiter& waiter) { return !waiter.is_ordered; });
+  if (!seen_.after_read.at(static_cast<size_t>(loose_kind_of(instruction))) &&
+      (!seen_.assumes_the_rest || is_in_waiting_loop(problem_.part_at(read), read)))
+    std::erase_if(waiters, [&](const Waiter& waiter) { return !waiter.is_ordered || instruction.pipelines; });
   return waiters;
 }
 

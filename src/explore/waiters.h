@@ -5,13 +5,14 @@
 
 namespace heddle::explore {
 
-/// Waits that may order no memory.
-enum class LooseWait : uint8_t { collective, exit, arrival };
+/// Waits that could put a cycle into almost any program, and seldom do. A collective here orders no memory.
+enum class LooseWait : uint8_t { collective, exit, arrival, relaxed_arrival };
 
-/// Those that executions have shown. Assuming the others too would put a cycle into any loop that polls and votes.
+/// Those that executions have shown.
 struct SeenWaits {
   bool exit_releases = false;        // a barrier or a collective has gone on without a thread that had ended
-  std::array<bool, 3> after_poll{};  // by LooseWait; see poll_waits.h
+  std::array<bool, 4> after_read{};  // by LooseWait; see loose_waits.h
+  bool assumes_the_rest = false;     // after any read that is not in a waiting loop
 };
 
 struct Waiter {

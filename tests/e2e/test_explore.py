@@ -180,6 +180,12 @@ def test_a_lock_is_right_and_needs_each_fence(heddle, locks, lock, fences):
         assert "wrong" in outcomes_of(weakened), fence
 
 
+@pytest.mark.parametrize("team", ["warp", "block", "mbarrier", "cluster"])
+def test_a_lock_that_one_thread_takes_for_its_team_is_verified(heddle, team):
+    result = heddle.explore("--max-states=1000", nvcc(PROGRAMS / "team_locks.cu", "-arch=sm_90"), team)
+    assert (outcomes_of(result), result.report["complete"]) == ({"3"}, True)
+
+
 def test_allows_whatever_an_h100_was_seen_to_do(heddle):
     seen = defaultdict(set)
     with (PROGRAMS / "litmus_shapes_h100.csv").open() as recording:

@@ -236,6 +236,17 @@ TEST(LoadBuffering, AReadInAWaitingLoopMaySeeAStoreThatFollowsTheLoopsVote) {
   EXPECT_EQ(differences({{1, 1, 0}}, outcomes_after("bar.warp.sync 3;")), "");
 }
 
+TEST(LoadBuffering, AFenceAfterAVoteMayPrecedeTheOneThatASpinHasWaitedFor) {
+  const Operation vote{.kind = Kind::vote}, barrier{.kind = Kind::barrier}, sc = fence(Order::sc);
+  const auto sees_stale_data = [&](const std::vector<Operation>& spinner, const std::vector<Operation>& reader) {
+    return allows({.threads = {spinner, reader, {store(kZ, 1), sc, store(kX, 1)}, {}}, .threads_per_block = 2},
+                  {0, 0, 0, 0});
+  };
+  EXPECT_TRUE(sees_stale_data({spin(kX), vote, sc}, {vote, sc, load(kZ)}));
+  EXPECT_TRUE(sees_stale_data({spin(kX), vote, barrier}, {vote, sc, barrier, load(kZ)}));
+  EXPECT_FALSE(sees_stale_data({spin(kX), vote, sc, barrier}, {vote, sc, barrier, load(kZ)}));
+}
+
 TEST(LoadBuffering, AWaitForASpinningThreadDependsOnWhatEndsTheSpin) {
   for (const Kind meeting : {Kind::barrier, Kind::vote}) {
     // The last thread only makes 1 a value that may be promised.

@@ -70,8 +70,11 @@ class Generator {
     const Kind meeting = pick({Kind::barrier, Kind::vote, Kind::vote, Kind::fence});
     for (unsigned thread = 0; thread < 2; ++thread)
       insert(litmus.threads[thread], meeting == Kind::fence ? fence(true) : Operation{.kind = meeting});
-    // Its exit lets the other through just as well.
-    if (litmus.threads[0].back().kind == Kind::vote && one_in(2)) litmus.threads[0].pop_back();
+    if (meeting == Kind::vote && one_in(2)) {
+      add_fences_and_barrier(litmus);
+    } else if (litmus.threads[0].back().kind == Kind::vote && one_in(2)) {
+      litmus.threads[0].pop_back();  // its exit lets the other through just as well
+    }
     return litmus;
   }
 
@@ -123,6 +126,20 @@ class Generator {
     if (one_in(5)) code.push_back(fence(false));
     if (one_in(10)) code.erase(one_in(2) ? code.begin() : code.end() - 1);
     return code;
+  }
+
+  /// After the vote of the first two threads.
+  void add_fences_and_barrier(Litmus& litmus) {
+    const bool has_barrier = one_in(2);
+    for (std::vector<Operation>& code : std::span(litmus.threads).first(2)) {
+      auto place = std::ranges::find(code, Kind::vote, &Operation::kind) + 1;
+      if (!one_in(3)) place = code.insert(place, fence(true)) + 1;
+      if (has_barrier) code.insert(place + below(code.end() - place + 1), {.kind = Kind::barrier});
+    }
+    if (litmus.threads.size() == 2) return;
+    insert(litmus.threads[2], fence(true));
+    litmus.threads[2].insert(litmus.threads[2].begin(), access(Kind::store, 1));
+    litmus.threads[below(2)].push_back(access(Kind::load, 1));
   }
 
   void insert(std::vector<Operation>& code, const Operation& operation) {
