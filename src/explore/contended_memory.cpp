@@ -133,10 +133,14 @@ void ContendedAccess::forget_repeats() {
 }
 
 void ContendedAccess::teach_guess(const Write& write) {
-  const Lesson lesson{Lesson::Kind::guess, location_.spot, 0, guess_of(write)};
-  if (std::ranges::count(location_.guesses, lesson.guess) != 0) return;
+  const Guess guess = guess_of(write);
+  const size_t index = location_.index_of(guess);
+  const bool is_new = index == location_.guesses.size();
   // Values that rest on promises which are never kept could breed without end.
-  turn_.suspect({lesson, write.depends_on});
+  const Promises rests_on = is_new ? write.depends_on : 0;
+  if (is_new) turn_.suspect({{Lesson::Kind::guess, location_.spot, 0, guess}, rests_on});
+  if (guess.release.strong && (is_new || !location_.guess_writers[index].has(actor_.step)))
+    turn_.suspect({{Lesson::Kind::writes_guess, location_.spot, actor_.step, guess}, rests_on});
 }
 
 /// An earlier release may be skipped or go elsewhere where the cycle is, without the write depending on that.

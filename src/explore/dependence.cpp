@@ -39,6 +39,10 @@ Promises taint_of_inputs(const Thread& thread, const Instruction& instruction) {
   return taint;
 }
 
+Promises taint_of_share(const Thread& thread, const Instruction& meeting) {
+  return taint_of_inputs(thread, meeting) | (meeting.result_count != 0 ? thread.control : 0);
+}
+
 void spread_taint(Thread& thread, const Part& part, const Instruction& instruction, Promises loaded) {
   // An atomic returns the old value, whatever its operands are.
   const Promises taint = loaded | (instruction.op == Op::atomic

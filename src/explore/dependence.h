@@ -10,6 +10,8 @@
 namespace heddle::explore {
 
 Promises taint_of_inputs(const Thread& thread, const Instruction& instruction);
+/// Of what it gives the others at a collective or a barrier. Like a write, that depends on the branches before it.
+Promises taint_of_share(const Thread& thread, const Instruction& meeting);
 /// After the instruction has run, or was skipped by its guard. `loaded` is the taint of what it has read.
 void spread_taint(Thread& thread, const Part& part, const Instruction& instruction, Promises loaded);
 /// It has waited for threads whose Thread::held was this.

@@ -30,8 +30,7 @@ bool is_in_cycle(const State& state, Move move) {
 
 bool can_come_back(const Problem& problem, const State& before, Move move, const State& after) {
   if (move.kind != Move::Kind::thread || !is_in_cycle(before, move)) return is_in_cycle(before, move);
-  const Thread& mover = before.threads[move.index];
-  const uint32_t step = problem.parts[problem.seat_of(mover.id).part].first_step + mover.outlook().pc;
+  const uint32_t step = step_of(problem, before.threads[move.index]);
   return after.threads.size() == before.threads.size() && after.threads[move.index].outlook().steps.has(step);
 }
 
@@ -130,8 +129,7 @@ std::optional<Successor> Expander::attempt(const State& state, Move move, Choose
   Turn turn{problem_, facts_, chooser, totals.discoveries, state};
   machine_.make(turn, move);
   const bool ends_in_vain = turn.state.threads.empty() && turn.state.withholds_blocks;
-  if (turn.impossible || turn.is_needless || ends_in_vain || !is_worth_following(turn.state, facts_))
-    return std::nullopt;
+  if (turn.impossible || turn.is_needless || ends_in_vain || !is_worth_following(turn)) return std::nullopt;
   Successor successor{.path = {move.code()},
                       .motion = {mover_of(state, move), turn.read_stale, turn.wrote_newest, !turn.could_be_last}};
   successor.path.insert(successor.path.end(), chooser.taken().begin(), chooser.taken().end());

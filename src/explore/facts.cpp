@@ -52,11 +52,15 @@ bool Facts::learn(const Lesson& lesson) {
     speculates_ = true;
     if (std::ranges::count(location.guesses, lesson.guess) != 0) return false;
     location.guesses.push_back(lesson.guess);
+    location.guess_writers.emplace_back();
     return true;
   }
-  IndexSet& steps = lesson.kind == Lesson::Kind::load    ? location.loads
-                    : lesson.kind == Lesson::Kind::store ? location.stores
-                                                         : location.updates;
+  if (lesson.kind == Lesson::Kind::writes_guess && location.index_of(lesson.guess) == location.guesses.size())
+    return false;
+  IndexSet& steps = lesson.kind == Lesson::Kind::writes_guess ? location.guess_writers[location.index_of(lesson.guess)]
+                    : lesson.kind == Lesson::Kind::load       ? location.loads
+                    : lesson.kind == Lesson::Kind::store      ? location.stores
+                                                              : location.updates;
   if (steps.has(lesson.number)) return false;
   steps.add(lesson.number);
   return true;

@@ -33,7 +33,11 @@ struct Location {
   std::vector<Guess> guesses;
   // Learned only if `may_lie_on_cycle`:
   boost::container::flat_set<Spot> leads_to;  // locations that a thread writes after reading this one
+  std::vector<IndexSet> guess_writers;        // by guess: the steps that have written it
   bool is_relayed = false;                    // a thread writes it after reading another thread's write here
+
+  /// `guesses.size()` if it is none of them.
+  size_t index_of(const Guess& guess) const { return std::ranges::find(guesses, guess) - guesses.begin(); }
 
   // Derived:
   IndexSet readers, writers;
@@ -55,7 +59,7 @@ struct Lesson {
     contended, load, store, update, racy, proxied, guess, not_interleaved, endless, exit_releases, speculates,
     collective_after_read, exit_after_read, arrival_after_read, relaxed_arrival_after_read,  // as LooseWait
     // These only decide what else is learned, so following a path does not need them:
-    leads_to, relayed,
+    leads_to, relayed, writes_guess,
   };
   // clang-format on
   Kind kind = Kind::contended;

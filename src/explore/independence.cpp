@@ -50,16 +50,16 @@ class TaintFlow {
 
   void visit(unsigned step, const Thread& thread) {
     const Instruction& instruction = problem_.instruction(step);
-    const Promises inputs = taint_of_inputs(thread, instruction);
-    if ((inputs | thread.control) == 0) independent_.add(step);
+    const Promises share = taint_of_share(thread, instruction);
+    if ((taint_of_inputs(thread, instruction) | thread.control) == 0) independent_.add(step);
     go_past(step, thread, 0);
     for (const Waiter& waiter : waiters_.at(step, read_)) {
       if (thread.held != 0 && waiter.at != Waiter::At::sc_fence) {
         reach(waiter.step, thread);
-      } else if (inputs != 0 && instruction.op == Op::collective) {
-        go_past(waiter.step, {}, inputs);
+      } else if (share != 0 && instruction.op == Op::collective) {
+        go_past(waiter.step, {}, share);
       } else {
-        reach(waiter.step, {.control = instruction.op == Op::barrier ? inputs : 0});
+        reach(waiter.step, {.control = instruction.op == Op::barrier ? share : 0});
       }
     }
   }

@@ -238,7 +238,7 @@ const Instruction& Listener::instruction_at(const Warp& warp, const Instruction&
 void Listener::share_taints(const Warp& warp, const Instruction& lead, LaneMask lanes) {
   Promises taint = 0, held = 0;
   for (const unsigned lane : EachLane{lanes}) {
-    taint |= taint_of_inputs(*stage_.player(warp, lane).thread, instruction_at(warp, lead, lane));
+    taint |= taint_of_share(*stage_.player(warp, lane).thread, instruction_at(warp, lead, lane));
     held |= stage_.player(warp, lane).thread->held;
   }
   for (const unsigned lane : EachLane{lanes}) {

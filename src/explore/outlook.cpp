@@ -53,6 +53,10 @@ bool decides_waiting(const Kernel& kernel, uint32_t pc) {
   return false;
 }
 
+bool may_pass_without_fence(const Instruction& instruction) {
+  return instruction.op != Op::fence || instruction.guard || !releases(instruction.memory.order);
+}
+
 /// Moves the registers that matter to the front, and counts them.
 size_t sort_by_relevance(const Kernel& kernel, uint32_t pc, std::vector<Operand>& live) {
   const uint32_t loop = outermost_loop(kernel, pc);
@@ -154,13 +158,13 @@ std::vector<uint32_t> Outlooks::successors(uint32_t pc) const {
   return next;
 }
 
-IndexSet Outlooks::after(uint32_t pc) const {
+IndexSet Outlooks::after(uint32_t pc, bool (*may_enter)(const Instruction&)) const {
   IndexSet steps;
   for (std::vector<uint32_t> pending = {pc}; !pending.empty();) {
     const uint32_t from = pending.back();
     pending.pop_back();
     for (const uint32_t to : successors(from)) {
-      if (steps.has(first_step_ + to)) continue;
+      if (steps.has(first_step_ + to) || !may_enter(kernel_.code[to])) continue;
       steps.add(first_step_ + to);
       pending.push_back(to);
     }
@@ -169,9 +173,11 @@ IndexSet Outlooks::after(uint32_t pc) const {
 }
 
 Outlook Outlooks::work_out(uint32_t pc) const {
-  Outlook outlook{.pc = pc, .steps = after(pc), .live = kernel_.live_before(pc)};
+  Outlook outlook{
+      .pc = pc, .steps = after(pc, [](const Instruction& /*any*/) { return true; }), .live = kernel_.live_before(pc)};
   outlook.later = outlook.steps;
   outlook.decides_waiting = decides_waiting(kernel_, pc);
+  if (may_pass_without_fence(kernel_.code[pc])) outlook.before_release = after(pc, may_pass_without_fence);
   outlook.in_cycle = outlook.steps.has(first_step_ + pc);
   outlook.steps.add(first_step_ + pc);
   outlook.steps.each([&](unsigned step) { note(outlook, kernel_, kernel_.code[step - first_step_]); });

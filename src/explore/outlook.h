@@ -38,8 +38,9 @@ bool clocks_matter(const Kernel& kernel);
 
 struct Outlook {
   uint32_t pc = 0;
-  IndexSet steps;  // that it can reach, this one included
-  IndexSet later;  // the same, but this one only if it is in a cycle
+  IndexSet steps;           // that it can reach, this one included
+  IndexSet later;           // the same, but this one only if it is in a cycle
+  IndexSet before_release;  // those of `later` that it can reach without a release fence
   std::vector<Operand> live;
   size_t relevant = 0;  // the first so many of `live` can affect the outcome; the rest only tune a wait
 
@@ -60,7 +61,8 @@ class Outlooks {
   std::vector<uint32_t> successors(uint32_t pc) const;
 
  private:
-  IndexSet after(uint32_t pc) const;
+  /// The steps that can follow, on paths that enter only instructions for which `may_enter` holds.
+  IndexSet after(uint32_t pc, bool (*may_enter)(const Instruction&)) const;
   Outlook work_out(uint32_t pc) const;
 
   const Kernel& kernel_;

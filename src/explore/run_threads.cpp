@@ -90,7 +90,7 @@ void Machine::track_promises(Warp& warp, const Instruction& instruction, LaneMas
   Promises voted = 0;
   for (const unsigned lane : EachLane{lanes}) {
     Player& player = stage_.player(warp, lane);
-    if (instruction.op == Op::barrier) voted |= player.inputs;
+    if (instruction.op == Op::barrier) voted |= taint_of_share(*player.thread, instruction);
     // A collective has its results only when all its lanes have come, which the listener hears of.
     if (instruction.op != Op::collective) spread_taint(*player.thread, stage_.part(), instruction, player.loaded);
     player.inputs = player.loaded = 0;

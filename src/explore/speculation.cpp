@@ -91,6 +91,41 @@ void offer_earlier_releases(std::vector<Offer>& offers, const Guess& guess, cons
   }
 }
 
+bool is_free_of(const Thread& thread, const Write& promise) {
+  return (thread.control & promise.promise) == 0 && !thread.knows(promise.was_read);
+}
+
+/// A promise that has been given all its releases cannot be kept by a write that brings another.
+bool can_be_kept_in_time(const Turn& turn, const History& history, const Write& promise) {
+  const Problem& problem = turn.problem;
+  if (promise.too_late == 0 || problem.has_narrow_scopes || problem.has_many_devices) return true;
+  const Location& location = turn.facts.locations()[history.location];
+  const size_t guess = location.index_of(guess_of(promise));
+  if (guess == location.guesses.size()) return true;  // its releases have been forgotten
+  IndexSet steps;
+  location.guess_writers[guess].each([&](unsigned step) {
+    if (!releases(problem.instruction(step).memory.order)) steps.add(step);
+  });
+  const auto is_given = [&](const Release& release) { return is_within(release, promise.releases); };
+  // Other such promises need writes of their own.
+  ptrdiff_t wanted = std::ranges::count_if(history.writes, [&](const Write& it) {
+    return it.too_late != 0 && guess_of(it) == guess_of(promise) && std::ranges::all_of(it.releases, is_given);
+  });
+  steps.each([&](unsigned step) {
+    const Part& part = problem.part_at(step);
+    if (part.outlooks->at(step - part.first_step).before_release.meets(steps)) wanted = 1;
+  });
+  bool has_writer = false;
+  for (const Thread& thread : turn.state.threads) {
+    if (!thread.lane || !(steps.has(step_of(problem, thread)) || thread.outlook().before_release.meets(steps)) ||
+        !std::ranges::all_of(pending_releases(thread, history.spot), is_given))
+      continue;
+    has_writer |= is_free_of(thread, promise);
+    --wanted;
+  }
+  return has_writer && wanted <= 0;
+}
+
 }  // namespace
 
 Guess guess_of(const Write& write) {
@@ -109,15 +144,18 @@ std::vector<Offer> open_offers(Turn& turn, const Actor& actor, const Location& l
     if (&other != &actor.thread && other.lane && other.outlook().steps.meets(location.writers))
       writers.push_back(&other);
   }
+  std::vector<Offer> for_later_reads;  // this one acquires nothing, but another may read the same promise
   for (const Guess& guess : location.guesses) {
     const auto is_alike = [&](const Write& write) { return write.promise != 0 && guess_of(write) == guess; };
     if (std::ranges::count_if(history.writes, is_alike) >= std::ssize(writers)) continue;
     const bool is_released = morally_strong(guess.reach, actor.reach) && guess.release.strong;
     if (!is_released || !acquires(actor.form.order) || !morally_strong(guess.release, actor.reach))
       offers.push_back({guess});
-    if (!is_released) continue;
-    for (const Thread* writer : writers) offer_earlier_releases(offers, guess, *writer, location, history);
+    if (!guess.release.strong) continue;
+    for (const Thread* writer : writers)
+      offer_earlier_releases(is_released ? offers : for_later_reads, guess, *writer, location, history);
   }
+  std::ranges::move(for_later_reads, std::back_inserter(offers));
   return offers;
 }
 
@@ -125,9 +163,8 @@ unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer of
   State& state = turn.state;
   const Location& location = turn.facts.locations()[history.location];
   const auto is_held_up = [&](const Thread& thread) {
-    const uint32_t step = turn.problem.parts[turn.problem.seat_of(thread.id).part].first_step + thread.outlook().pc;
     return thread.lane->halt == Halt::acquire_fence ||
-           (thread.lane->halt == Halt::read && location.overtaken.has(step));
+           (thread.lane->halt == Halt::read && location.overtaken.has(step_of(turn.problem, thread)));
   };
   turn.is_needless |=
       !location.overtaken_alone.has(actor.step) && std::ranges::none_of(state.threads, [&](const Thread& other) {
@@ -148,6 +185,7 @@ unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer of
   write.before = history.before_any(common);
   write.before.add(common);
   history.writes.push_back(std::move(write));
+  turn.is_needless |= !can_be_kept_in_time(turn, history, history.writes.back());
   return history.writes.size() - 1;
 }
 
@@ -204,16 +242,19 @@ unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& w
   return found - history.writes.data();
 }
 
-bool is_worth_following(const State& state, const Facts& facts) {
+bool is_worth_following(const Turn& turn) {
+  const State& state = turn.state;
   if (state.promises == 0) return true;
   Promises broken = 0;
   for (const Shared<History>& history : state.histories) {
     for (const Write& write : history->writes) {
       const auto might_keep = [&](const Thread& thread) {
-        return (thread.control & write.promise) == 0 && !thread.knows(write.was_read) &&
-               thread.outlook().steps.meets(facts.locations()[history->location].promising);
+        return is_free_of(thread, write) &&
+               thread.outlook().steps.meets(turn.facts.locations()[history->location].promising);
       };
-      if (write.promise != 0 && std::ranges::none_of(state.threads, might_keep)) broken |= write.promise;
+      if (write.promise != 0 &&
+          (std::ranges::none_of(state.threads, might_keep) || !can_be_kept_in_time(turn, *history, write)))
+        broken |= write.promise;
     }
   }
   return broken == 0 ||

@@ -31,6 +31,6 @@ void note_acquire(Turn& turn, Promises promise, const Reach& reach);
 unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& write);
 /// Whether every promise still has a thread that might keep it, or at least all that some guess rests on. A guess may
 /// show only where a load has been promised the wrong value.
-bool is_worth_following(const State& state, const Facts& facts);
+bool is_worth_following(const Turn& turn);
 
 }  // namespace heddle::explore

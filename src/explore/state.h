@@ -110,6 +110,11 @@ struct Thread {
   const Outlook& outlook() const { return *lane->outlook; }
 };
 
+/// Where it stands.
+inline uint32_t step_of(const Problem& problem, const Thread& thread) {
+  return problem.parts[problem.seat_of(thread.id).part].first_step + thread.outlook().pc;
+}
+
 /// An access to a quiet word that some thread does not know of yet.
 struct Record {
   Mark mark = 0;

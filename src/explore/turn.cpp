@@ -29,6 +29,7 @@ void Turn::suspect(const Suspicion& suspicion) {
 }
 
 void Turn::learn(const Lesson& lesson) {
+  if (is_needless) return;
   // A loop teaches the same few lessons over and over.
   constexpr size_t kRecent = 64;
   const std::span<const Lesson> all = discoveries.lessons;

@@ -180,9 +180,9 @@ def test_a_lock_is_right_and_needs_each_fence(heddle, locks, lock, fences):
         assert "wrong" in outcomes_of(weakened), fence
 
 
-@pytest.mark.parametrize("team", ["warp", "block", "mbarrier", "cluster"])
+@pytest.mark.parametrize("team", ["warp", "vote", "block", "mbarrier", "cluster"])
 def test_a_lock_that_one_thread_takes_for_its_team_is_verified(heddle, team):
-    result = heddle.explore("--max-states=1000", nvcc(PROGRAMS / "team_locks.cu", "-arch=sm_90"), team)
+    result = heddle.explore("--max-states=30000", nvcc(PROGRAMS / "team_locks.cu", "-arch=sm_90"), team)
     assert (outcomes_of(result), result.report["complete"]) == ({"3"}, True)
 
 

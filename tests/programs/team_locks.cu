@@ -1,5 +1,5 @@
 // Locks that one thread takes for its team, and that another uses. Prints how many teams have counted.
-// Usage: team_locks warp|block|mbarrier|cluster
+// Usage: team_locks warp|vote|block|mbarrier|cluster
 #include <cooperative_groups.h>
 
 #include <cstdio>
@@ -26,6 +26,18 @@ __global__ void by_warp() {
   __syncwarp();
   __threadfence();
   if (threadIdx.x == 0) atomicExch(&word, 0);
+}
+
+// Each lane is a team of its own, and stays in the loop until all have had their turn.
+__global__ void by_vote() {
+  for (bool done = false; !__all_sync(~0U, done);) {
+    if (done || atomicCAS(&word, 0, 1) != 0) continue;
+    __threadfence();
+    ++total;
+    __threadfence();
+    atomicExch(&word, 0);
+    done = true;
+  }
 }
 
 __global__ void by_block() {
@@ -57,6 +69,7 @@ __global__ void __cluster_dims__(2) by_cluster() {
 int main(int, char** arguments) {
   const std::string team = arguments[1];
   if (team == "warp") by_warp<<<kTeams, 32>>>();
+  if (team == "vote") by_vote<<<1, kTeams>>>();
   if (team == "block") by_block<<<kTeams, 64>>>();
   if (team == "mbarrier") by_mbarrier<<<kTeams, 2>>>();
   if (team == "cluster") by_cluster<<<2 * kTeams, 1>>>();

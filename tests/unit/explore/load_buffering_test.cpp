@@ -168,6 +168,14 @@ TEST(LoadBuffering, TwoPromisesMayEachBeGivenAnEarlierRelease) {
                      {0x21, 2, 0}));
 }
 
+TEST(LoadBuffering, AnAcquireMayReadWhatAWeakLoadWasPromised) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows({.threads = {{load(kX, Order::weak), load(kX, Order::acquire), vote},
+                                  {fence(Order::release), vote, store(kX, 1)}},
+                      .threads_per_block = 2},
+                     {0x11, 0}));
+}
+
 TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
   const Operation vote{.kind = Kind::vote};
   EXPECT_TRUE(allows({.threads = {{vote, load(kZ), plus_last(store(kY, 2))}, {load(kY), guarded(store(kZ, 1)), vote}},

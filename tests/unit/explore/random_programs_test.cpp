@@ -1,4 +1,5 @@
-// HEDDLE_TEST_PROGRAMS raises the number of programs, and HEDDLE_TEST_SEED is the first one's seed.
+// HEDDLE_TEST_PROGRAMS raises the number of programs, and HEDDLE_TEST_SEED is the first one's seed. About one ring in
+// 20,000 has a cycle that rests on a write's absence, which docs/explore.md counts as thin air and axioms.cpp does not.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
