@@ -4,8 +4,8 @@
 
 #include "explore/hash.h"
 #include "explore/narrator.h"
+#include "explore/needless_promises.h"
 #include "explore/persistent_sets.h"
-#include "explore/speculation.h"
 #include "support/error.h"
 
 namespace heddle::explore {

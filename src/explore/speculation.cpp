@@ -1,6 +1,7 @@
 #include "explore/speculation.h"
 
 #include "explore/dependence.h"
+#include "explore/needless_promises.h"
 #include "explore/ordering.h"
 
 namespace heddle::explore {
@@ -31,11 +32,6 @@ void pass_on_releases(State& state, History& history, Promises promise, const Wr
     for (const Release& release : kept.releases)
       thread.patterns.push_back({Pattern::Kind::observed, history.spot, release});
   }
-}
-
-bool is_within(const Release& release, const std::vector<Release>& releases) {
-  const auto same = std::ranges::find(releases, release.reach, &Release::reach);
-  return same != releases.end() && same->view.includes(release.view);
 }
 
 bool can_keep(const Write& promise, const Write& write, const Thread& thread) {
@@ -91,42 +87,12 @@ void offer_earlier_releases(std::vector<Offer>& offers, const Guess& guess, cons
   }
 }
 
-bool is_free_of(const Thread& thread, const Write& promise) {
-  return (thread.control & promise.promise) == 0 && !thread.knows(promise.was_read);
-}
-
-/// A promise that has been given all its releases cannot be kept by a write that brings another.
-bool can_be_kept_in_time(const Turn& turn, const History& history, const Write& promise) {
-  const Problem& problem = turn.problem;
-  if (promise.too_late == 0 || problem.has_narrow_scopes || problem.has_many_devices) return true;
-  const Location& location = turn.facts.locations()[history.location];
-  const size_t guess = location.index_of(guess_of(promise));
-  if (guess == location.guesses.size()) return true;  // its releases have been forgotten
-  IndexSet steps;
-  location.guess_writers[guess].each([&](unsigned step) {
-    if (!releases(problem.instruction(step).memory.order)) steps.add(step);
-  });
-  const auto is_given = [&](const Release& release) { return is_within(release, promise.releases); };
-  // Other such promises need writes of their own.
-  ptrdiff_t wanted = std::ranges::count_if(history.writes, [&](const Write& it) {
-    return it.too_late != 0 && guess_of(it) == guess_of(promise) && std::ranges::all_of(it.releases, is_given);
-  });
-  steps.each([&](unsigned step) {
-    const Part& part = problem.part_at(step);
-    if (part.outlooks->at(step - part.first_step).before_release.meets(steps)) wanted = 1;
-  });
-  bool has_writer = false;
-  for (const Thread& thread : turn.state.threads) {
-    if (!thread.lane || !(steps.has(step_of(problem, thread)) || thread.outlook().before_release.meets(steps)) ||
-        !std::ranges::all_of(pending_releases(thread, history.spot), is_given))
-      continue;
-    has_writer |= is_free_of(thread, promise);
-    --wanted;
-  }
-  return has_writer && wanted <= 0;
-}
-
 }  // namespace
+
+bool is_within(const Release& release, const std::vector<Release>& releases) {
+  const auto same = std::ranges::find(releases, release.reach, &Release::reach);
+  return same != releases.end() && same->view.includes(release.view);
+}
 
 Guess guess_of(const Write& write) {
   return {write.value, write.reach, widest(write.promised_release, write.releases)};
@@ -161,15 +127,6 @@ std::vector<Offer> open_offers(Turn& turn, const Actor& actor, const Location& l
 
 unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer offer) {
   State& state = turn.state;
-  const Location& location = turn.facts.locations()[history.location];
-  const auto is_held_up = [&](const Thread& thread) {
-    return thread.lane->halt == Halt::acquire_fence ||
-           (thread.lane->halt == Halt::read && location.overtaken.has(step_of(turn.problem, thread)));
-  };
-  turn.is_needless |=
-      !location.overtaken_alone.has(actor.step) && std::ranges::none_of(state.threads, [&](const Thread& other) {
-        return &other != &actor.thread && other.lane && is_held_up(other);
-      });
   const Promises promise = ~state.promises & (state.promises + 1);
   state.promises |= promise;
   const Reach to_come = offer.releases.empty() ? offer.guess.release : Reach{};
@@ -185,7 +142,7 @@ unsigned make_promise(Turn& turn, const Actor& actor, History& history, Offer of
   write.before = history.before_any(common);
   write.before.add(common);
   history.writes.push_back(std::move(write));
-  turn.is_needless |= !can_be_kept_in_time(turn, history, history.writes.back());
+  turn.is_needless |= is_needless(turn, actor, history, history.writes.back());
   return history.writes.size() - 1;
 }
 
@@ -240,25 +197,6 @@ unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& w
   actor.loaded = replaced(actor.loaded, promise, write.depends_on);
   turn.state.promises &= ~promise;
   return found - history.writes.data();
-}
-
-bool is_worth_following(const Turn& turn) {
-  const State& state = turn.state;
-  if (state.promises == 0) return true;
-  Promises broken = 0;
-  for (const Shared<History>& history : state.histories) {
-    for (const Write& write : history->writes) {
-      const auto might_keep = [&](const Thread& thread) {
-        return is_free_of(thread, write) &&
-               thread.outlook().steps.meets(turn.facts.locations()[history->location].promising);
-      };
-      if (write.promise != 0 &&
-          (std::ranges::none_of(state.threads, might_keep) || !can_be_kept_in_time(turn, *history, write)))
-        broken |= write.promise;
-    }
-  }
-  return broken == 0 ||
-         std::ranges::any_of(state.suspicions, [&](const Suspicion& it) { return (it.rests_on & broken) == 0; });
 }
 
 }  // namespace heddle::explore

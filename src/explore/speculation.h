@@ -3,8 +3,7 @@
 // Such a load is promised one of the values that the location has been seen to take, and its thread goes on. A later
 // write of that value may keep the promise, unless it depends on the load (that would be out of thin air) or follows
 // it in causality order. An execution counts only if every promise is kept. Causality order has no cycles, so each
-// cycle has a read that acquires nothing, or only what was released before; promising only those is enough. Nor is a
-// promise needed until the threads of a cycle all stand before reads, each waiting for a write of the next.
+// cycle has a read that acquires nothing, or only what was released before; promising only those is enough.
 #pragma once
 
 #include "explore/turn.h"
@@ -18,6 +17,7 @@ struct Offer {
   bool operator==(const Offer&) const = default;
 };
 
+bool is_within(const Release& release, const std::vector<Release>& releases);
 Guess guess_of(const Write& write);
 std::vector<Offer> open_offers(Turn& turn, const Actor& actor, const Location& location, const History& history);
 /// Returns the index of the write that stands for it.
@@ -29,8 +29,5 @@ bool awaits_release(const State& state, const Thread& thread);
 void note_acquire(Turn& turn, Promises promise, const Reach& reach);
 /// Chooses whether `write` keeps a promise. If so, it takes that one's place, whose index is returned.
 unsigned keep_promise(Turn& turn, Actor& actor, History& history, const Write& write);
-/// Whether every promise still has a thread that might keep it, or at least all that some guess rests on. A guess may
-/// show only where a load has been promised the wrong value.
-bool is_worth_following(const Turn& turn);
 
 }  // namespace heddle::explore
