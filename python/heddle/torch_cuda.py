@@ -79,7 +79,11 @@ class CudaIsCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs.pop("pin_memory", None)
         was_on_gpu, on_gpu = (False, False) if is_traced else sides_of(function, args, kwargs)
         moves = on_gpu != was_on_gpu and function in MOVES
-        waits = moves and not kwargs.get("non_blocking") and not any(argument is True for argument in args)
+        waits = (
+            (moves or function is torch.Tensor.cpu)
+            and not kwargs.get("non_blocking")
+            and not any(argument is True for argument in args)
+        )
         if function is torch.Tensor.cuda:
             function, args, kwargs = torch.Tensor.cpu, args[:1], {}
         if function is torch.Tensor.to:
