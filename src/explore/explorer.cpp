@@ -62,7 +62,8 @@ Batch Explorer::run(std::vector<Task> tasks) {
     way = decode_way(problem, choices_);
   } else {
     Limits limits{.jobs = settings_.jobs,
-                  .on_progress = [&](uint64_t states) { journal_.count({.schedules = states}); }};
+                  .on_progress = [&](uint64_t states) { journal_.count({.schedules = states}); },
+                  .on_finding = [&](Finding finding) { journal_.record(std::move(finding)); }};
     limits.states = budget_.states;
     limits.deadline = started_ + std::chrono::seconds(budget_.seconds);
     if (!was_split_) std::tie(limits.shard, limits.shards) = std::pair(settings_.shard, settings_.shards);
@@ -70,7 +71,6 @@ Batch Explorer::run(std::vector<Task> tasks) {
     budget_.states -= std::min(budget_.states, found.states);
     fork = {.states = found.states, .executions = found.executions, .unexplored = found.unexplored};
     for (const unsigned omission : EachLane{found.omissions}) fork.omissions.push_back(static_cast<Omission>(omission));
-    for (Finding& finding : found.findings) journal_.record(std::move(finding));
     if (found.endings.empty()) {
       fork.stops = true;
       journal_.attach(kForkTopic, encode(fork));

@@ -53,7 +53,6 @@ class Search {
     if (spent()) dive_for_endings();
     found_.lessons = facts_.lessons();
     found_.omissions = pass_.discoveries.omissions | spent_on_;
-    for (auto& [key, finding] : pass_.discoveries.findings) found_.findings.push_back(std::move(finding));
     found_.endings = std::move(pass_.endings);
     for (const std::unique_ptr<Expander>& expander : expanders_) {
       if (expander) expander->stage().add_touched(found_.touched);
@@ -191,6 +190,13 @@ class Search {
     found_.was_split = true;
   }
 
+  /// They lie on paths that obey all the facts, so they hold whatever is learned later.
+  void tell_findings() {
+    for (auto& [key, finding] : std::exchange(pass_.discoveries.findings, {})) {
+      if (told_.insert(key).second && limits_.on_finding) limits_.on_finding(std::move(finding));
+    }
+  }
+
   /// Returns false if it has learned something, and must start again.
   bool sweep() {
     // Shards agree on their shares only while they have learned the same. One that learns more takes on everything.
@@ -211,6 +217,7 @@ class Search {
           pass_ = {};
           return false;
         }
+        tell_findings();
       }
     }
     pass_.next.clear();
@@ -227,6 +234,7 @@ class Search {
   bool may_split_ = limits_.shards > 1;
   uint32_t spent_on_ = 0;
   Pass pass_;
+  std::unordered_set<uint64_t> told_;  // findings
   Found found_;
 };
 

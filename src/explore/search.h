@@ -17,13 +17,13 @@ struct Limits {
   std::optional<std::chrono::steady_clock::time_point> deadline;
   uint32_t shard = 0, shards = 1;
   std::function<void(uint64_t)> on_progress;  // with the number of new states
+  std::function<void(Finding)> on_finding;    // at once, so that an interruption loses none
 };
 
 struct Found {
   std::vector<Lesson> lessons;
   std::vector<Touched> touched;
   std::vector<Path> endings;  // one for each distinct ending, shortest first
-  std::vector<Finding> findings;
   uint32_t omissions = 0;
   uint64_t states = 0, executions = 0, unexplored = 0;
   bool was_split = false;  // this is one shard's share
