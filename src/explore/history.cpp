@@ -53,6 +53,7 @@ bool History::order(unsigned earlier, unsigned later) {
 bool History::forbid(unsigned earlier, unsigned later) {
   if (precedes(later, earlier)) return true;
   if (strong(earlier, later)) return order(later, earlier);
+  grew_ |= !writes[earlier].never_before.has(later);
   writes[earlier].never_before.add(later);
   return !precedes(earlier, later);
 }
@@ -68,15 +69,23 @@ bool History::keep_atomic(unsigned update) {
   return true;
 }
 
-bool History::saturate() {
-  while (std::exchange(grew_, false)) {
-    for (unsigned write = 0; write < writes.size(); ++write) {
-      if (writes[write].source != kNoWrite && !keep_atomic(write)) return false;
+/// Nor may a morally strong pair between them bring `earlier` before `later`.
+bool History::keep_apart(unsigned earlier, unsigned later) {
+  for (unsigned above = 0; above < writes.size(); ++above) {
+    for (unsigned below = 0; below < writes.size() && (above == earlier || precedes(earlier, above)); ++below) {
+      if ((below == later || precedes(below, later)) && strong(above, below) && !order(below, above)) return false;
     }
   }
+  return !precedes(earlier, later);
+}
+
+bool History::saturate() {
   bool holds = true;
-  for (unsigned write = 0; write < writes.size(); ++write) {
-    writes[write].never_before.each([&](unsigned later) { holds &= !precedes(write, later); });
+  while (holds && std::exchange(grew_, false)) {
+    for (unsigned write = 0; write < writes.size() && holds; ++write) {
+      holds = writes[write].source == kNoWrite || keep_atomic(write);
+      writes[write].never_before.each([&](unsigned later) { holds = holds && keep_apart(write, later); });
+    }
   }
   return holds;
 }

@@ -69,6 +69,7 @@ struct History {
   bool precedes(unsigned a, unsigned b) const { return writes[b].before.has(a); }
   bool order(unsigned earlier, unsigned later);
   bool forbid(unsigned earlier, unsigned later);
+  bool keep_apart(unsigned earlier, unsigned later);
   bool keep_atomic(unsigned update);
   bool saturate();
 

@@ -32,6 +32,14 @@ TEST(Search, AWriteMayComeBeforeAnAtomicThatHasReadANarrowerOne) {
   EXPECT_EQ(differences(allowed_by_axioms(litmus), outcomes), "");
 }
 
+TEST(Search, TwoThreadsCannotEachSeeTheOthersStoreLast) {
+  const std::vector<Operation> code{
+      {.kind = Kind::store, .value = 2}, {.kind = Kind::reduce, .scope = Scope::cta}, {.kind = Kind::load}};
+  const Litmus litmus{{code, code}};
+  for (const Reductions& reductions : {Reductions(), kNoReductions})
+    EXPECT_EQ(differences(allowed_by_axioms(litmus), explore_litmus(litmus, {.reductions = reductions}).outcomes), "");
+}
+
 TEST(Search, ShardsCoverTheWholeBetweenThem) {
   const Searched whole = explore_litmus(increments(4, false));
   std::set<Outcome> joined;
