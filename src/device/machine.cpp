@@ -41,6 +41,7 @@ class JournalWithStacks final : public Journal {
 };
 
 thread_local unsigned current_ordinal = 0;
+thread_local unsigned calls_under_way = 0;
 
 /// Changes one device's bit in the mask of an owner or a pool, and in the buffers that follow that mask.
 template <class Follows>
@@ -55,6 +56,8 @@ void set_access(uint64_t& devices, unsigned accessor, bool enabled, Follows foll
 /// Runs after the program's own exit handlers, which may still free memory, and before the journal is closed.
 [[gnu::destructor]] void finish() {
   if (!owns_machine()) return;
+  if (calls_under_way != 0)
+    return process_journal().incomplete("the program exited in the middle of a CUDA call, whose work went unchecked");
   finish_work();
   with_machine([] {
     Machine& m = machine();
@@ -165,6 +168,9 @@ void set_peer_access(const Device& accessor, Device& owner, bool enabled) {
 void set_pool_access(unsigned accessor, Pool& pool, bool enabled) {
   set_access(pool.devices, accessor, enabled, [&](const Buffer& buffer) { return buffer.pool.get() == &pool; });
 }
+
+CallUnderWay::CallUnderWay() { ++calls_under_way; }
+CallUnderWay::~CallUnderWay() { --calls_under_way; }
 
 void finish_work() {
   with_machine([] {

@@ -83,6 +83,14 @@ void reset_device(Device& device);
 void set_peer_access(const Device& accessor, Device& owner, bool enabled);
 void set_pool_access(unsigned accessor, Pool& pool, bool enabled);
 
+/// Exists while a thread is inside a CUDA call, where a signal handler may end the process.
+struct CallUnderWay {
+  CallUnderWay();
+  ~CallUnderWay();
+  CallUnderWay(const CallUnderWay&) = delete;
+  CallUnderWay& operator=(const CallUnderWay&) = delete;
+};
+
 /// The process is ending, so all that has been submitted must run now.
 void finish_work();
 

@@ -72,6 +72,12 @@ def test_a_program_with_address_sanitizer_and_without_lines(heddle):
         assert [finding["details"] for finding in replayed.warnings] == [leak["details"]]
 
 
+@pytest.mark.unsanitized
+def test_an_exit_in_the_middle_of_a_launch_is_never_clean(heddle, scenarios):
+    result = heddle.check("--jobs=1", "--jit=never", scenarios, "calm", "time-out")
+    assert result.status == COULD_NOT and "in the middle of a CUDA call" in result.stderr
+
+
 def test_a_crash_is_never_clean(heddle, scenarios):
     result = heddle.check(scenarios, "calm", "crash")
     assert (result.status, result.report["verdict"]) == (128 + signal.SIGSEGV, "incomplete")

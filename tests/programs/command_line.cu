@@ -25,6 +25,11 @@ __global__ void shift() {
   cells[threadIdx.x] = tile[63 - threadIdx.x];
 }
 
+__global__ void dawdle(int* result) {
+  int value = 0;
+  for (long round = 0; round < 1L << 50; ++round) value = value * value + round;
+  *result = value;
+}
 __global__ void stray(int* pointer) { *pointer = 1; }
 
 __global__ void follow() {
@@ -58,6 +63,11 @@ void play(const std::string& name) {
     std::puts(cudaGetErrorName(cudaMalloc(&pointer, size_t{1} << 40)));
   }
   if (name == "crash") std::raise(SIGSEGV);
+  if (name == "time-out") {
+    std::signal(SIGALRM, [](int) { std::exit(0); });
+    alarm(1);
+    dawdle<<<1, 1>>>(too_small());
+  }
   if (name == "fail") std::exit(3);
   if (name == "close") closefrom(3);
   if (name == "fork" && fork() == 0) std::exit(0);

@@ -40,6 +40,7 @@ constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {
 cudaError_t heddle::runtime::api(Body body) {
   try {
     admit_call();
+    const CallUnderWay under_way;
     with_machine(body);
     return cudaSuccess;
   } catch (const Refusal& refusal) {
