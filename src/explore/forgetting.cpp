@@ -128,10 +128,11 @@ IndexSet Forgetter::unreadable(const State& state, const History& history) {
       return &other != &history.writes[update] && other.before.has(source) && !other.before.has(update);
     };
     if (source == kNoWrite) continue;
-    // Two atomics in a row act as one only if they keep out the same writes.
+    // Two atomics in a row act as one only if they keep out the same writes, and the first follows what it has read.
     const Write& middle = history.writes[source];
-    const bool keeps_out_others = middle.source != kNoWrite && middle.reach != history.writes[update].reach &&
-                                  (problem_.has_narrow_scopes || problem_.has_many_devices);
+    const bool differs =
+        middle.reach != history.writes[update].reach && (problem_.has_narrow_scopes || problem_.has_many_devices);
+    const bool keeps_out_others = middle.source != kNoWrite && (differs || !middle.before.has(middle.source));
     if (keeps_out_others || std::ranges::any_of(history.writes, is_between)) needed.add(source);
   }
   for (unsigned index = 0; index < history.writes.size(); ++index) {

@@ -36,6 +36,21 @@ uint32_t outermost_loop(const Kernel& kernel, uint32_t pc) {
   return loop;
 }
 
+/// The engine takes only strong reads for polls.
+bool polls_weakly(const Kernel& kernel, uint32_t loop) {
+  const uint32_t first = kernel.blocks[kernel.loops[loop].first].first;
+  const auto code = std::span(kernel.code).subspan(first, kernel.blocks[kernel.loops[loop].end - 1].end - first);
+  const auto stays = [&](const Operand& address) {
+    return !address.is_register() || std::ranges::none_of(code, [&](const Instruction& it) {
+      return std::ranges::count(it.results(), address.offset, &Operand::offset) != 0;
+    });
+  };
+  return std::ranges::any_of(code, [&](const Instruction& it) {
+    return it.op == Op::load && it.memory.space != Space::local && stays(it.input(0)) &&
+           LoopSlice(kernel, loop, LoopSlice::Roots::exits).includes(it.pc);
+  });
+}
+
 bool decides_waiting(const Kernel& kernel, uint32_t pc) {
   const BasicBlock& branch = kernel.blocks[kernel.block_of[pc]];
   if (pc + 1 != branch.end) return false;
@@ -46,7 +61,8 @@ bool decides_waiting(const Kernel& kernel, uint32_t pc) {
     if (index == branch.rejoin || seen.has(index)) continue;
     seen.add(index);
     const BasicBlock& block = kernel.blocks[index];
-    if (block.loop != kNone && kernel.loops[block.loop].end == index + 1 && is_waiting_loop(kernel, block.loop))
+    if (block.loop != kNone && kernel.loops[block.loop].end == index + 1 &&
+        (is_waiting_loop(kernel, block.loop) || polls_weakly(kernel, block.loop)))
       return true;
     pending.insert(pending.end(), block.successors.begin(), block.successors.end());
   }

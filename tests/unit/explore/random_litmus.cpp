@@ -63,7 +63,7 @@ class Generator {
     if (one_in(2)) std::swap(litmus.threads[0], litmus.threads[1]);
     for (std::vector<Operation>& code : litmus.threads) {
       for (Operation& operation : code) {
-        if (operation.kind == Kind::load && operation.order != Order::weak && !one_in(3))
+        if (operation.kind == Kind::load && !one_in(3))
           std::tie(operation.kind, operation.value, operation.is_peeled) = std::tuple(Kind::spin, 1, one_in(5));
       }
     }

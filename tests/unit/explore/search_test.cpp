@@ -40,6 +40,18 @@ TEST(Search, TwoThreadsCannotEachSeeTheOthersStoreLast) {
     EXPECT_EQ(differences(allowed_by_axioms(litmus), explore_litmus(litmus, {.reductions = reductions}).outcomes), "");
 }
 
+TEST(Search, NoWriteComesBetweenAtomicsAndTheWeakStoreThatTheyHaveRead) {
+  const Litmus litmus{{{{.kind = Kind::add, .value = 2},
+                        {.kind = Kind::exchange, .value = 2},
+                        {.kind = Kind::store, .location = 1, .is_guarded = true}},
+                       {{.kind = Kind::store, .order = Order::weak},
+                        {.kind = Kind::load, .location = 1},
+                        {.kind = Kind::store, .value = 5, .is_guarded = true}}}};
+  const std::set<Outcome> outcomes = explore_litmus(litmus).outcomes;
+  EXPECT_FALSE(outcomes.contains({2, 1, 0, 0x13, 1}));
+  EXPECT_EQ(differences(allowed_by_axioms(litmus), outcomes), "");
+}
+
 TEST(Search, ShardsCoverTheWholeBetweenThem) {
   const Searched whole = explore_litmus(increments(4, false));
   std::set<Outcome> joined;
