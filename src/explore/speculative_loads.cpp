@@ -99,17 +99,22 @@ bool is_lone_writer(const std::vector<Location>& locations, const std::vector<Ed
          std::ranges::none_of(group, &Edge::changes_thread);
 }
 
-bool may_synchronize(const Problem& problem, const Location& location, unsigned read) {
-  const Part& part = problem.part_at(read);
+/// By any of its reads, since several may need the same promise.
+bool may_synchronize(const Problem& problem, const Location& location) {
   bool is_strong = false;
+  bool is_acquired = false;
   location.promising.each([&](unsigned write) { is_strong |= problem.instruction(write).memory.is_strong(); });
-  return is_strong && part.outlooks->at(read - part.first_step).acquires && may_release(problem, location);
+  location.speculative.each([&](unsigned read) {
+    const Part& part = problem.part_at(read);
+    is_acquired |= part.outlooks->at(read - part.first_step).acquires;
+  });
+  return is_strong && is_acquired && may_release(problem, location);
 }
 
 void choose_cuts(const Problem& problem, std::vector<Location>& locations, const std::vector<Edge>& group) {
   for (bool grew = true; std::exchange(grew, false);) {
     for (const Edge& edge : group) {
-      if (!edge.is_independent && !may_synchronize(problem, locations[edge.from], edge.read)) continue;
+      if (!edge.is_independent && !may_synchronize(problem, locations[edge.from])) continue;
       Location& to = locations[edge.to];
       grew |= !to.promising.has(edge.write);
       to.promising.add(edge.write);

@@ -176,6 +176,15 @@ TEST(LoadBuffering, AnAcquireMayReadWhatAWeakLoadWasPromised) {
                      {0x11, 0}));
 }
 
+TEST(LoadBuffering, AnAcquireOffTheCycleMayNeedTheSameWrite) {
+  const Operation vote{.kind = Kind::vote};
+  EXPECT_TRUE(allows({.threads = {{load(kX), fence(Order::acq_rel), vote, store(kZ, 2)},
+                                  {load(kZ, Order::acquire), vote},
+                                  {load(kZ), plus_last(store(kX, 1)), vote}},
+                      .threads_per_block = 3},
+                     {3, 2, 2}));
+}
+
 TEST(LoadBuffering, APromiseMayNeedARaceThatOnlyItBringsAbout) {
   const Operation vote{.kind = Kind::vote};
   EXPECT_TRUE(allows({.threads = {{vote, load(kZ), plus_last(store(kY, 2))}, {load(kY), guarded(store(kZ, 1)), vote}},
