@@ -32,11 +32,6 @@ std::vector<ByteRange> bytes_of(const TensorUse& use) {
   return ranges;
 }
 
-void tidy(std::vector<ByteRange>& ranges) {
-  std::ranges::sort(ranges, {}, &ByteRange::first);
-  join_touching(ranges);
-}
-
 }  // namespace
 
 Buffer& TensorStorages::record_of(uint64_t address, uint64_t size) {
@@ -71,8 +66,8 @@ NativeWork TensorStorages::operator_of(const char* name, std::span<const TensorU
     Footprint footprint;
     for (const auto& [address, touched] : storages) {
       AllocationUse& use = footprint.emplace_back(touched.use);
-      tidy(use.reads);
-      tidy(use.writes);
+      normalize(use.reads);
+      normalize(use.writes);
       Buffer* loan = machine().memory.find(address);
       use.allocation = loan != nullptr && loan->address == address ? loan : &record_of(address, touched.size);
     }

@@ -54,7 +54,7 @@ class TaintFlow {
     if ((taint_of_inputs(thread, instruction) | thread.control) == 0) independent_.add(step);
     go_past(step, thread, 0);
     for (const Waiter& waiter : waiters_.at(step, read_)) {
-      if (thread.held != 0 && waiter.at != Waiter::At::sc_fence) {
+      if (thread.held != 0 && !waiter.is_at_sc_fence) {
         reach(waiter.step, thread);
       } else if (share != 0 && instruction.op == Op::collective) {
         go_past(waiter.step, {}, share);

@@ -137,6 +137,7 @@ void find_speculative_loads(const Problem& problem, std::vector<Location>& locat
       locations[edge.from].may_lie_on_cycle |= is_allowed;
     }
   }
+  if (std::ranges::none_of(locations, &Location::may_lie_on_cycle)) return;
   if (problem.has_loose_waits) edges = edges_of(problem, locations, waits);
   // Many threads run one instruction, each on locations of its own.
   std::erase_if(edges, [&](const Edge& edge) {

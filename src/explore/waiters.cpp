@@ -52,20 +52,19 @@ std::vector<Waiter> Waiters::at(unsigned step, unsigned read) const {
   const Part& part = problem_.part_at(step);
   std::vector<Waiter> waiters;
   if (is_sc_fence(part, step)) {
-    for (const unsigned other : sc_fences_) waiters.push_back({other, Waiter::At::sc_fence, true});
+    for (const unsigned other : sc_fences_)
+      waiters.push_back({.step = other, .is_ordered = true, .is_at_sc_fence = true});
   }
   const bool ends = instruction.op == Op::exit;
   if (!ends && !waits_for_others(instruction)) return waiters;
   for (const unsigned other : meetings_) {
     const bool meets = ends ? seen_.exit_releases || part.cluster_blocks > 1
                             : can_meet(part.kernel(), instruction, problem_.instruction(other));
-    if (meets && &problem_.part_at(other) == &part)
-      waiters.push_back({other, Waiter::At::meeting, orders_memory(instruction)});
+    if (meets && &problem_.part_at(other) == &part) waiters.push_back({other, orders_memory(instruction)});
   }
   for (const Part& later : problem_.parts) {
     const bool follows = std::ranges::count(later.after, problem_.part_of_step(step)) != 0;
-    if (ends && (follows || problem_.room))
-      waiters.push_back({later.first_step + later.kernel().entry, Waiter::At::start, follows});
+    if (ends && (follows || problem_.room)) waiters.push_back({later.first_step + later.kernel().entry, follows});
   }
   if (!seen_.after_read.at(static_cast<size_t>(loose_kind_of(instruction))) &&
       (!seen_.assumes_the_rest || is_in_waiting_loop(problem_.part_at(read), read)))

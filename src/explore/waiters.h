@@ -16,10 +16,9 @@ struct SeenWaits {
 };
 
 struct Waiter {
-  enum class At : uint8_t { meeting, sc_fence, start };
   unsigned step;
-  At at;
   bool is_ordered;
+  bool is_at_sc_fence = false;
 };
 
 class Waiters {

@@ -33,11 +33,6 @@ LineMask bytes_in(std::span<const uint64_t> words, unsigned shift, unsigned line
 }
 
 /// Sorts ranges, and joins those that touch.
-void normalize(std::vector<ByteRange>& ranges) {
-  if (!std::ranges::is_sorted(ranges, {}, &ByteRange::first)) std::ranges::sort(ranges, {}, &ByteRange::first);
-  join_touching(ranges);
-}
-
 std::vector<ByteRange>& ranges_of(AllocationUse& use, unsigned kind) {
   if (is_weak(kind)) return is_writing(kind) ? use.writes : use.reads;
   return is_writing(kind) ? use.strong_writes : use.strong_reads;

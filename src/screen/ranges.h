@@ -19,4 +19,10 @@ inline void join_touching(std::vector<ByteRange>& ranges) {
   ranges.resize(kept);
 }
 
+/// For ranges in any order.
+inline void normalize(std::vector<ByteRange>& ranges) {
+  if (!std::ranges::is_sorted(ranges, {}, &ByteRange::first)) std::ranges::sort(ranges, {}, &ByteRange::first);
+  join_touching(ranges);
+}
+
 }  // namespace heddle
