@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "cli/folders.h"
 #include "cli/subprocess.h"
@@ -133,6 +134,15 @@ void judge_ending(const Target& target, const Ending& ending, const std::map<uin
   }
 }
 
+/// A forked child is in no journal until its first CUDA call. One that is just ending gets a second to do so.
+bool outlives_the_program(const std::string& session) {
+  for (int tries = 0; tries < 100; ++tries) {
+    if (!has_live_device(session)) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return true;
+}
+
 }  // namespace
 
 Report execute(const Target& target, Settings settings, const Streams& streams) {
@@ -142,7 +152,7 @@ Report execute(const Target& target, Settings settings, const Streams& streams) 
   write_file(session.path() + kJournalFile, "");
   // Written out in full, so that counting needs no room later.
   write_file(session.path() + kCountersFile, std::string(sizeof(Counters), '\0'));
-  const Counters& counters = map_counters(session.path());
+  const Counters& counters = map_counters(session.path(), /*is_device=*/false);
 
   const Ending ending = run_subprocess({.command = target.command,
                                         .binary = target.binary,
@@ -153,10 +163,13 @@ Report execute(const Target& target, Settings settings, const Streams& streams) 
                                         .errors = streams.errors,
                                         .each_second = progress_of(counters, settings.mode, streams)});
 
+  const bool has_straggler = ending.interruption == 0 && outlives_the_program(session.path());
   Report report{.command = target.typed, .settings = std::move(settings)};
   const auto lives = read_journal(read_file(session.path() + kJournalFile), counters, report);
   judge_counters(counters, report);
   judge_ending(target, ending, lives, report);
+  if (has_straggler && report.gaps.empty())
+    report.add_gap("a child of the program is still running, so its work went unchecked; wait for it before exiting");
   munmap(const_cast<Counters*>(&counters), sizeof counters);  // `explore` makes thousands of runs
   return report;
 }

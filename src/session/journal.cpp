@@ -94,7 +94,7 @@ class FileJournal final : public Journal {
   }
 
   std::string path_ = session_folder() + kJournalFile;
-  Counters& counters_ = map_counters(session_folder());
+  Counters& counters_ = map_counters(session_folder(), /*is_device=*/true);
   uint32_t process_ = 0;
   pid_t pid_ = 0;
   std::mutex mutex_;

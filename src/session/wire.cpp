@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -30,14 +31,23 @@ bool has_users_line(const Site& site) {
 
 }  // namespace
 
-Counters& map_counters(const std::string& folder) {
+Counters& map_counters(const std::string& folder, bool is_device) {
   const std::string path = folder + kCountersFile;
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) throw file_error("open", path);
+  if (is_device) flock(file, LOCK_SH);
   void* bytes = mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
   if (bytes == MAP_FAILED) throw file_error("map", path);
   return *static_cast<Counters*>(bytes);
+}
+
+bool has_live_device(const std::string& folder) {
+  const int file = open((folder + kCountersFile).c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) throw file_error("open", folder + kCountersFile);
+  const bool is_locked = flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  close(file);
+  return is_locked;
 }
 
 std::vector<const Site*> defining_sites(const Finding& finding) {

@@ -52,8 +52,10 @@ struct Entry {
   uint32_t size;
 };
 
-/// Stays mapped for as long as the process lasts.
-Counters& map_counters(const std::string& folder);
+/// Stays mapped for as long as the process lasts. A device's mapping holds a lock, which a forked child inherits.
+Counters& map_counters(const std::string& folder, bool is_device);
+/// Whether some process that has a device is still running.
+bool has_live_device(const std::string& folder);
 
 std::string encode(const Settings& settings);
 std::string encode(const Finding& finding);

@@ -33,3 +33,9 @@ def test_a_late_child_cannot_use_cuda(heddle, forks):
     result = heddle.check(forks, "after", "exit")
     assert (result.stdout, result.status) == ("child: 3\nparent: 1\n", COULD_NOT)
     assert "fork before the first call" in result.stderr
+
+
+def test_a_child_that_outlives_its_parent_is_never_clean(heddle, forks, tmp_path):
+    result = heddle.check(forks, "orphan", cwd=tmp_path)
+    (tmp_path / "go").touch()
+    assert result.status == COULD_NOT and "a child of the program is still running" in result.stderr

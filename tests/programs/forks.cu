@@ -1,5 +1,6 @@
 // Usage: forks WHEN ENDING. It forks "before" or "after" its first CUDA call. The child prints what its first call
-// returns, and then ends by "exit", "_exit", "crash", "alarm" or "race".
+// returns, and then ends by "exit", "_exit", "crash", "alarm" or "race". With "orphan", it only waits for a file
+// `go`, and its parent exits at once.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,13 @@ int main(int, char** arguments) {
   int version, ready[2];
   cudaRuntimeGetVersion(&version);
   if (std::string(arguments[1]) == "after") cudaFree(nullptr);
+  if (std::string(arguments[1]) == "orphan") {
+    if (fork() != 0) return 0;
+    closefrom(0);
+    alarm(60);
+    while (access("go", F_OK) != 0) usleep(1000);
+    _exit(0);
+  }
   char go = 0;
   if (pipe(ready) != 0) return 1;
   if (fork() == 0 && read(ready[0], &go, 1) == 1) child(arguments[2]);
