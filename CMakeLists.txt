@@ -3,6 +3,7 @@ include(cmake/Clang.cmake)
 project(heddle VERSION 0.1.0 DESCRIPTION "A CUDA device on the CPU that finds races and hangs" LANGUAGES C CXX)
 
 include(cmake/Conventions.cmake)
+include(cmake/Causes.cmake)
 include(CTest)
 
 find_package(fmt REQUIRED)

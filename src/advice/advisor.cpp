@@ -14,7 +14,7 @@ bool is_part_of_atomic(const Frame& called) {
          called.function.find("atomic_thread_fence") == std::string::npos;
 }
 
-Finding with_cause(Finding finding, const char* cause) {
+Finding with_cause(Finding finding, Cause cause) {
   finding.cause = cause;
   return finding;
 }
@@ -81,7 +81,7 @@ std::optional<Finding> Advisor::scope_advice(const Subject& subject) {
   if (subject.must_stay || subject.needs >= subject.has) return std::nullopt;
   const bool is_fence = subject.finding.sites.front().role == Role::fence;
   const bool block = subject.needs == Scope::cta;
-  Finding finding = with_cause(subject.finding, is_fence ? "fence-too-wide" : "atomic-too-wide");
+  Finding finding = with_cause(subject.finding, is_fence ? Cause("fence-too-wide") : "atomic-too-wide");
   finding.facts = {{"scope", block ? "block" : "device"},
                    {"fence", block ? "__threadfence_block()" : "__threadfence()"}};
   return finding;

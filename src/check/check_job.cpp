@@ -43,7 +43,7 @@ class DistinctFindings {
   std::map<Place, size_t> positions_;
 };
 
-std::pair<std::string, uint32_t> identity_of(const Finding& finding) {
+std::pair<Cause, uint32_t> identity_of(const Finding& finding) {
   return {finding.cause, finding.sites.empty() ? 0 : finding.sites[0].ptx_line};
 }
 

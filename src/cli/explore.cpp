@@ -153,7 +153,7 @@ class Tour {
     settings.schedules = settings.shard = 0;
     settings.shards = 1;
     if (whole_.exploration.has_failure()) return;
-    const auto involves_host = [](const Item& item) { return item.finding.cause.starts_with("host-"); };
+    const auto involves_host = [](const Item& item) { return item.finding.cause.name().starts_with("host-"); };
     if (std::ranges::any_of(execute(target_, settings, streams()).items, involves_host))
       whole_.add_gap(describe(Omission::host_race));
   }

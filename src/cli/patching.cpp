@@ -97,7 +97,7 @@ std::string objection_to(std::span<const Candidate> candidates, const Target& ta
   }
   for (const Item& item : report.items) {
     if (item.finding.severity == Severity::error && !allowed.extract(item.fingerprint))
-      return fmt::format("the patched copy still has an error ({})", item.finding.cause);
+      return fmt::format("the patched copy still has an error ({})", item.finding.cause.name());
   }
   if (report.status != 0) return fmt::format("the patched program exits with status {}", report.status);
   return report.gaps.empty() ? "" : "the patched copy could not be checked to its end";

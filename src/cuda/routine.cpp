@@ -66,7 +66,7 @@ class TrackedMemory final : public RoutineMemory {
   void clobber(const Strided& bytes) override {
     write(bytes);
     if (!machine().checking()) return;
-    const OriginId origin = new_origin("library-scratch", required(machine().memory.find(bytes.address)));
+    const OriginId origin = new_origin(Undefined::library_scratch, required(machine().memory.find(bytes.address)));
     for (uint64_t run = 0; run < bytes.count; ++run) {
       for (uint64_t at = 0; at < bytes.width; at += kMostSpoilt)
         spoil(bytes.address + (run * bytes.pitch) + at, std::min(kMostSpoilt, bytes.width - at), origin);
@@ -80,7 +80,7 @@ class TrackedMemory final : public RoutineMemory {
       report_fault("foreign-memory", Role::fault, {}, address);
   }
 
-  [[noreturn]] void fail(const char* cause, Facts facts) override {
+  [[noreturn]] void fail(Cause cause, Facts facts) override {
     report_fault(cause, Role::fault, std::move(facts));
   }
 
@@ -90,7 +90,7 @@ class TrackedMemory final : public RoutineMemory {
     for (const Span& span : spans_) {
       if (span.first < written_up_to || (span.writes && span.first < read_up_to)) {
         const bool both_write = span.writes && span.first < written_up_to;
-        return report_misuse(both_write ? "results-overlap" : "result-overlaps-operand", {{"routine", name_}}, stack_);
+        return report_misuse(both_write ? Cause("results-overlap") : "result-overlaps-operand", {{"routine", name_}}, stack_);
       }
       uint64_t& end = span.writes ? written_up_to : read_up_to;
       end = std::max(end, span.end);
@@ -120,7 +120,7 @@ class TrackedMemory final : public RoutineMemory {
       spans_.push_back({bytes.address + (i * bytes.pitch), bytes.address + (i * bytes.pitch) + bytes.width, writes});
   }
 
-  [[noreturn]] void report_fault(const char* cause, Role role, Facts facts,
+  [[noreturn]] void report_fault(Cause cause, Role role, Facts facts,
                                  std::optional<uint64_t> address = {}) const {
     Finding finding{
         .kind = Kind::memory_error, .cause = cause, .sites = {host_site(role, stack_)}, .facts = std::move(facts)};
@@ -158,14 +158,14 @@ class TrackedMemory final : public RoutineMemory {
 
   OriginId origin_at(const Buffer& buffer, uint64_t offset) const {
     const OriginId origin = buffer.definedness.origin(offset);
-    return origin.index != 0 ? origin : new_origin("unwritten-memory", buffer);
+    return origin.index != 0 ? origin : new_origin(Undefined::unwritten_memory, buffer);
   }
 
-  OriginId new_origin(const std::string& cause, const Buffer& buffer) const {
+  OriginId new_origin(Undefined reason, const Buffer& buffer) const {
     size_t key = boost::hash_value(stack_.returns);
     boost::hash_combine(key, buffer.id);
-    boost::hash_combine(key, cause);
-    return add_origin(key, {cause, host_site(Role::origin, stack_), name_of(buffer)});
+    boost::hash_combine(key, reason);
+    return add_origin(key, {reason, host_site(Role::origin, stack_), name_of(buffer)});
   }
 
   const char* name_;
@@ -195,7 +195,7 @@ int heddle_enqueue_routine(void* handle, const char* name, const Routine& routin
   });
 }
 
-void heddle_routine_refused(const char* cause, const char* name, const char* error, const void* result) {
+void heddle_routine_refused(Cause cause, const char* name, const char* error, const void* result) {
   api([&] {
     report_refusal({.kind = Kind::api_misuse, .cause = cause, .facts = {{"routine", name}, {"error", error}}},
                    Status::not_supported, fmt::format("{}@{}", name, result), /*fetched=*/true);
@@ -215,7 +215,7 @@ OtherThreadsAre heddle_other_threads() {
                            : OtherThreadsAre::asleep;
 }
 
-void heddle_call_hangs(const char* cause, const Facts& facts) {
+void heddle_call_hangs(Cause cause, const Facts& facts) {
   with_machine([&] {
     machine().journal.record({.kind = Kind::hang, .cause = cause, .sites = {host_site(Role::wait)}, .facts = facts});
   });

@@ -77,7 +77,7 @@ void describe_address(Finding& finding, uint64_t address) {
   }
 }
 
-void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes) {
+void report_memory_error(Cause cause, Site site, uint64_t address, uint64_t bytes) {
   Finding finding{.kind = Kind::memory_error,
                   .cause = cause,
                   .sites = {std::move(site)},

@@ -30,6 +30,6 @@ void describe_allocation(Finding& finding, const Allocation& allocation, uint64_
 void describe_address(Finding& finding, uint64_t address);
 
 /// A host call or access that went wrong at `address`.
-void report_memory_error(const char* cause, Site site, uint64_t address, uint64_t bytes = 0);
+void report_memory_error(Cause cause, Site site, uint64_t address, uint64_t bytes = 0);
 
 }  // namespace heddle::device

@@ -19,7 +19,7 @@ namespace {
 void note_error(const Finding& finding) {
   const std::scoped_lock lock(errors_seen().mutex);
   ++errors_seen().count;
-  std::string& text = errors_seen().last = finding.cause + (finding.kernel.empty() ? "" : " in " + finding.kernel);
+  std::string& text = errors_seen().last = finding.cause.text() + (finding.kernel.empty() ? "" : " in " + finding.kernel);
   if (finding.sites.empty() || finding.sites[0].frames.empty()) return;
   const Frame& frame = finding.sites[0].frames[0];
   if (!frame.file.empty()) text += " at " + frame.file + ":" + std::to_string(frame.line);
@@ -87,7 +87,7 @@ void warn_if_in_use(const Buffer& buffer) {
   // After a fault, the calls that would have waited return at once.
   if (machine().devices[pending->visit->task->device].failure != Status::success) return;
   Finding finding{.kind = Kind::memory_error,
-                  .cause = buffer.pool ? "free-not-after-use" : "free-relies-on-waiting",
+                  .cause = buffer.pool ? Cause("free-not-after-use") : "free-relies-on-waiting",
                   .severity = buffer.pool ? Severity::error : Severity::warning,
                   .sites = {site_of(*pending), host_site(Role::free)}};
   // A library that frees its own scratch memory this way is not the user's concern.

@@ -26,7 +26,7 @@ std::vector<Open>& open_refusals() {
 
 }  // namespace
 
-void report_misuse(const char* cause, Facts facts, const HostStack& stack) {
+void report_misuse(Cause cause, Facts facts, const HostStack& stack) {
   machine().journal.record(
       {.kind = Kind::api_misuse, .cause = cause, .sites = {host_site(Role::fault, stack)}, .facts = std::move(facts)});
 }

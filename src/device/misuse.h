@@ -16,7 +16,7 @@ namespace heddle::device {
 inline thread_local bool runs_host_function = false;
 
 /// For a call that CUDA leaves undefined but carries out.
-void report_misuse(const char* cause, Facts facts = {}, const HostStack& stack = HostStack::here());
+void report_misuse(Cause cause, Facts facts = {}, const HostStack& stack = HostStack::here());
 
 /// Records the finding of a refusal. `retry` names the work that would make up for it, if any: a kernel, or
 /// `ROUTINE@RESULT`.

@@ -72,7 +72,7 @@ struct Refusal {
 };
 
 /// A refusal that is a finding whichever call meets it.
-inline Refusal misuse(Status status, const char* cause, Facts facts = {}) {
+inline Refusal misuse(Status status, Cause cause, Facts facts = {}) {
   return {status, Finding{.kind = Kind::api_misuse, .cause = cause, .facts = std::move(facts)}};
 }
 

@@ -145,7 +145,7 @@ void Accesses::refuse(unsigned lane) {
   std::shared_ptr<const Allocation> allocation;
   const Region* region = nullptr;
   uint64_t offset = address - window;
-  std::string_view cause = "out-of-bounds";
+  Cause cause = "out-of-bounds";
   bool leaves_region = false;
   std::optional<LocalBounds> local;
   if (window == kSharedWindow) {
@@ -166,7 +166,7 @@ void Accesses::refuse(unsigned lane) {
     leaves_region = !allocation->freed && annotated_pools().forbids({address, form_.size()});
     if (allocation->contains(address, form_.size()) && !leaves_region) {
       const bool own = ((allocation->devices >> launch.device) & 1) != 0;
-      cause = allocation->freed ? "use-after-free" : own ? "read-only-memory" : "foreign-memory";
+      cause = allocation->freed ? Cause("use-after-free") : own ? Cause("read-only-memory") : "foreign-memory";
     }
   }
   if (address >= kSharedWindow && is_vector_atomic(form_, transfer_)) cause = "vector-atomic-outside-global-memory";
@@ -176,7 +176,7 @@ void Accesses::refuse(unsigned lane) {
 
   const auto build = [&] {
     Finding finding =
-        make_finding(launch, Kind::memory_error, std::string(cause),
+        make_finding(launch, Kind::memory_error, cause,
                      {site_of(warp_, instruction_.pc, lane_bit(thread_of(transfer_, lane)), role_of(form_.kind))});
     finding.facts = {{"size", std::to_string(form_.size())}, {"address", fmt::format("{:#x}", address)}};
     if (region != nullptr) describe_memory(finding, launch, *region, offset);
@@ -286,8 +286,8 @@ OriginId origin_of_bytes(const Access& access, unsigned lane, uint32_t bytes) {
   const uint64_t offset = access.offsets[lane] + first_lane(bytes);
   const OriginId known = access.region.definedness.origin(access.offsets[lane], bytes);
   if (known.index != 0) return known;
-  const char* cause = access.region.space == Space::global ? "unwritten-memory" : "unwritten-scratch";
-  return origin_at(access.warp, access.instruction, lane, cause, &access.region, offset);
+  const Undefined reason = access.region.space == Space::global ? Undefined::unwritten_memory : Undefined::unwritten_scratch;
+  return origin_at(access.warp, access.instruction, lane, reason, &access.region, offset);
 }
 
 std::optional<OriginId> read_for_lane(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t address,

@@ -103,7 +103,7 @@ void AnnotatedPools::describe(Finding& finding, Stretch bytes) const {
   } else if (next != pool.live.end() && (region == nullptr || next->first + region->bounds.end() < 2 * bytes.first)) {
     region = &next->second;  // the nearer
   }
-  finding.cause = is_freed ? "use-of-freed-region" : "outside-region";
+  finding.cause = is_freed ? Cause("use-of-freed-region") : "outside-region";
   finding.facts = {{"bytes", std::to_string(bytes.size)}};
   if (region == nullptr) return;
   finding.facts["offset"] = std::to_string(static_cast<int64_t>(bytes.first - region->bounds.first));

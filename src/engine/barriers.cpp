@@ -26,7 +26,7 @@ struct Arrival {
   LaneMask lanes;
 };
 
-void report_pair(const char* cause, const Arrival& first, const Arrival& second, Severity severity = Severity::error) {
+void report_pair(Cause cause, const Arrival& first, const Arrival& second, Severity severity = Severity::error) {
   Worker& worker = *second.warp.block->worker;
   worker.report(finding_key(cause, std::min(first.pc, second.pc), std::max(first.pc, second.pc)), 1, [&] {
     const LaneMask first_lanes = first.lanes == 0 ? kAllLanes : first.lanes;  // it may have exited since
@@ -89,7 +89,7 @@ void check_agreement(const Barrier& barrier, const Warp& warp, const Instruction
   const Kernel& kernel = *warp.block->launch->kernel;
   const Instruction& first = kernel.code[barrier.first_pc];
   const Warp& first_warp = warp.block->warps[barrier.first_warp];
-  const auto report = [&](const char* cause, Severity severity = Severity::error) {
+  const auto report = [&](Cause cause, Severity severity = Severity::error) {
     report_pair(cause, {first_warp, barrier.first_pc, first_warp.live}, {warp, instruction.pc, warp.live}, severity);
   };
   const auto threads = [&](uint32_t stated) { return stated == 0 ? warp.block->warps.size() * kWarpSize : stated; };

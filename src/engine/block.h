@@ -12,6 +12,9 @@ namespace heddle {
 struct Cluster;
 class TensorMemory;
 struct Worker;
+namespace screen {
+class BlockScreen;
+}
 
 constexpr unsigned kNamedBarriers = 16;
 
@@ -53,7 +56,7 @@ struct Block {
   Region shared;
   std::shared_ptr<TensorMemory> tensor_memory;  // if this or an earlier block in its place has used any
   uint32_t failed_cancel_pc = kNone;            // where it has seen that no cluster is left to cancel
-  void* screen = nullptr;  // the race screen's record of this block, which compiled code reaches too
+  screen::BlockScreen* screen = nullptr;  // the race screen's record of this block, which compiled code reaches too
 
   std::vector<Slot> storage;  // registers, shared and local memory
 };

@@ -101,7 +101,7 @@ void take_tags(Record& record, uint32_t offset, size_t count) {
 
 uint32_t offset_of(uint32_t address) { return address - local_address(local_tag(address), 0); }
 
-[[noreturn]] void fail(const Warp& warp, const Instruction& instruction, unsigned lane, const char* cause,
+[[noreturn]] void fail(const Warp& warp, const Instruction& instruction, unsigned lane, Cause cause,
                        decltype(Finding::facts) facts = {}) {
   Finding finding = make_finding(*warp.block->launch, Kind::memory_error, cause,
                                  {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)});

@@ -22,7 +22,7 @@ void announce(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for (Observer* observer : warp.block->worker->observers) observer->on_collective(warp, instruction, lanes);
 }
 
-void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, const char* cause) {
+void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, Cause cause) {
   Worker& worker = *warp.block->worker;
   worker.report(finding_key(cause, instruction.pc), 1, [&] {
     Finding finding =

@@ -80,11 +80,15 @@ const UndefinedOrigin& origin_of(OriginId id) {
 }
 
 void describe_origin(Finding& finding, const UndefinedOrigin& origin) {
-  if (origin.cause.starts_with("unwritten")) finding.facts["source"] = origin.variable;
-  if (origin.cause == "racing-writes") finding.facts["raced"] = origin.variable;
-  if (origin.cause == "library-scratch") finding.facts["scratch"] = origin.variable;
-  if (origin.cause == "unset-register") finding.facts["unset"] = origin.variable;
-  if (origin.cause == "failed-cancel") finding.facts["failed"] = origin.variable;
+  switch (origin.reason) {
+    case Undefined::unwritten_memory:
+    case Undefined::unwritten_scratch: finding.facts["source"] = origin.variable; break;
+    case Undefined::unset_register: finding.facts["unset"] = origin.variable; break;
+    case Undefined::absent_lane: break;
+    case Undefined::racing_writes: finding.facts["raced"] = origin.variable; break;
+    case Undefined::library_scratch: finding.facts["scratch"] = origin.variable; break;
+    case Undefined::failed_cancel: finding.facts["failed"] = origin.variable; break;
+  }
   if (origin.branch) finding.sites.push_back(*origin.branch);
 }
 

@@ -13,13 +13,26 @@
 
 namespace heddle {
 
+/// Why a value is undefined.
+enum class Undefined : uint8_t {
+  unwritten_memory,   // global memory
+  unwritten_scratch,  // shared, local or tensor memory
+  unset_register,
+  absent_lane,      // a shuffle read a lane that took no part
+  racing_writes,    // lanes of one warp stored different values in one place
+  library_scratch,  // what a library's routine leaves in its workspace
+  failed_cancel,    // the block index in the reply to a `try_cancel` that failed
+};
+
 /// Where an undefined value was first read or made.
 struct UndefinedOrigin {
-  std::string cause;  // "unwritten-memory", "absent-lane", ...
+  Undefined reason = Undefined::unwritten_memory;
   Site site;
   std::string variable;  // if it is in no memory, the opcode at `site`
   std::string kernel;
   std::optional<Site> branch;  // one that the value decided, and that only chose between other values
+
+  bool is_unwritten() const { return reason == Undefined::unwritten_memory || reason == Undefined::unwritten_scratch; }
 };
 
 /// Refers to an UndefinedOrigin, or to a race that counts only if the loaded value is used.

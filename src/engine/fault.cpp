@@ -75,9 +75,9 @@ Role role_of(AccessKind kind) {
   return Role::atomic;
 }
 
-Finding make_finding(const Launch& launch, Kind kind, std::string cause, std::vector<Site> sites) {
+Finding make_finding(const Launch& launch, Kind kind, Cause cause, std::vector<Site> sites) {
   const auto in_library = [](const Site& site) { return !site.frames.empty() && is_library(site.frames.front()); };
-  Finding finding{.kind = kind, .cause = std::move(cause)};
+  Finding finding{.kind = kind, .cause = cause};
   finding.in_library = !sites.empty() && std::ranges::all_of(sites, in_library);
   finding.kernel = launch.kernel->name;
   finding.grid = launch.grid;
@@ -88,8 +88,8 @@ Finding make_finding(const Launch& launch, Kind kind, std::string cause, std::ve
   return finding;
 }
 
-uint64_t finding_key(std::string_view cause, uint32_t pc, uint32_t other_pc) {
-  size_t key = std::hash<std::string_view>{}(cause);
+uint64_t finding_key(Cause cause, uint32_t pc, uint32_t other_pc) {
+  size_t key = std::hash<std::string_view>{}(cause.name());
   boost::hash_combine(key, (uint64_t{pc} << 32) | other_pc);
   return key;
 }

@@ -23,9 +23,9 @@ Site site_of(const Warp& warp, uint32_t pc, LaneMask lanes, Role role);
 Role role_of(AccessKind kind);
 uint32_t ptx_line_of(const Kernel& kernel, uint32_t pc);
 
-Finding make_finding(const Launch& launch, Kind kind, std::string cause, std::vector<Site> sites);
+Finding make_finding(const Launch& launch, Kind kind, Cause cause, std::vector<Site> sites);
 /// For Worker::report.
-uint64_t finding_key(std::string_view cause, uint32_t pc, uint32_t other_pc = 0);
+uint64_t finding_key(Cause cause, uint32_t pc, uint32_t other_pc = 0);
 
 /// A byte of memory, as users know it.
 struct Place {

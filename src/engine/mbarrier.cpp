@@ -63,14 +63,14 @@ MbarrierLedger& MbarrierOperation::ledger() const {
   return *ledgers.insert(place, {.offset = mbarrier_.offset});
 }
 
-Finding MbarrierOperation::misuse(const char* cause) const {
+Finding MbarrierOperation::misuse(Cause cause) const {
   Finding finding = make_finding(*warp_.block->launch, Kind::barrier_misuse, cause,
                                  {site_of(warp_, instruction_.pc, lanes_, Role::barrier)});
   if (mbarrier_.block != nullptr) finding.facts["mbarrier"] = name_of(mbarrier_);
   return finding;
 }
 
-void MbarrierOperation::fail(const char* cause, uint64_t count) const {
+void MbarrierOperation::fail(Cause cause, uint64_t count) const {
   Finding finding = misuse(cause);
   finding.facts["amount"] = std::to_string(count);
   if (word_ != nullptr) finding.facts["pending"] = std::to_string(word_->pending);

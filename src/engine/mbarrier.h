@@ -49,8 +49,8 @@ class MbarrierOperation {
 
  private:
   MbarrierLedger& ledger() const;
-  Finding misuse(const char* cause) const;
-  [[noreturn]] void fail(const char* cause, uint64_t count = 0) const;
+  Finding misuse(Cause cause) const;
+  [[noreturn]] void fail(Cause cause, uint64_t count = 0) const;
   void require_valid() const;
   void require_local() const;
   void add_bytes(int64_t bytes);

@@ -8,7 +8,7 @@
 namespace heddle {
 namespace {
 
-void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, const char* cause) {
+void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, Cause cause) {
   Worker& worker = *warp.block->worker;
   worker.report(finding_key(cause, instruction.pc), 1, [&] {
     return make_finding(worker.launch, Kind::barrier_misuse, cause,

@@ -119,10 +119,11 @@ void keep_taint_only(Warp& warp, LaneMask lanes, std::span<const Operand> live) 
   warp.tainted = !warp.taint->is_empty();
 }
 
-OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned lane, std::string_view cause,
+OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned lane, Undefined reason,
                    const Region* region, uint64_t offset) {
   const Launch& launch = *warp.block->launch;
-  size_t key = finding_key(cause, instruction.pc);
+  size_t key = instruction.pc;
+  boost::hash_combine(key, reason);
   boost::hash_combine(key, launch.kernel->serial);
   if (region != nullptr && region->space == Space::global)
     boost::hash_combine(key, static_cast<const Allocation*>(region)->id);
@@ -131,10 +132,10 @@ OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned la
   site.threads.reset();  // which threads came first depends on the number of workers
   const std::string_view opcode = launch.kernel->sources[instruction.source].instruction->opcode;
   std::string variable = region == nullptr ? std::string(opcode) : place_of(launch, *region, offset).variable;
-  return add_origin(key, {std::string(cause), std::move(site), std::move(variable), launch.kernel->name});
+  return add_origin(key, {reason, std::move(site), std::move(variable), launch.kernel->name});
 }
 
-void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, std::string_view cause) {
+void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, Cause cause) {
   Worker& worker = *warp.block->worker;
   if (origin.raced) {
     for (Observer* observer : worker.observers) observer->on_raced_use(origin);
@@ -142,11 +143,11 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
   }
   worker.report(finding_key(cause, instruction.pc, origin.index), 1, [&] {
     const UndefinedOrigin& source = origin_of(origin);
-    Finding finding = make_finding(worker.launch, Kind::uninitialized_read, std::string(cause),
+    Finding finding = make_finding(worker.launch, Kind::uninitialized_read, cause,
                                    {source.site, site_of(warp, instruction.pc, lane_bit(lane), Role::use)});
     describe_origin(finding, source);
-    if (source.cause.starts_with("unwritten")) finding.facts["variable"] = source.variable;
-    const bool is_own = source.cause == "unwritten-scratch" || source.cause == "unset-register";
+    if (source.is_unwritten()) finding.facts["variable"] = source.variable;
+    const bool is_own = source.reason == Undefined::unwritten_scratch || source.reason == Undefined::unset_register;
     if (is_own && !is_users_callee(source.site.frames) &&
         is_exempt(Exemption::uses_unwritten_tile, *worker.launch.kernel, instruction.pc)) {
       finding.severity = Severity::warning;
@@ -156,7 +157,7 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
 }
 
 void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
-                 std::string_view cause) {
+                 Cause cause) {
   for (const unsigned lane : EachLane{tainted_lanes(warp, operand) & lanes}) {
     const LaneTaint taint = visible_taint(warp, operand, lane);
     if (taint.bits == 0 || warp.taint->is_passed_on(lane, taint.origin)) continue;
@@ -173,11 +174,11 @@ OriginId chosen_at(const Warp& warp, const Instruction& guarded, OriginId condit
   OriginId chosen = condition;
   if (const UndefinedOrigin& source = origin_of(condition); !source.branch && guarded.op == Op::branch) {
     const Kernel& kernel = *warp.block->launch->kernel;
-    size_t key = finding_key("chosen", guarded.pc, condition.index);
+    size_t key = finding_key("undefined-branch", guarded.pc, condition.index);
     boost::hash_combine(key, kernel.serial);
     const std::optional<OriginId> known = find_origin(key);
     chosen = known ? *known
-                   : add_origin(key, {source.cause, source.site, source.variable, source.kernel,
+                   : add_origin(key, {source.reason, source.site, source.variable, source.kernel,
                                       site_of(kernel, guarded.pc, Role::branch)});
   }
   chosen.computed = true;
@@ -219,7 +220,7 @@ void judge_guard(Warp& warp, const Instruction& instruction) {
 Flow run_unset(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (!warp.block->worker->rules.tracks_definedness) return Flow::next;
   const auto& reg = instruction.detail_as<Operand>();
-  const OriginId origin = origin_at(warp, instruction, first_lane(lanes), "unset-register");
+  const OriginId origin = origin_at(warp, instruction, first_lane(lanes), Undefined::unset_register);
   // Counted down, to stay clear of the terms that `set_taint` makes.
   const uint32_t term = 0 - instruction.argument;
   for (const unsigned lane : EachLane{lanes})

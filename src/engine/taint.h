@@ -32,12 +32,12 @@ void clear_taint(Warp& warp, const Operand& operand, LaneMask lanes);
 void keep_taint_only(Warp& warp, LaneMask lanes, std::span<const Operand> live);
 
 /// The origin for an undefined value that this instruction makes, or is the first to read (then with `region`).
-OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned lane, std::string_view cause,
+OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned lane, Undefined reason,
                    const Region* region = nullptr, uint64_t offset = 0);
-void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, std::string_view cause);
+void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, Cause cause);
 /// Reports any taint on the operand as a use, and clears it so that one value is reported once.
 void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
-                 std::string_view cause);
+                 Cause cause);
 
 /// Before each instruction that a tainted warp reaches. An undefined guard is a use, unless it only chooses between
 /// values (pure_regions.h): then those become undefined where the paths meet.

@@ -161,7 +161,7 @@ void announce_patches(Warp& warp, const Instruction& instruction, const Transfer
 OriginId origin_of_cell(const Warp& warp, const Instruction& instruction, unsigned thread, const TensorMemory& memory,
                         unsigned lane, unsigned column) {
   const OriginId known = memory.lanes[lane].origins[column];
-  return known.index != 0 ? known : origin_at(warp, instruction, thread, "unwritten-scratch", &memory.map);
+  return known.index != 0 ? known : origin_at(warp, instruction, thread, Undefined::unwritten_scratch, &memory.map);
 }
 
 Flow run_await_tensor_request(Warp& warp, const Instruction& instruction, LaneMask lanes) {

@@ -105,7 +105,7 @@ void Narrator::fault(const Finding& finding) {
   add({.action = StoryStep::Action::fault,
        .kernel = finding.kernel,
        .site = finding.sites.front(),
-       .subject = condition != finding.facts.end() ? "assert(" + condition->second + ")" : finding.cause});
+       .subject = condition != finding.facts.end() ? "assert(" + condition->second + ")" : finding.cause.text()});
 }
 
 }  // namespace heddle::explore

@@ -56,12 +56,15 @@ Image compile_to_fit(Recipe recipe) {
 
 }  // namespace
 
+struct Versions {
+  std::deque<Version> all;
+};
+
 Version& Version::of(const Launch& launch, bool screened, bool metered, Flavor flavor) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  std::shared_ptr<void>& kept = launch.kernel->compiled;
-  if (!kept) kept = std::make_shared<std::deque<Version>>();
-  auto& versions = *static_cast<std::deque<Version>*>(kept.get());
+  if (!launch.kernel->compiled) launch.kernel->compiled = std::make_shared<Versions>();
+  std::deque<Version>& versions = launch.kernel->compiled->all;
   const auto found = std::ranges::find_if(versions, [&](const Version& version) {
     return version.recipe_.block == launch.block && version.recipe_.screened == screened &&
            version.recipe_.metered == metered && version.recipe_.cpu == flavor.cpu;

@@ -80,7 +80,7 @@ void apply_merged_entry(const Item& entry, const std::vector<Launches>& candidat
 }  // namespace
 
 std::string instance_fingerprint(const Finding& finding) {
-  return digest(finding.cause + describe_paths(finding, [](const Site& site, const Frame& frame) {
+  return digest(finding.cause.text() + describe_paths(finding, [](const Site& site, const Frame& frame) {
                   if (frame.line != 0) return text_of_place(frame);
                   return site.ptx_text.empty() ? portable_name(frame.function) : site.ptx_text;
                 }));

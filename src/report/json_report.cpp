@@ -40,7 +40,7 @@ ordered_json item_json(const Item& item) {
     places.push_back({{"file", shown_path(frame.file)}, {"line", frame.line}, {"column", frame.column}});
   }
   ordered_json result = {{"kind", spelling(finding.kind)},
-                         {"cause", finding.cause},
+                         {"cause", finding.cause.name()},
                          {"severity", spelling(finding.severity)},
                          {"message", wording.headline},
                          {"kernel", finding.kernel},

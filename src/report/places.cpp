@@ -139,7 +139,7 @@ std::string fingerprint(const Finding& finding) {
   }
   std::ranges::sort(places);
   const std::string_view kernel = qualified_name(finding.kernel);
-  return digest(fmt::format("{}\n{}\n{}", finding.cause, kernel.substr(0, kernel.find('<')), fmt::join(places, "\n")));
+  return digest(fmt::format("{}\n{}\n{}", finding.cause.name(), kernel.substr(0, kernel.find('<')), fmt::join(places, "\n")));
 }
 
 }  // namespace heddle

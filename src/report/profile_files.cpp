@@ -43,7 +43,7 @@ ordered_json advice_of(const LineProfile& line) {
   for (const Finding& advice : line.advice) {
     const Wording wording = word(advice);
     all.push_back(
-        {{"cause", advice.cause}, {"message", wording.headline}, {"why", wording.why}, {"help", wording.fix}});
+        {{"cause", advice.cause.name()}, {"message", wording.headline}, {"why", wording.why}, {"help", wording.fix}});
   }
   return all;
 }

@@ -188,7 +188,7 @@ std::vector<Place> places_of(const Finding& finding) {
 
 bool matches(const Suppression& rule, const Finding& finding, const std::vector<Place>& places) {
   if (!rule.kind.empty() && rule.kind != spelling(finding.kind)) return false;
-  if (!rule.name.empty() && rule.name != finding.cause && rule.name != spelling(finding.kind)) return false;
+  if (!rule.name.empty() && rule.name != finding.cause.name() && rule.name != spelling(finding.kind)) return false;
   const std::string kernel(qualified_name(finding.kernel));
   if (!fits(rule.kernel, kernel) && !fits(rule.kernel, kernel.substr(0, kernel.find('<')))) return false;
   if (rule.file.empty() && rule.line == 0) return true;

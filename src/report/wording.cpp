@@ -287,7 +287,7 @@ std::string topic_of(std::string_view name) { return catalogue()[name]["topic"].
 
 Wording word(const Finding& finding) {
   const toml::table& all = catalogue();
-  const Node for_triton = is_in_triton_kernel(finding) ? all["triton"][finding.cause] : Node();
+  const Node for_triton = is_in_triton_kernel(finding) ? all["triton"][finding.cause.name()] : Node();
   Facts facts = facts_of(finding);
   FixWording verified;
   if (const Fix fix = fix_of(finding); !fix.empty() && main_site(finding) != nullptr) {
@@ -296,7 +296,7 @@ Wording word(const Finding& finding) {
     facts["changes"] = verified.changes;
   }
   const Entries entries{{all["diagnosis"][facts["diagnosis"]], all["verified"][verified.table],
-                         all["obstacle"][facts["obstacle"]], for_triton, all[finding.cause],
+                         all["obstacle"][facts["obstacle"]], for_triton, all[finding.cause.name()],
                          all[spelling(finding.kind)], all["any"]}};
   Facts with_element = facts;
   if (!facts["element"].empty()) with_element["variable"] = facts["element"];
@@ -314,8 +314,8 @@ Wording word(const Finding& finding) {
     wording.code = verified.code;
     wording.proof = Entries{{all["verified"]}}.first({"proof"}, facts);
   }
-  if (!all.contains(finding.cause)) {
-    wording.headline += fmt::format(" ({})", finding.cause);
+  if (!all.contains(finding.cause.name())) {
+    wording.headline += fmt::format(" ({})", finding.cause.name());
     for (const auto& [name, value] : finding.facts) wording.notes.push_back(fmt::format("{}: {}", name, value));
   }
   for (size_t number = 1; const Site& site : finding.sites) {

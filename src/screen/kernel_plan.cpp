@@ -163,12 +163,12 @@ bool may_touch_shared(const Instruction& instruction) {
 KernelPlan& plan_of(const Kernel& kernel) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  if (!kernel.screen) {
+  if (!kernel.screen_plan) {
     auto plan = std::make_shared<KernelPlan>();
     make_plan(kernel, *plan);
-    kernel.screen = std::move(plan);
+    kernel.screen_plan = std::move(plan);
   }
-  return *static_cast<KernelPlan*>(kernel.screen.get());
+  return *kernel.screen_plan;
 }
 
 }  // namespace heddle::screen

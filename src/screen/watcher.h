@@ -11,7 +11,7 @@
 
 namespace heddle::screen {
 
-inline BlockScreen& screen_of(const Block& block) { return *static_cast<BlockScreen*>(block.screen); }
+inline BlockScreen& screen_of(const Block& block) { return *block.screen; }
 
 class alignas(64) Watcher final : public Observer {
  public:

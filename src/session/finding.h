@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "session/cause.h"
 #include "session/settings.h"
 #include "support/dim3.h"
 
@@ -52,7 +53,7 @@ struct Site {
 
 struct Finding {
   Kind kind = Kind::data_race;
-  std::string cause;  // such as "missing-barrier"
+  Cause cause;
   Severity severity = Severity::error;
   bool in_library = false;  // lies wholly in library code
   std::string kernel;       // demangled; empty if none is involved

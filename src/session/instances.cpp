@@ -37,7 +37,7 @@ std::string instance_key(const Finding& finding) {
     places.push_back(spell(site->frames) + (has_lines ? "" : std::to_string(site->ptx_line)));
   }
   std::ranges::sort(places);
-  return fmt::format("{} {} {} {} {}", finding.cause, static_cast<int>(finding.severity), finding.kernel,
+  return fmt::format("{} {} {} {} {}", finding.cause.name(), static_cast<int>(finding.severity), finding.kernel,
                      fmt::join(places, " "), spell(finding.launched_from));
 }
 

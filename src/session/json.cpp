@@ -15,6 +15,12 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
+template <>
+struct nlohmann::adl_serializer<heddle::Cause> {
+  static void to_json(json& out, heddle::Cause cause) { out = cause.name(); }
+  static void from_json(const json& in, heddle::Cause& cause) { cause = heddle::Cause::from_file(in.get<std::string>()); }
+};
+
 template <heddle::Named Enum>
 struct nlohmann::adl_serializer<Enum> {
   static void to_json(json& out, Enum value) { out = heddle::spelling(value); }

@@ -77,7 +77,7 @@ std::string merge_key(const Finding& finding) {
   }
   // Which of two racing lines came first is an accident of the schedule.
   std::ranges::sort(places);
-  return fmt::format("{} {} {} {}", finding.cause, static_cast<int>(finding.severity), fmt::join(places, " "),
+  return fmt::format("{} {} {} {}", finding.cause.name(), static_cast<int>(finding.severity), fmt::join(places, " "),
                      located ? "" : finding.kernel + place_of(finding.launched_from));
 }
 

@@ -23,7 +23,7 @@ std::string run_kernel(Mode mode, const std::string& ptx, testing::Geometry shap
   const uint64_t in = device.upload(std::vector(input.begin(), input.end()));
   const uint64_t out = device.upload(std::vector(output.begin(), output.end()));
   device.launch(ptx, shape, {in, out});
-  if (!device.findings.empty()) throw Error(device.findings.front().cause + " in " + ptx);
+  if (!device.findings.empty()) throw Error(device.findings.front().cause.text() + " in " + ptx);
   if (!device.gaps.empty()) throw Error(device.gaps.front());
   const std::vector<char> bytes = device.download<char>(out);
   return {bytes.begin(), bytes.end()};

@@ -18,11 +18,11 @@ using Style = Placement::Style;
 constexpr size_t kMostOtherRaces = 64;
 
 // Races that order within the block would remove.
-constexpr auto kLackBlockOrder = std::to_array<std::string_view>(
+constexpr auto kLackBlockOrder = std::to_array<Cause>(
     {"missing-barrier", "plain-against-atomic", "only-issuer-has-waited", "wgmma-operand-overwritten",
      "stage-refilled-early", "operation-overtakes-write", "copy-source-reused", "missing-syncwarp",
      "shuffle-is-no-barrier", "ordered-by-shuffle", "copy-group-not-awaited", "copies-overlap"});
-constexpr auto kLackFence = std::to_array<std::string_view>(
+constexpr auto kLackFence = std::to_array<Cause>(
     {"missing-acquire", "missing-release", "missing-fences", "volatile-without-acquire"});
 
 const Site* site_with(const Finding& finding, Role role) {
@@ -63,7 +63,7 @@ Remedy remedy_for(const Finding& finding) {
   const std::vector<Site>& sites = finding.sites;
   if (finding.kind != heddle::Kind::data_race || sites.size() < 2 || !sites[0].threads || !sites[1].threads)
     return Remedy::none;
-  if (finding.cause.starts_with("narrow-")) return Remedy::wider_scope;
+  if (has_narrow_scope(finding.cause)) return Remedy::wider_scope;
   if (std::ranges::count(kLackFence, finding.cause) != 0) return Remedy::fence;
   if (spans_blocks(finding) || std::ranges::count(kLackBlockOrder, finding.cause) == 0) return Remedy::none;
   return sites[0].threads->warp == sites[1].threads->warp ? Remedy::warp_barrier : Remedy::block_barrier;

@@ -56,13 +56,13 @@ std::vector<Waiter> representatives(const Stall& stall, const Cluster* only, boo
   return chosen;
 }
 
-Finding finding_at(const Launch& launch, Kind kind, std::string_view cause, const std::vector<Waiter>& waiters) {
+Finding finding_at(const Launch& launch, Kind kind, Cause cause, const std::vector<Waiter>& waiters) {
   std::vector<Site> sites;
   for (const Waiter& waiter : waiters) {
     sites.push_back(
         site_of(*waiter.warp, waiter.pc, waiter.lanes, waiter.wait == Wait::none ? Role::wait : Role::barrier));
   }
-  return make_finding(launch, kind, std::string(cause), std::move(sites));
+  return make_finding(launch, kind, cause, std::move(sites));
 }
 
 Hang describe_deadlock(const Launch& launch, const std::vector<Waiter>& waiters, const WarpRules& rules) {
@@ -76,7 +76,7 @@ Hang describe_deadlock(const Launch& launch, const std::vector<Waiter>& waiters,
   const auto in_collective = std::ranges::find(waiters, Wait::collective, &Waiter::wait);
   const bool mask_is_wrong = in_collective != waiters.end();
   Finding misuse = finding_at(launch, Kind::barrier_misuse,
-                              mask_is_wrong ? "named-lane-never-joins" : "barrier-never-fills", waiters);
+                              mask_is_wrong ? Cause("named-lane-never-joins") : "barrier-never-fills", waiters);
   if (mask_is_wrong) {
     const Operand mask = launch.kernel->code[in_collective->pc].inputs().back();
     misuse.facts["mask"] = fmt::format("{:#010x}", in_collective->warp->value(mask, first_lane(in_collective->lanes)));
@@ -129,7 +129,7 @@ std::optional<Finding> describe_tensor_hang(const Launch& launch, const Stall& s
 
 std::string spell(Dim3 position) { return fmt::format("({},{},{})", position.x, position.y, position.z); }
 
-Hang describe_hang(const Launch& launch, Grid& grid, std::string_view cause) {
+Hang describe_hang(const Launch& launch, Grid& grid, Cause cause) {
   const Stall& stall = grid.stall();
   const Schedule& schedule = grid.schedule();
   if (const auto starved = std::ranges::find(stall.waiters, Wait::registers, &Waiter::wait);

@@ -11,12 +11,12 @@ struct Hang {
   uint64_t waiting_block = 0;
 };
 
-constexpr std::string_view kLockOrderCycle = "lock-order-cycle";
+constexpr Cause kLockOrderCycle = "lock-order-cycle";
 
 /// A block's position, as reports show it.
 std::string spell(Dim3 position);
 
 /// `cause` names a hang that the stall itself does not explain.
-Hang describe_hang(const Launch& launch, Grid& grid, std::string_view cause);
+Hang describe_hang(const Launch& launch, Grid& grid, Cause cause);
 
 }  // namespace heddle

@@ -48,7 +48,7 @@ std::optional<Finding> describe_mbarrier_hang(const Launch& launch, const Stall&
     const auto other = std::ranges::find_if(waiters, [&](const Waiter& waiter) { return waiter.pc != root.pc; });
     if (other != waiters.end()) sites.push_back(site_of(*other->warp, other->pc, other->lanes, Role::barrier));
   }
-  constexpr std::array kCauses = {"bytes-never-balance", "arrivals-missing", "phase-never-begins"};
+  constexpr auto kCauses = std::to_array<Cause>({"bytes-never-balance", "arrivals-missing", "phase-never-begins"});
   Finding finding = make_finding(launch, Kind::hang, kCauses[static_cast<size_t>(trouble)], std::move(sites));
   finding.facts = {{"mbarrier", name_of(mbarrier)},
                    {"phase", std::to_string(ledger.phase)},

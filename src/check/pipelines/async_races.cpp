@@ -9,7 +9,7 @@ namespace heddle {
 namespace {
 
 /// For an operation that had been issued, and was not known to be over.
-std::string_view cause_for_pending(const Race& race, bool issuer_has_waited) {
+Cause cause_for_pending(const Race& race, bool issuer_has_waited) {
   const Actor actor = race.earlier.agent.actor;
   if (actor == Actor::wgmma) return "wgmma-operand-overwritten";
   if (actor == Actor::tensor_core) return "tensor-core-operand-overwritten";
@@ -17,7 +17,7 @@ std::string_view cause_for_pending(const Race& race, bool issuer_has_waited) {
   if (!race.trail.writes) return "copy-source-reused";
   if (race.later_writes && race.later.agent.actor != Actor::thread) return "copies-overlap";
   if (actor == Actor::copy) return "copy-group-not-awaited";
-  return actor == Actor::mbarrier ? "phase-not-awaited" : "bulk-store-not-awaited";
+  return actor == Actor::mbarrier ? Cause("phase-not-awaited") : "bulk-store-not-awaited";
 }
 
 bool issuer_has_waited(const Race& race, const Orderings& orderings) {
@@ -87,9 +87,9 @@ RaceFindings::Verdict RaceFindings::judge_async(const Race& race) const {
   if (cure == Cure::warp_sync && (!race.trail.writes || !one_warp)) return {"ordered-by-shuffle", Severity::warning};
   if (cure && cure != Cure::warp_sync) return {"relaxed-handover"};
   if (orderings_.explains() && rests_on_warpgroup(race, orderings_))
-    return {has_wgmma_ ? "ordered-by-warpgroup" : "ordered-by-issue", Severity::warning};
+    return {has_wgmma_ ? Cause("ordered-by-warpgroup") : "ordered-by-issue", Severity::warning};
   if (race.earlier.agent.actor != Actor::thread) return {cause_for_pending(race, issuer_has_waited(race, orderings_))};
-  return {race.trail.writes ? "operation-overtakes-write" : "stage-refilled-early"};
+  return {race.trail.writes ? Cause("operation-overtakes-write") : "stage-refilled-early"};
 }
 
 void RaceFindings::describe_async(Finding& finding, const Race& race) const {

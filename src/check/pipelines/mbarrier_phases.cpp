@@ -31,7 +31,7 @@ PastOperation MbarrierPhases::operation(const AsyncEvent& event, std::optional<A
   return operation_by(event.warp, event.instruction.pc, event.lanes, orderings_.times, agent);
 }
 
-Finding* MbarrierPhases::report(const AsyncEvent& event, std::string_view cause,
+Finding* MbarrierPhases::report(const AsyncEvent& event, Cause cause,
                                 std::initializer_list<Misuses::Party> parties, uint32_t phase) {
   Finding* finding = misuses_.add(Kind::barrier_misuse, cause, parties);
   if (finding == nullptr) return nullptr;
@@ -96,7 +96,7 @@ void MbarrierPhases::check_initialized(const AsyncEvent& event, State& state) {
     const bool executed = state.init.is_partly_known_to(orderings_.executed().known_by(event.warp, first_lane(lanes)));
     const bool lacks_fence = executed && event.mbarrier.block != event.warp.block;
     Finding* finding =
-        report(event, lacks_fence ? "mbarrier-init-not-released" : "mbarrier-init-unordered",
+        report(event, lacks_fence ? Cause("mbarrier-init-not-released") : "mbarrier-init-unordered",
                {{state.init, Role::write},
                 {operation_by(event.warp, event.instruction.pc, lanes, orderings_.times), Role::barrier}},
                state.number);

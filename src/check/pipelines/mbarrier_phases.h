@@ -46,7 +46,7 @@ class MbarrierPhases {
   };
 
   PastOperation operation(const AsyncEvent& event, std::optional<Agent> agent = {}) const;
-  Finding* report(const AsyncEvent& event, std::string_view cause, std::initializer_list<Misuses::Party> parties,
+  Finding* report(const AsyncEvent& event, Cause cause, std::initializer_list<Misuses::Party> parties,
                   uint32_t phase);
   /// One of these that the lanes cannot know to be over.
   const PastOperation* unfinished(const AsyncEvent& event, const std::vector<PastOperation>& operations) const;

@@ -10,7 +10,7 @@ PastOperation operation_by(const Warp& warp, uint32_t pc, LaneMask lanes, const 
   return {actor, lanes, times[actor.block].now, pc, {warp.block->position, warp.index, lanes}};
 }
 
-Finding* Misuses::add(Kind kind, std::string_view cause, std::initializer_list<Party> parties) {
+Finding* Misuses::add(Kind kind, Cause cause, std::initializer_list<Party> parties) {
   const auto [entry, added] =
       findings_.try_emplace({cause, parties.begin()->operation.pc, std::rbegin(parties)->operation.pc});
   if (!added) {
@@ -20,7 +20,7 @@ Finding* Misuses::add(Kind kind, std::string_view cause, std::initializer_list<P
   std::vector<Site> sites;
   for (const Party& party : parties)
     sites.emplace_back(site_of(*launch_.kernel, party.operation.pc, party.role)).threads = party.operation.issuer;
-  return &(entry->second = make_finding(launch_, kind, std::string(cause), std::move(sites)));
+  return &(entry->second = make_finding(launch_, kind, cause, std::move(sites)));
 }
 
 std::vector<Finding> Misuses::take() {

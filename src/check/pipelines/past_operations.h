@@ -36,12 +36,12 @@ class Misuses {
   explicit Misuses(const Launch& launch) : launch_(launch) {}
 
   /// Returns the finding if it is new, for its facts and severity to be set.
-  Finding* add(Kind kind, std::string_view cause, std::initializer_list<Party> parties);
+  Finding* add(Kind kind, Cause cause, std::initializer_list<Party> parties);
   std::vector<Finding> take();
 
  private:
   const Launch& launch_;
-  std::map<std::tuple<std::string_view, uint32_t, uint32_t>, Finding> findings_;
+  std::map<std::tuple<Cause, uint32_t, uint32_t>, Finding> findings_;
 };
 
 }  // namespace heddle

@@ -51,7 +51,7 @@ void SharedLifetimes::end_block(const Block& block) {
 
 void SharedLifetimes::report_late(const Block& owner, const PastOperation& visit) {
   const bool own = owner.launch->grid.index_of(visit.issuer.block) == owner.index;
-  Finding* finding = misuses_.add(Kind::data_race, own ? "exit-with-copy-in-flight" : "peer-may-have-exited",
+  Finding* finding = misuses_.add(Kind::data_race, own ? Cause("exit-with-copy-in-flight") : "peer-may-have-exited",
                                   {{visit, own ? Role::copy : Role::use}, {blocks_[owner].last_exit, Role::exit}});
   if (finding == nullptr) return;
   finding->facts["rank"] = std::to_string(owner.rank);

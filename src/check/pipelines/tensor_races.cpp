@@ -53,7 +53,7 @@ RaceFindings::Verdict RaceFindings::judge_in_tensor_memory(const Race& race) con
   const Agent used = agent_for(Actor::used_tensor_load, race.earlier.agent);
   if (first == Actor::tensor_load && executed_before(race, orderings_).covers(used, race.earlier.time) != 0)
     return {"tensor-load-only-used", Severity::warning};
-  const std::string_view in_flight = first == Actor::tensor_load ? "tensor-load-in-flight" : "tensor-store-in-flight";
+  const Cause in_flight = first == Actor::tensor_load ? Cause("tensor-load-in-flight") : "tensor-store-in-flight";
   const bool has_begun = is_issued_first(race, orderings_);
   if ((first == Actor::tensor_load || first == Actor::tensor_store) && has_begun &&
       exemptions_.allow(Exemption::omits_tensor_wait, race.trail.pc)) {

@@ -20,7 +20,7 @@ constexpr unsigned kMostConfirmingPasses = 3;
 constexpr uint64_t kEnoughRaces = 4096;  // of one pair of instructions
 constexpr uint64_t kRacesSearchedForValues = 16;
 
-constexpr std::string_view kLibraryCollision = "library-writes-collide";
+constexpr Cause kLibraryCollision = "library-writes-collide";
 
 bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
 
@@ -32,9 +32,9 @@ Diagnosis::Word word_at(const Region& region, uint64_t offset) {
   return {region.owner == nullptr ? region.bytes : nullptr, offset};
 }
 
-std::string_view cause_for(Cure cure) {
+Cause cause_for(Cure cure) {
   constexpr auto kCauses =
-      std::to_array<std::string_view>({"shuffle-is-no-barrier", "narrow-acquire", "narrow-release", "narrow-fences",
+      std::to_array<Cause>({"shuffle-is-no-barrier", "narrow-acquire", "narrow-release", "narrow-fences",
                                        "missing-acquire", "missing-release", "missing-fences"});
   return kCauses[static_cast<size_t>(cure)];
 }
@@ -170,7 +170,7 @@ void RaceFindings::note_access(const Access& access) {
   const Warp& warp = access.warp;
   const uint32_t pc = access.instruction.pc;
   for (const unsigned lane : EachLane{std::exchange(collided_, 0) & access.lanes}) {
-    OriginId origin = origin_at(warp, access.instruction, lane, "racing-writes", &access.region, access.offsets[lane]);
+    OriginId origin = origin_at(warp, access.instruction, lane, Undefined::racing_writes, &access.region, access.offsets[lane]);
     origin.computed = true;
     access.region.definedness.spoil(access.offsets[lane], lanes_below(access.form.size()), origin);
   }
@@ -259,7 +259,7 @@ RaceFindings::Verdict RaceFindings::judge_unordered(const Race& race, std::optio
     return {"exit-before-barrier"};
   if (!same_warp) return {"missing-barrier"};
   const bool one_instruction = race.trail.pc == race.access.instruction.pc && race.earlier.time == race.later.time;
-  return {one_instruction && race.later_writes ? "lanes-write-one-address" : "missing-syncwarp"};
+  return {one_instruction && race.later_writes ? Cause("lanes-write-one-address") : "missing-syncwarp"};
 }
 
 RaceFindings::Verdict RaceFindings::judge(const Race& race) {
@@ -313,7 +313,7 @@ void RaceFindings::add_synchronization(Finding& finding, const Race& race) const
   if (recent->read == kNone) return;
   finding.sites.push_back(site_of(*launch_.kernel, recent->signal, Role::signal));
   finding.sites.push_back(site_of(*launch_.kernel, recent->read, Role::wait));
-  if (!finding.cause.starts_with("narrow-")) return;
+  if (!has_narrow_scope(finding.cause)) return;
   if (finding.cause != "narrow-acquire" && recent->signal_fence != kNone)
     finding.sites.push_back(site_of(*launch_.kernel, recent->signal_fence, Role::fence));
   if (finding.cause != "narrow-release" && recent->narrow_fence != kNone)
@@ -326,7 +326,7 @@ Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   const uint32_t issuer = orderings_.times[race.earlier.agent.block].cluster + race.earlier.issuer_rank;
   first.threads = Threads{launch_.grid.position_of(orderings_.times[issuer].index), race.earlier.issuer_warp,
                           lane_bit(race.earlier_lane)};
-  Finding finding = make_finding(launch_, Kind::data_race, std::string(verdict.cause),
+  Finding finding = make_finding(launch_, Kind::data_race, verdict.cause,
                                  {std::move(first), site_of(access.warp, access.instruction.pc,
                                                             lane_bit(race.later_lane), role_of(access.form.kind))});
   finding.severity = verdict.severity;

@@ -70,7 +70,7 @@ class RaceFindings {
 
  private:
   struct Verdict {
-    std::string_view cause;
+    Cause cause;
     Severity severity = Severity::error;
   };
   struct Pair {
@@ -112,7 +112,7 @@ class RaceFindings {
   const Orderings& orderings_;
   Diagnosis& diagnosis_;
   bool has_wgmma_ = uses_wgmma(*launch_.kernel);
-  std::map<std::tuple<uint32_t, uint32_t, std::string_view>, Pair> pairs_;
+  std::map<std::tuple<uint32_t, uint32_t, Cause>, Pair> pairs_;
   std::map<Diagnosis::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;
   std::unordered_map<const std::byte*, Replaced> replaced_;

@@ -194,7 +194,7 @@ Grid::End Search::run_one(Schedule schedule, uint32_t number, uint32_t blind_num
   if (trial.end == Grid::End::stuck) {
     if (hang_cause.empty() || !all_delayed_spin(trial.grid->stall(), schedule.delays))
       hang_cause =
-          schedule.withholds_signals && !concurrent_.empty() ? "waits-for-other-stream" : "hangs-in-some-orders";
+          schedule.withholds_signals && !concurrent_.empty() ? Cause("waits-for-other-stream") : "hangs-in-some-orders";
     Hang hang = describe_hang(launch_, *trial.grid, hang_cause);
     explain(hang);
     run.hang = std::move(hang.findings);

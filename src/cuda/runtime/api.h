@@ -49,7 +49,7 @@ class Body {
 /// Runs the body of an entry point. A Refusal becomes the call's result and the thread's last error.
 cudaError_t api(Body body);
 /// The same for a call that submits work. Any refusal is a finding, of this cause unless it brings its own.
-cudaError_t submit(const char* cause, Body body);
+cudaError_t submit(Cause cause, Body body);
 /// Unlike other calls, asking for a version does not initialize CUDA.
 cudaError_t tell_version(int* to, int version);
 

@@ -45,11 +45,11 @@ constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {
     {cudaErrorUnknown, "unknown error"},
 };
 
-void report(Refusal& refusal, const char* cause) {
+void report(Refusal& refusal, Cause cause) {
   // After a fault, which has its own finding, the device refuses everything and creates no handles.
   const bool follows_fault = current_device().failure != Status::success ||
                              std::ranges::count(machine().devices, refusal.status, &Device::failure) != 0;
-  if (refusal.reported || follows_fault || (!refusal.finding && cause == nullptr)) return;
+  if (refusal.reported || follows_fault || (!refusal.finding && !cause)) return;
   if (!refusal.finding) refusal = misuse(refusal.status, cause);
   heddle::Finding& finding = *refusal.finding;
   const auto error = static_cast<cudaError_t>(refusal.status);
@@ -61,11 +61,11 @@ void report(Refusal& refusal, const char* cause) {
 
 }  // namespace
 
-cudaError_t heddle::runtime::submit(const char* cause, Body body) {
+cudaError_t heddle::runtime::submit(Cause cause, Body body) {
   try {
     admit_call();
     if (caller != Caller::driver && !runtime_gave_context) driver_is_initialized = runtime_gave_context = true;
-    const PythonStack stack(/*is_wanted=*/cause != nullptr);
+    const PythonStack stack(/*is_wanted=*/static_cast<bool>(cause));
     const CallUnderWay under_way;
     with_machine([&] {
       try {
@@ -82,7 +82,7 @@ cudaError_t heddle::runtime::submit(const char* cause, Body body) {
   }
 }
 
-cudaError_t heddle::runtime::api(Body body) { return submit(nullptr, body); }
+cudaError_t heddle::runtime::api(Body body) { return submit(Cause(), body); }
 
 cudaError_t heddle::runtime::tell_version(int* to, int version) {
   if (to == nullptr) return last_error = cudaErrorInvalidValue;

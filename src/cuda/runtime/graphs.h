@@ -5,7 +5,7 @@
 
 namespace heddle::runtime {
 
-constexpr const char* kGraphRefused = "graph-refused";
+constexpr Cause kGraphRefused = "graph-refused";
 
 inline Graph& graph_of(cudaGraph_t handle) { return machine().graphs.graphs[handle]; }
 inline Node& node_of(cudaGraphNode_t handle) { return machine().graphs.node(handle); }

@@ -5,7 +5,7 @@ using namespace heddle::runtime;
 
 namespace {
 
-constexpr const char* kRefused = "stream-operation-refused";
+constexpr Cause kRefused = "stream-operation-refused";
 
 /// "Not ready" is an answer and not an error, so it does not become the last error.
 template <class Ask>

@@ -42,14 +42,14 @@ bool may_read_ahead(uint64_t pc) {
          std::ranges::none_of(copies, [&](void* copy) { return function_at(copy) == function_at(as_pointer(pc)); });
 }
 
-void report(const char* cause, const Allocation& buffer, uint64_t address, std::vector<Site> sites) {
+void report(Cause cause, const Allocation& buffer, uint64_t address, std::vector<Site> sites) {
   Finding finding{.kind = Kind::memory_error, .cause = cause, .sites = std::move(sites)};
   describe_allocation(finding, buffer, address - buffer.address);
   machine().journal.record(std::move(finding));
 }
 
 void report_access(const Allocation& buffer, uint64_t address, bool writes, uint64_t pc) {
-  report(buffer.freed ? "host-use-after-free" : "host-out-of-bounds", buffer, address,
+  report(buffer.freed ? Cause("host-use-after-free") : "host-out-of-bounds", buffer, address,
          {faulting_site(writes ? Role::write : Role::read, pc)});
 }
 

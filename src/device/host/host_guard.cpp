@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kEndlessReads = 5000, kEndlessSlowReads = 20;
 constexpr std::chrono::seconds kEndlessTime{2};
 constexpr uint64_t kRepeatedCalls = 3;
-constexpr const char* kOrderedOnlyByFree = "ordered-only-by-free";
+constexpr Cause kOrderedOnlyByFree = "ordered-only-by-free";
 // Each access that is let through costs two signals.
 constexpr uint64_t kManyAtomics = 1000;
 
@@ -289,7 +289,7 @@ std::optional<Signal> HostGuard::poll(Buffer& buffer, const Mark& signaller, uin
   return std::nullopt;
 }
 
-void HostGuard::report(Kind kind, const char* cause, const Buffer& buffer, const Mark& mark, uint64_t offset,
+void HostGuard::report(Kind kind, Cause cause, const Buffer& buffer, const Mark& mark, uint64_t offset,
                        Site site) {
   Finding finding{.kind = kind,
                   .cause = cause,

@@ -86,7 +86,7 @@ class HostGuard {
   void open_registered();
   void close_registered();
   std::optional<Signal> poll(Buffer& buffer, const Mark& signaller, uint64_t address, uint64_t pc);
-  void report(Kind kind, const char* cause, const Buffer& buffer, const Mark& mark, uint64_t offset, Site site);
+  void report(Kind kind, Cause cause, const Buffer& buffer, const Mark& mark, uint64_t offset, Site site);
 
   std::map<uint64_t, Guarded> guarded_;  // by address
   std::set<uint64_t> registered_;        // the keys of those that are registered

@@ -14,7 +14,7 @@ bool fits(Dim3 extent, Dim3 limit) {
 
 struct Objection {
   Status status;
-  const char* cause;
+  Cause cause;
   Facts facts = {};
 };
 
@@ -43,7 +43,7 @@ LaunchShape counting_blocks(const ptx::Function& source, LaunchShape shape) {
 std::optional<Objection> object_to_resources(Function& function, unsigned device, const LaunchShape& shape) {
   const Kernel& kernel = *function.kernel(device);
   const Gpu& card = gpu_of(function);
-  const auto objection = [&](Status status, const char* cause, Facts facts) {
+  const auto objection = [&](Status status, Cause cause, Facts facts) {
     facts["gpu"] = card.name;
     if (!machine().settings.gpu) facts["architecture"] = std::to_string(card.capability);
     return Objection{status, cause, std::move(facts)};
@@ -62,7 +62,7 @@ std::optional<Objection> object_to_resources(Function& function, unsigned device
     const uint32_t most = card.most_shared_per_block() - fixed;
     return objection(
         Status::invalid_value,
-        shape.dynamic_shared_bytes > most ? "launch-shared-memory-beyond-gpu" : "launch-shared-memory-too-large",
+        shape.dynamic_shared_bytes > most ? Cause("launch-shared-memory-beyond-gpu") : "launch-shared-memory-too-large",
         {{"bytes", std::to_string(shape.dynamic_shared_bytes)}, {"most", std::to_string(most)}});
   }
   // By the time that the launch starts, the program may have closed the library that holds the cubin.

@@ -53,7 +53,7 @@ End resolve(Pitched layout, Extent extent, bool claimed_device, const HostStack*
   const Memory& memory = machine().memory;
   const uint64_t address = layout.address, span = span_of(layout, extent);
   Buffer* buffer = memory.find(address);
-  const char* cause = "copy-out-of-bounds";
+  Cause cause = "copy-out-of-bounds";
   if (buffer != nullptr) {
     if (buffer->kind == Allocation::Kind::heap) throw misuse(Status::invalid_value, "copy-of-heap-memory");
     if (buffer->contains(address, span)) {

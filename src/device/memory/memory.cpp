@@ -112,11 +112,11 @@ Buffer& Memory::find_to_free(uint64_t address, bool as_pinned) const {
   throw already_reported(Status::invalid_value);
 }
 
-const char* Memory::cause_of_bad_free(uint64_t address) const {
+Cause Memory::cause_of_bad_free(uint64_t address) const {
   const auto nearest = space.nearest(address);
   if (!nearest || !nearest->contains(address, 1)) return "free-of-unknown-pointer";
   if (nearest->address != address) return "free-of-interior-pointer";
-  return nearest->freed ? "double-free" : "mismatched-free";
+  return nearest->freed ? Cause("double-free") : "mismatched-free";
 }
 
 std::vector<Buffer*> Memory::live() const {

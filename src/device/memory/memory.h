@@ -78,7 +78,7 @@ class Memory {
   Buffer* find(uint64_t address) const { return static_cast<Buffer*>(space.find(address)); }
   /// The buffer that a free of this address would end. Reports any other address, and refuses it.
   Buffer& find_to_free(uint64_t address, bool as_pinned) const;
-  const char* cause_of_bad_free(uint64_t address) const;
+  Cause cause_of_bad_free(uint64_t address) const;
   std::vector<Buffer*> live() const;
   void report_leaks() const;
 

@@ -38,7 +38,7 @@ void report_overlap(const CopyWork& work) {
   if (!address) return;
   const bool harmless = copies_each_byte_to_itself(work);
   Finding finding{.kind = Kind::api_misuse,
-                  .cause = harmless ? "copy-onto-itself" : "copy-overlaps",
+                  .cause = harmless ? Cause("copy-onto-itself") : "copy-overlaps",
                   .severity = harmless ? Severity::warning : Severity::error,
                   .sites = {host_site(Role::copy)}};
   if (const Buffer* buffer = machine().memory.find(*address)) {

@@ -31,7 +31,7 @@ void report(const Mark& earlier, const Mark& later, uint64_t offset, bool only_s
   const Severity severity = only_steers || is_excused ? Severity::warning : Severity::error;
   if (!machine().races.conflicts.is_new(first, task, severity)) return;
   const bool is_hoisted = task.form_at(pc).non_coherent;
-  Finding finding{.cause = is_hoisted ? "read-only-load-in-dependent-launch" : "access-before-dependency-wait",
+  Finding finding{.cause = is_hoisted ? Cause("read-only-load-in-dependent-launch") : "access-before-dependency-wait",
                   .severity = severity,
                   .in_library = is_excused,
                   .kernel = task.kernel->name,

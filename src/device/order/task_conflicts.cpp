@@ -22,7 +22,7 @@ struct TaskConflicts::Race {
 namespace {
 
 struct Verdict {
-  const char* cause;
+  Cause cause;
   Severity severity = Severity::error;
 };
 
@@ -92,13 +92,13 @@ void diagnose(Finding& finding, const TaskRecord& first, const TaskRecord& secon
   finding.facts["home_device"] = std::to_string(buffer.device);
 }
 
-const char* cause_of_unordered(const Side& earlier, const Side& later, std::optional<Cure> cure) {
+Cause cause_of_unordered(const Side& earlier, const Side& later, std::optional<Cure> cure) {
   const TaskRecord &first = earlier.task(), &second = later.task();
   const auto has_fences = [](const TaskRecord& task) { return task.ledger && !task.ledger->only_relaxed; };
   if (cure || (has_fences(first) && has_fences(second))) return "launches-do-not-synchronize";
   if (first.foreign) return "unordered-processes";
   if (static_cast<const Buffer*>(later.mark.visit->use.allocation)->view) return "unordered-torch-streams";
-  return is_in_graph(first) && is_in_graph(second) ? "unordered-graph-nodes" : "unordered-streams";
+  return is_in_graph(first) && is_in_graph(second) ? Cause("unordered-graph-nodes") : "unordered-streams";
 }
 
 Verdict verdict_on(const Side& earlier, const Side& later, const Ledger::Race& race, bool is_ancestor) {
@@ -107,7 +107,7 @@ Verdict verdict_on(const Side& earlier, const Side& later, const Ledger::Race& r
   if (first.role == Role::allocation) return {"use-not-after-allocation"};
   if (second.role == Role::free) return {"free-not-after-use"};
   if (race.conflict == Conflict::narrow_scope)
-    return {first.gpu == second.gpu ? "narrow-atomic" : "scope-excludes-peer"};
+    return {first.gpu == second.gpu ? Cause("narrow-atomic") : "scope-excludes-peer"};
   if (race.conflict == Conflict::mixed_size)
     return {"mixed-size", earlier.is_atomic() && later.is_atomic() ? Severity::warning : Severity::error};
   if ((earlier.seeds_cas() && later.is_atomic()) || (later.seeds_cas() && earlier.is_atomic()))
@@ -119,7 +119,7 @@ Verdict verdict_on(const Side& earlier, const Side& later, const Ledger::Race& r
     if (race.cure == Cure::acquire) return {"volatile-without-acquire", Severity::warning};
     if (earlier.only_steers() || later.only_steers()) return {"volatile-hint", Severity::warning};
   }
-  return {is_ancestor ? "parent-races-with-child" : cause_of_unordered(earlier, later, race.cure)};
+  return {is_ancestor ? Cause("parent-races-with-child") : cause_of_unordered(earlier, later, race.cure)};
 }
 
 /// A report names one block, as that of the later kernel, so threads are shown only if both are known.

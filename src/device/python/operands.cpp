@@ -143,7 +143,7 @@ uint64_t find_undefined(const Operand& operand, Value* values) {
   const HostStack stack = HostStack::here();
   size_t key = boost::hash_value(stack.returns);
   boost::hash_combine(key, buffer.id);
-  return add_origin(key, {"unwritten-memory", host_site(Role::origin, stack), name_of(buffer)}).index;
+  return add_origin(key, {Undefined::unwritten_memory, host_site(Role::origin, stack), name_of(buffer)}).index;
 }
 
 void report_undefined_answer(const Operand& operand, uint64_t origin) {

@@ -10,14 +10,14 @@
 namespace heddle::device {
 namespace {
 
-Refusal failure_of(const Capture& capture, Status status, const char* cause) {
+Refusal failure_of(const Capture& capture, Status status, Cause cause) {
   if (capture.reported) return already_reported(status);
   Refusal refusal = misuse(status, cause);
   refusal.finding->sites = {host_site(Role::signal, capture.began_at)};
   return refusal;
 }
 
-[[noreturn]] void invalidate(Capture& capture, Status status, const char* cause = "call-spoils-capture") {
+[[noreturn]] void invalidate(Capture& capture, Status status, Cause cause = "call-spoils-capture") {
   Refusal refusal = failure_of(capture, status, cause);
   capture.invalidated = capture.reported = true;
   throw std::move(refusal);

@@ -120,7 +120,7 @@ uint32_t immediate(const Decoding& decoding, size_t index) {
   return operand.bits;
 }
 
-void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause, uint64_t amount,
+void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, Cause cause, uint64_t amount,
                     Failure failure) {
   Finding finding = make_finding(*warp.block->launch, Kind::memory_error, cause,
                                  {site_of(warp, instruction.pc, lane_bit(lane), Role::copy)});

@@ -50,7 +50,7 @@ class BulkCopy {
 
  private:
   uint64_t input(unsigned index) const { return warp_.value(instruction_.input(index), lane_); }
-  [[noreturn]] void refuse(const char* cause, uint64_t amount) const {
+  [[noreturn]] void refuse(Cause cause, uint64_t amount) const {
     refuse_operand(warp_, instruction_, lane_, cause, amount);
   }
 

@@ -32,7 +32,7 @@ constexpr uint64_t in_block_of_rank(uint64_t address, unsigned rank) {
 uint32_t multicast_ranks(Warp& warp, const Instruction& instruction, unsigned lane, uint64_t mask);
 uint32_t immediate(const Decoding& decoding, size_t index);
 /// Ends the launch over an operand that the hardware refuses.
-[[noreturn]] void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, const char* cause,
+[[noreturn]] void refuse_operand(Warp& warp, const Instruction& instruction, unsigned lane, Cause cause,
                                  uint64_t amount, Failure failure = Failure::illegal_instruction);
 
 }  // namespace heddle

@@ -88,7 +88,7 @@ Flow run_first_block(Warp& warp, const Instruction& instruction, LaneMask lanes)
       const bool is_defined = reply.is_cancelled != 0 && axis < 3;
       warp.set_value(result, lane, is_defined ? reply.first_block[axis] : 0);
       if (!is_defined && !result.temporary && warp.block->worker->rules.tracks_definedness)
-        set_taint(warp, result, lane, {~uint64_t{0}, origin_at(warp, instruction, lane, "failed-cancel")});
+        set_taint(warp, result, lane, {~uint64_t{0}, origin_at(warp, instruction, lane, Undefined::failed_cancel)});
       ++axis;
     }
   }

@@ -66,7 +66,7 @@ Flow run_forget(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     Allocation* allocation = warp.block->launch->memory->find(addresses[lane]);
     if (allocation == nullptr || !allocation->contains(addresses[lane], kDiscardedBytes)) continue;
     const OriginId origin =
-        origin_at(warp, instruction, lane, "unwritten-memory", allocation, addresses[lane] - allocation->address);
+        origin_at(warp, instruction, lane, Undefined::unwritten_memory, allocation, addresses[lane] - allocation->address);
     for (unsigned done = 0; done < kDiscardedBytes; done += kPieceBytes)
       allocation->definedness.spoil(addresses[lane] - allocation->address + done, ~0U, origin);
   }

@@ -40,7 +40,7 @@ Flow run_find_team(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     if (team.count == 0) {
       throw Fault{
           Failure::illegal_address,
-          make_finding(launch, Kind::memory_error, is_multicast ? "multicast-not-bound" : "not-a-multicast-address",
+          make_finding(launch, Kind::memory_error, is_multicast ? Cause("multicast-not-bound") : "not-a-multicast-address",
                        {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
     }
     sizes[lane] = team.count;

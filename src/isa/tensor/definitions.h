@@ -53,10 +53,10 @@ struct Issue {
   boost::container::static_vector<Block*, 2> blocks(unsigned cta_group) const;
   void tell(AsyncEvent::Kind kind, Channel channel = Channel::mbarrier, uint32_t count = 0) const;
 
-  Finding misuse(const char* cause, Facts facts = {}) const;
+  Finding misuse(Cause cause, Facts facts = {}) const;
   /// For a mistake after which the launch can go on.
-  void report(const char* cause, const Facts& facts = {}) const;
-  [[noreturn]] void refuse(const char* cause, Facts facts = {}) const;
+  void report(Cause cause, const Facts& facts = {}) const;
+  [[noreturn]] void refuse(Cause cause, Facts facts = {}) const;
 };
 
 /// Moves each of 32 lanes to the one before it. The last keeps its value.

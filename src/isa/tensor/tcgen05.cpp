@@ -158,18 +158,18 @@ void Issue::tell(Event kind, Channel channel, uint32_t count) const {
   announce({kind, warp, instruction, lanes, channel, count});
 }
 
-Finding Issue::misuse(const char* cause, Facts facts) const {
+Finding Issue::misuse(Cause cause, Facts facts) const {
   Finding finding =
       make_finding(*warp.block->launch, Kind::memory_error, cause, {site_of(warp, instruction.pc, lanes, Role::fault)});
   finding.facts = std::move(facts);
   return finding;
 }
 
-void Issue::report(const char* cause, const Facts& facts) const {
+void Issue::report(Cause cause, const Facts& facts) const {
   warp.block->worker->report(finding_key(cause, instruction.pc), 1, [&] { return misuse(cause, facts); });
 }
 
-void Issue::refuse(const char* cause, Facts facts) const {
+void Issue::refuse(Cause cause, Facts facts) const {
   throw Fault{Failure::illegal_instruction, misuse(cause, std::move(facts))};
 }
 

@@ -42,7 +42,7 @@ void shuffle(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     if (has_lane(lanes, sources[lane])) continue;
     values[lane] = 0;
     if (!warp.block->worker->rules.tracks_definedness) continue;
-    OriginId origin = origin_at(warp, instruction, lane, "absent-lane");
+    OriginId origin = origin_at(warp, instruction, lane, Undefined::absent_lane);
     origin.computed = true;
     set_taint(warp, instruction.result(), lane, {~uint64_t{0}, origin});
   }

@@ -179,7 +179,7 @@ TEST_F(Races, FindingsDoNotDependOnTheNumberOfWorkers) {
         32, 64);
     std::vector<std::tuple<std::string, uint64_t, uint32_t, uint32_t>> seen;
     for (const Finding& it : device.findings)
-      seen.emplace_back(it.cause, it.count, it.sites[1].threads->block.x, it.sites[1].threads->lanes);
+      seen.emplace_back(it.cause.text(), it.count, it.sites[1].threads->block.x, it.sites[1].threads->lanes);
     return std::pair(seen, words(kWords));
   };
   const auto alone = summary(1);

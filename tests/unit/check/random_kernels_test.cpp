@@ -121,7 +121,7 @@ TEST(RandomKernels, AgreeWithTheReferenceDetector) {
         << ptx;
     for (const Finding& finding : device.findings) {
       const std::pair<uint32_t, uint32_t> lines = std::minmax(finding.sites[0].ptx_line, finding.sites[1].ptx_line);
-      ASSERT_THAT(expected, ::testing::Contains(lines)) << "seed " << seed << ": " << finding.cause << "\n" << ptx;
+      ASSERT_THAT(expected, ::testing::Contains(lines)) << "seed " << seed << ": " << finding.cause.name() << "\n" << ptx;
     }
   }
   EXPECT_GT(racy, kernels / 5);

@@ -85,7 +85,7 @@ TEST(ShapeScreen, MissesNothingThatTheExactDetectorFinds) {
       grid.workers().front().observers.push_back(&detector);
       grid.run();
       std::set<std::pair<Severity, std::string>> causes;
-      for (const Finding& finding : detector.take_findings()) causes.emplace(finding.severity, finding.cause);
+      for (const Finding& finding : detector.take_findings()) causes.emplace(finding.severity, finding.cause.text());
       return causes;
     };
     auto found = run(screened);

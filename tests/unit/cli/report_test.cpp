@@ -27,7 +27,7 @@ TEST(Blanks, DropOnlyWhatCannotBeFilled) {
 }
 
 TEST(Wording, ShowsTheFactsOfACauseThatTheCatalogueLacks) {
-  const Wording wording = word({.kind = Kind::hang, .cause = "novel", .facts = {{"depth", "3"}}});
+  const Wording wording = word({.kind = Kind::hang, .cause = Cause::from_file("novel"), .facts = {{"depth", "3"}}});
   EXPECT_EQ(wording.headline, "the kernel may never end (novel)");
   EXPECT_THAT(wording.notes, testing::Contains("depth: 3"));
 }
@@ -70,7 +70,7 @@ TEST(Locations, PutEachSiteFirstAndStayFew) {
 }
 
 TEST(Report, ShowsLibraryErrorsAtTheCallAndShrinksLibraryWarnings) {
-  const Finding error{.cause = "novel",
+  const Finding error{.cause = Cause::from_file("novel"),
                       .in_library = true,
                       .sites = {{.frames = {kInCub}, .ptx_line = 1}},
                       .launched_from = {kInCub, users(12)}};
@@ -89,7 +89,7 @@ TEST(Report, ShowsLibraryErrorsAtTheCallAndShrinksLibraryWarnings) {
 
 TEST(Report, FallsBackOnPtxLines) {
   const Item item{
-      {.cause = "novel", .sites = {{.role = Role::write, .ptx_line = 31, .ptx_text = "st.u32 [%rd1], 1;"}}}};
+      {.cause = Cause::from_file("novel"), .sites = {{.role = Role::write, .ptx_line = 31, .ptx_text = "st.u32 [%rd1], 1;"}}}};
   EXPECT_THAT(render_item(item, false), HasSubstr("--> PTX line 31\n31 | st.u32 [%rd1], 1;\n"));
 }
 

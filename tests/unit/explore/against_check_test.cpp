@@ -106,7 +106,7 @@ TEST(Check, FindsTheHangsAndTrapsThatExploreFinds) {
       const bool is_found = std::ranges::count(device.findings, kind, &Finding::kind) != 0;
       ASSERT_TRUE(can_happen || !is_found)
           << fmt::format("seed {}, {} blocks: {}\n{}", seed, program.blocks,
-                         std::ranges::find(device.findings, kind, &Finding::kind)->cause, program.ptx);
+                         std::ranges::find(device.findings, kind, &Finding::kind)->cause.name(), program.ptx);
       possible += can_happen ? 1 : 0;
       found += is_found ? 1 : 0;
       if (can_happen && !is_found)

@@ -46,7 +46,7 @@ struct Buffer {
 };
 
 std::string describe(const Finding& finding) {
-  std::string text = fmt::format("{} x{}", finding.cause, finding.count);
+  std::string text = fmt::format("{} x{}", finding.cause.name(), finding.count);
   for (const Site& site : finding.sites)
     text += fmt::format(" line {} lanes {:x}", site.ptx_line, site.threads ? site.threads->lanes : 0);
   return text;

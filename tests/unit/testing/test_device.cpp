@@ -79,7 +79,7 @@ LaunchResult TestDevice::launch(Launch launch) {
 std::vector<std::string> TestDevice::causes(Severity severity) const {
   std::set<std::string> causes;
   for (const Finding& finding : findings) {
-    if (finding.severity == severity) causes.insert(finding.cause);
+    if (finding.severity == severity) causes.insert(finding.cause.text());
   }
   return {causes.begin(), causes.end()};
 }

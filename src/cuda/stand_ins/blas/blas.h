@@ -116,7 +116,7 @@ struct Product {
 };
 
 /// Reports that the product is never computed, and returns the status.
-cublasStatus_t refuse(const Product& product, cublasStatus_t status, const char* cause);
+cublasStatus_t refuse(const Product& product, cublasStatus_t status, Cause cause);
 cublasStatus_t enqueue(const Product& product, cudaStream_t stream);
 Routine complex_product(const Product& product);
 

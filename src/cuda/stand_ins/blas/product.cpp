@@ -209,7 +209,7 @@ void run(const Product& product, double alpha, double beta, const Spoilt& spoilt
 
 }  // namespace
 
-cublasStatus_t refuse(const Product& product, cublasStatus_t status, const char* cause) {
+cublasStatus_t refuse(const Product& product, cublasStatus_t status, Cause cause) {
   heddle_routine_refused(cause, kRoutine, cublasGetStatusName(status), product.d.address);
   return status;
 }

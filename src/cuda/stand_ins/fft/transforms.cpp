@@ -48,7 +48,7 @@ void run(const Plan& plan, const void* input, const void* output, bool is_invers
   for (const Strided& piece : from.pieces) memory.clobber(piece);
 }
 
-cufftResult refuse(cufftResult status, const char* name, const char* cause, const void* output) {
+cufftResult refuse(cufftResult status, const char* name, Cause cause, const void* output) {
   heddle_routine_refused(cause, kRoutine, name, output);
   return status;
 }
