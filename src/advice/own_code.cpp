@@ -39,7 +39,7 @@ const Frame& responsible_frame(const Site& site) {
 }
 
 Finding make_note(const Launch& launch) {
-  Finding note = make_finding(launch, Kind::advice, "", {});
+  Finding note = make_finding(launch, Kind::advice, Cause(), {});
   note.severity = Severity::note;
   note.in_library = false;
   return note;

@@ -24,7 +24,7 @@ struct Prediction {
   std::pair<uint32_t, uint32_t> pcs;  // tell it from the kernel's other predictions
   std::vector<uint64_t> clusters;     // all that it needs
   std::vector<Delay> delays;
-  std::string_view hang_cause;  // if every delayed thread then spins for ever
+  Cause hang_cause;  // if every delayed thread then spins for ever
 };
 
 /// A pass may be rolled back and repeated. An analysis is made anew each time, and only the last is asked for results.

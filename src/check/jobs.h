@@ -80,8 +80,8 @@ class CheckJob : public RunJob {
     Exchange exchange;  // unless the device has one
     std::optional<FollowedLaunch> launch;
     EarlyAccesses early;
-    std::set<std::pair<std::string, uint32_t>> reported;  // before it started again: causes and PTX lines
-    std::optional<Finding> waited;                        // for work that need not run beside it
+    std::set<std::pair<Cause, uint32_t>> reported;  // before it started again: causes and PTX lines
+    std::optional<Finding> waited;                  // for work that need not run beside it
   };
   std::unique_ptr<Following> following_;
 };

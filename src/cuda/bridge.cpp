@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "device/machine.h"
+#include "device/process.h"
 #include "support/error.h"
 
 using namespace heddle::device;

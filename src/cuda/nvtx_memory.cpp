@@ -8,7 +8,7 @@
 #include <boost/locale/encoding_utf.hpp>
 
 #include "cuda/bridge.h"
-#include "device/machine.h"
+#include "device/process.h"
 #include "engine/annotated_pools.h"
 
 namespace heddle::device {

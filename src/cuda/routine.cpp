@@ -80,9 +80,7 @@ class TrackedMemory final : public RoutineMemory {
       report_fault("foreign-memory", Role::fault, {}, address);
   }
 
-  [[noreturn]] void fail(Cause cause, Facts facts) override {
-    report_fault(cause, Role::fault, std::move(facts));
-  }
+  [[noreturn]] void fail(Cause cause, Facts facts) override { report_fault(cause, Role::fault, std::move(facts)); }
 
   void check_overlaps() {
     std::ranges::sort(spans_, {}, &Span::first);
@@ -90,7 +88,8 @@ class TrackedMemory final : public RoutineMemory {
     for (const Span& span : spans_) {
       if (span.first < written_up_to || (span.writes && span.first < read_up_to)) {
         const bool both_write = span.writes && span.first < written_up_to;
-        return report_misuse(both_write ? Cause("results-overlap") : "result-overlaps-operand", {{"routine", name_}}, stack_);
+        return report_misuse(machine(), both_write ? Cause("results-overlap") : "result-overlaps-operand",
+                             {{"routine", name_}}, stack_);
       }
       uint64_t& end = span.writes ? written_up_to : read_up_to;
       end = std::max(end, span.end);
@@ -120,12 +119,11 @@ class TrackedMemory final : public RoutineMemory {
       spans_.push_back({bytes.address + (i * bytes.pitch), bytes.address + (i * bytes.pitch) + bytes.width, writes});
   }
 
-  [[noreturn]] void report_fault(Cause cause, Role role, Facts facts,
-                                 std::optional<uint64_t> address = {}) const {
+  [[noreturn]] void report_fault(Cause cause, Role role, Facts facts, std::optional<uint64_t> address = {}) const {
     Finding finding{
         .kind = Kind::memory_error, .cause = cause, .sites = {host_site(role, stack_)}, .facts = std::move(facts)};
     finding.facts["routine"] = name_;
-    if (address) describe_address(finding, *address);
+    if (address) describe_address(machine(), finding, *address);
     machine().journal.record(std::move(finding));
     throw Refusal{Status::illegal_address};
   }
@@ -195,16 +193,17 @@ int heddle_enqueue_routine(void* handle, const char* name, const Routine& routin
   });
 }
 
-void heddle_routine_refused(Cause cause, const char* name, const char* error, const void* result) {
+void heddle_routine_refused(heddle::Cause cause, const char* name, const char* error, const void* result) {
   api([&] {
-    report_refusal({.kind = Kind::api_misuse, .cause = cause, .facts = {{"routine", name}, {"error", error}}},
+    report_refusal(machine(),
+                   {.kind = Kind::api_misuse, .cause = cause, .facts = {{"routine", name}, {"error", error}}},
                    Status::not_supported, fmt::format("{}@{}", name, result), /*fetched=*/true);
   });
 }
 
 void heddle_routine_accepted(const char* name, const void* result) {
   api([&] {
-    if (awaits_retry()) note_accepted(fmt::format("{}@{}", name, result));
+    if (awaits_retry()) note_accepted(machine(), fmt::format("{}@{}", name, result));
   });
 }
 
@@ -215,7 +214,7 @@ OtherThreadsAre heddle_other_threads() {
                            : OtherThreadsAre::asleep;
 }
 
-void heddle_call_hangs(Cause cause, const Facts& facts) {
+void heddle_call_hangs(heddle::Cause cause, const Facts& facts) {
   with_machine([&] {
     machine().journal.record({.kind = Kind::hang, .cause = cause, .sites = {host_site(Role::wait)}, .facts = facts});
   });

@@ -56,7 +56,7 @@ extern "C" [[gnu::visibility("default")]] void heddle_multiply_on_tensor_cores(
     const heddle::matrix::WholeProduct& product);
 /// The library refuses `name`, with its status `error`. `result` is where it would have written. If the same result is
 /// later accepted, the program has tried another way, and the error becomes a warning.
-extern "C" [[gnu::visibility("default")]] void heddle_routine_refused(Cause cause, const char* name,
+extern "C" [[gnu::visibility("default")]] void heddle_routine_refused(heddle::Cause cause, const char* name,
                                                                       const char* error, const void* result);
 extern "C" [[gnu::visibility("default")]] void heddle_routine_accepted(const char* name, const void* result);
 /// What the program's other threads are doing, one of which a call may have to wait for.
@@ -64,4 +64,4 @@ enum class OtherThreadsAre : uint8_t { absent, asleep, running };
 extern "C" [[gnu::visibility("default")]] OtherThreadsAre heddle_other_threads();
 /// The current call of a library can never return. Reports that, and ends the process.
 extern "C" [[noreturn, gnu::visibility("default")]] void heddle_call_hangs(
-    Cause cause, const std::map<std::string, std::string>& facts);
+    heddle::Cause cause, const std::map<std::string, std::string>& facts);

@@ -14,9 +14,9 @@ bool is_transfer(const Work& work) {
 bool can_be_searched(const Work& work) { return is_transfer(work) || std::holds_alternative<KernelWork>(work); }
 
 /// A search can pass over these: the memory exists before it, and is freed after it.
-bool only_marks_a_lifetime(const Work& work) {
+bool only_marks_a_lifetime(Machine& machine, const Work& work) {
   const auto* allocation = std::get_if<AllocateWork>(&work);
-  return allocation != nullptr ? machine().memory.find(allocation->request.address) != nullptr
+  return allocation != nullptr ? machine.memory.find(allocation->request.address) != nullptr
                                : std::holds_alternative<FreeWork>(work);
 }
 
@@ -35,9 +35,9 @@ explore::Movement transfer_of(const Work& work) {
 }
 
 /// Adds the uses of tasks that have just run, each with the clock that it came after.
-void add_uses(Exploring& exploring, const std::vector<std::pair<Exploring::Use, const Clock*>>& uses) {
-  std::erase_if(exploring.unawaited,
-                [](const Exploring::Use& use) { return machine().queue.host().covers(use.epoch); });
+void add_uses(Machine& machine, Exploring& exploring,
+              const std::vector<std::pair<Exploring::Use, const Clock*>>& uses) {
+  std::erase_if(exploring.unawaited, [&](const Exploring::Use& use) { return machine.queue.host().covers(use.epoch); });
   for (const auto& [use, after] : uses) {
     const auto could_overlap = [&](const Exploring::Use& earlier) {
       return earlier.allocation == use.allocation && (earlier.writes || use.writes) && !after->covers(earlier.epoch);
@@ -47,21 +47,22 @@ void add_uses(Exploring& exploring, const std::vector<std::pair<Exploring::Use, 
   for (const auto& [use, after] : uses) exploring.unawaited.push_back(use);
 }
 
-void add_uses(Exploring& exploring, const explore::Movement& transfer, Epoch epoch, const Clock& after) {
+void add_uses(Machine& machine, Exploring& exploring, const explore::Movement& transfer, Epoch epoch,
+              const Clock& after) {
   std::vector<std::pair<Exploring::Use, const Clock*>> uses;
   for (const auto& [address, writes] :
        {std::pair(transfer.to.address, true), std::pair(transfer.from.address, false)}) {
-    const Buffer* buffer = machine().memory.find(address);
+    const Buffer* buffer = machine.memory.find(address);
     if (buffer != nullptr) uses.push_back({{epoch, buffer->address, writes}, &after});
     if (buffer != nullptr && buffer->host_can_touch()) exploring.explorer.note_host_memory();
   }
-  add_uses(exploring, uses);
+  add_uses(machine, exploring, uses);
 }
 
 }  // namespace
 
-bool Exploring::has_waited_too_long() {
-  if (machine().queue.idle() || std::chrono::steady_clock::now() - last_submitted < kHostPatience) return false;
+bool Exploring::has_waited_too_long(const Queue& queue) {
+  if (queue.idle() || std::chrono::steady_clock::now() - last_submitted < kHostPatience) return false;
   explorer.omit(Omission::host_race);
   return true;
 }
@@ -84,7 +85,7 @@ std::vector<Queue::Task*> Queue::next_batch() {
     if (is_free && can_be_searched(task->work)) {
       batch.push_back(&*task);
       covered.join(task->record.epoch);
-    } else if (!is_free || !only_marks_a_lifetime(task->work)) {
+    } else if (!is_free || !only_marks_a_lifetime(machine_, task->work)) {
       left_out.push_back(task->record.epoch);
     }
   }
@@ -96,9 +97,9 @@ void Queue::search(const std::vector<Task*>& batch) {
   for (Task* task : batch) {
     auto* kernel = std::get_if<KernelWork>(&task->work);
     if (kernel != nullptr) task->job = std::make_unique<RunningLaunch>(std::move(*kernel), task->record);
-    explore::Task next = kernel != nullptr ? explore::Task{task->job->take()}
-                                           : explore::transfer_task(transfer_of(task->work), machine().memory.space,
-                                                                    task->record.device);
+    explore::Task next =
+        kernel != nullptr ? explore::Task{task->job->take()}
+                          : explore::transfer_task(transfer_of(task->work), machine_.memory.space, task->record.device);
     for (uint32_t earlier = 0; earlier < tasks.size(); ++earlier) {
       if (task->after.covers(batch[earlier]->record.epoch)) next.after.push_back(earlier);
     }
@@ -109,11 +110,12 @@ void Queue::search(const std::vector<Task*>& batch) {
   std::vector<std::pair<Exploring::Use, const Clock*>> uses;
   for (const explore::Touched& touched : ended.touched) {
     const Task& task = *batch[touched.task];
-    if (machine().memory.find(touched.address) != nullptr)
+    if (machine_.memory.find(touched.address) != nullptr)
       uses.push_back({{task.record.epoch, touched.address, touched.writes}, &task.after});
   }
-  add_uses(*exploring_, uses);
-  pass_on({.failure = ended.failure, .printed = std::move(ended.printed)}, batch[ended.failed_task]->record.device);
+  add_uses(machine_, *exploring_, uses);
+  pass_on(machine_, {.failure = ended.failure, .printed = std::move(ended.printed)},
+          batch[ended.failed_task]->record.device);
   for (Task* task : batch) {
     if (task->job) task->job->release();
     finished_.join(task->record.epoch);
@@ -127,13 +129,14 @@ void Queue::explore_waiting() {
   for (run_waiting(); !idle() && waiting_.front().held; run_waiting()) {
     Task& first = waiting_.front();
     const bool is_alone = precedes_the_rest(first);
-    const bool has_failed = machine().devices[first.record.device].failure != Status::success;
+    const bool has_failed = machine_.devices[first.record.device].failure != Status::success;
     if (!has_failed && can_be_searched(first.work) && !(is_alone && is_transfer(first.work))) {
       search(next_batch());
       continue;
     }
     first.held = false;
-    if (is_transfer(first.work)) add_uses(*exploring_, transfer_of(first.work), first.record.epoch, first.after);
+    if (is_transfer(first.work))
+      add_uses(machine_, *exploring_, transfer_of(first.work), first.record.epoch, first.after);
     const bool is_opaque =
         std::holds_alternative<HostWork>(first.work) || std::holds_alternative<NativeWork>(first.work);
     if (is_opaque && !(is_alone && first.after.covers(finished_))) exploring_->explorer.omit(Omission::stream_work);

@@ -11,11 +11,13 @@
 
 namespace heddle::device {
 
+class Queue;
+
 struct Exploring {
   Exploring(const Settings& settings, Journal& journal) : explorer(settings, journal) {}
 
   /// The host may be spinning on memory, with no CUDA call that would set the device going.
-  bool has_waited_too_long();
+  bool has_waited_too_long(const Queue& queue);
 
   /// A task that has run, and that the host has not waited for.
   struct Use {

@@ -70,20 +70,20 @@ void describe_allocation(Finding& finding, const Allocation& allocation, uint64_
   if (!allocation.freed_at.returns.empty()) finding.sites.push_back(host_site(Role::free, allocation.freed_at));
 }
 
-void describe_address(Finding& finding, uint64_t address) {
+void describe_address(Machine& machine, Finding& finding, uint64_t address) {
   finding.facts["address"] = fmt::format("{:#x}", address);
-  if (const auto nearest = machine().memory.space.nearest(address)) {
+  if (const auto nearest = machine.memory.space.nearest(address)) {
     describe_allocation(finding, *nearest, address - nearest->address);
   }
 }
 
-void report_memory_error(Cause cause, Site site, uint64_t address, uint64_t bytes) {
+void report_memory_error(Machine& machine, Cause cause, Site site, uint64_t address, uint64_t bytes) {
   Finding finding{.kind = Kind::memory_error,
                   .cause = cause,
                   .sites = {std::move(site)},
                   .facts = {{"bytes", std::to_string(bytes)}}};
-  describe_address(finding, address);
-  machine().journal.record(std::move(finding));
+  describe_address(machine, finding, address);
+  machine.journal.record(std::move(finding));
 }
 
 }  // namespace heddle::device

@@ -6,6 +6,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Without parameters and template arguments, which in a library's kernel fill many lines.
 std::string brief_name(const std::string& kernel);
 
@@ -27,9 +29,9 @@ void describe_task(Finding& finding, const std::string& prefix, const Mark& mark
 void describe_allocation(Finding& finding, const Allocation& allocation, uint64_t offset);
 
 /// Adds the fact `address`, and describes the allocation that is there or nearby.
-void describe_address(Finding& finding, uint64_t address);
+void describe_address(Machine& machine, Finding& finding, uint64_t address);
 
 /// A host call or access that went wrong at `address`.
-void report_memory_error(Cause cause, Site site, uint64_t address, uint64_t bytes = 0);
+void report_memory_error(Machine& machine, Cause cause, Site site, uint64_t address, uint64_t bytes = 0);
 
 }  // namespace heddle::device

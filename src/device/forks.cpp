@@ -8,8 +8,8 @@
 #include <csignal>
 
 #include "device/host/program_signals.h"
-#include "device/machine.h"
 #include "device/preload_hooks.h"
+#include "device/process.h"
 
 namespace heddle::device {
 namespace {

@@ -68,36 +68,37 @@ constexpr std::pair<cudaDeviceAttr, int> kFixedAttributes[] = {
 
 }  // namespace
 
-const Gpu& gpu() {
-  const std::optional<std::string>& name = machine().settings.gpu;
-  return name ? *gpu_named(*name) : gpu_for(machine().modules.capability());
+const Gpu& gpu(Machine& machine) {
+  const std::optional<std::string>& name = machine.settings.gpu;
+  return name ? *gpu_named(*name) : gpu_for(machine.modules.capability());
 }
 
-std::optional<unsigned> chosen_capability() {
-  return machine().settings.gpu ? std::optional(gpu().capability) : std::nullopt;
+std::optional<unsigned> chosen_capability(Machine& machine) {
+  return machine.settings.gpu ? std::optional(gpu(machine).capability) : std::nullopt;
 }
 
-std::string device_name() { return "heddle " + boost::to_upper_copy(std::string(gpu().name)); }
+std::string device_name(Machine& machine) { return "heddle " + boost::to_upper_copy(std::string(gpu(machine).name)); }
 
 uint64_t memory_per_device() {
   static const uint64_t bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * kPageBytes / 2;
   return bytes;
 }
 
-std::optional<int> device_attribute(int attribute, unsigned device) {
+std::optional<int> device_attribute(Machine& machine, int attribute, unsigned device) {
   if (attribute <= 0 || attribute >= cudaDevAttrMax) return std::nullopt;
   switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return machine().modules.capability() / 10;
-    case cudaDevAttrComputeCapabilityMinor: return machine().modules.capability() % 10;
+    case cudaDevAttrComputeCapabilityMajor: return machine.modules.capability() / 10;
+    case cudaDevAttrComputeCapabilityMinor: return machine.modules.capability() % 10;
     case cudaDevAttrPciBusId: return device + 1;
-    case cudaDevAttrMaxThreadsPerMultiProcessor: return gpu().threads;
-    case cudaDevAttrMaxBlocksPerMultiprocessor: return gpu().blocks;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return gpu().most_shared_per_block();
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return gpu().shared_bytes();
-    case cudaDevAttrReservedSharedMemoryPerBlock: return gpu().reserved_shared_bytes();
-    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED: return gpu().has_clusters() && machine().devices.size() > 1 ? 1 : 0;
+    case cudaDevAttrMaxThreadsPerMultiProcessor: return gpu(machine).threads;
+    case cudaDevAttrMaxBlocksPerMultiprocessor: return gpu(machine).blocks;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return gpu(machine).most_shared_per_block();
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return gpu(machine).shared_bytes();
+    case cudaDevAttrReservedSharedMemoryPerBlock: return gpu(machine).reserved_shared_bytes();
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+      return gpu(machine).has_clusters() && machine.devices.size() > 1 ? 1 : 0;
     case cudaDevAttrClusterLaunch:
-    case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: return gpu().has_clusters() ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: return gpu(machine).has_clusters() ? 1 : 0;
     default: break;
   }
   for (const auto& [known, value] : kFixedAttributes) {

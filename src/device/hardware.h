@@ -10,6 +10,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 constexpr uint32_t kMultiprocessors = 16;
 
 constexpr uint32_t kMaxThreadsPerBlock = 1024;
@@ -27,15 +29,15 @@ constexpr int kGreatestPriority = -5;
 constexpr uint64_t round_up(uint64_t value, uint64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 
 /// The card that --gpu names, or else the one that stands for the program's architecture.
-const Gpu& gpu();
+const Gpu& gpu(Machine& machine);
 /// Of the card that --gpu names.
-std::optional<unsigned> chosen_capability();
-std::string device_name();
+std::optional<unsigned> chosen_capability(Machine& machine);
+std::string device_name(Machine& machine);
 
 /// Each device reports half of this machine's memory, which leaves room for the checks.
 uint64_t memory_per_device();
 
 /// Numbered as in CUDA's runtime and driver. Nothing if there is no such attribute.
-std::optional<int> device_attribute(int attribute, unsigned device);
+std::optional<int> device_attribute(Machine& machine, int attribute, unsigned device);
 
 }  // namespace heddle::device

@@ -6,10 +6,7 @@
 
 #include "device/errors_seen.h"
 #include "device/findings.h"
-#include "device/forks.h"
-#include "device/host/host_faults.h"
 #include "device/python/languages.h"
-#include "device/python/tally.h"
 #include "device/python/tensor_layouts.h"
 #include "support/error.h"
 
@@ -19,7 +16,8 @@ namespace {
 void note_error(const Finding& finding) {
   const std::scoped_lock lock(errors_seen().mutex);
   ++errors_seen().count;
-  std::string& text = errors_seen().last = finding.cause.text() + (finding.kernel.empty() ? "" : " in " + finding.kernel);
+  std::string& text = errors_seen().last =
+      finding.cause.text() + (finding.kernel.empty() ? "" : " in " + finding.kernel);
   if (finding.sites.empty() || finding.sites[0].frames.empty()) return;
   const Frame& frame = finding.sites[0].frames[0];
   if (!frame.file.empty()) text += " at " + frame.file + ":" + std::to_string(frame.line);
@@ -28,8 +26,10 @@ void note_error(const Finding& finding) {
 /// Supplies the host stack that a launch was not given because nothing was being checked.
 class JournalWithStacks final : public Journal {
  public:
+  JournalWithStacks(Journal& journal, bool checking) : journal_(journal), checking_(checking) {}
+
   void record(Finding finding) override {
-    if (!machine().checking() && !finding.kernel.empty() && finding.launched_from.empty()) {
+    if (!checking_ && !finding.kernel.empty() && finding.launched_from.empty()) {
       finding.launched_from = HostStack::here().frames();
     }
     add_language(finding);
@@ -47,45 +47,30 @@ class JournalWithStacks final : public Journal {
   void attach(const std::string& topic, const std::string& bytes) override { journal_.attach(topic, bytes); }
 
  private:
-  Journal& journal_ = process_journal();
+  Journal& journal_;
+  bool checking_;
 };
-
-thread_local unsigned current_ordinal = 0;
-thread_local unsigned calls_under_way = 0;
 
 /// Changes one device's bit in the mask of an owner or a pool, and in the buffers that follow that mask.
 template <class Follows>
-void set_access(uint64_t& devices, unsigned accessor, bool enabled, Follows follows) {
+void set_access(Machine& machine, uint64_t& devices, unsigned accessor, bool enabled, Follows follows) {
   const uint64_t bit = uint64_t{1} << accessor;
   devices = enabled ? devices | bit : devices & ~bit;
-  for (Buffer* buffer : machine().memory.live()) {
+  for (Buffer* buffer : machine.memory.live()) {
     if (follows(*buffer)) buffer->devices = devices;
   }
 }
 
-/// Runs after the program's own exit handlers, which may still free memory, and before the journal is closed.
-[[gnu::destructor]] void finish() {
-  if (!owns_machine()) return;
-  if (calls_under_way != 0)
-    return process_journal().incomplete("the program exited in the middle of a CUDA call, whose work went unchecked");
-  finish_work();
-  with_machine([] {
-    Machine& m = machine();
-    const auto works = [](const Device& device) { return device.failure == Status::success; };
-    if (m.checking() && std::ranges::all_of(m.devices, works)) m.memory.report_leaks();
-  });
-}
-
 /// A GPU waits before it frees, but CUDA says only that it may.
-void warn_if_in_use(const Buffer& buffer) {
+void warn_if_in_use(Machine& machine, const Buffer& buffer) {
   std::optional<Mark> pending;
-  buffer.history.for_each({0, buffer.size}, machine().queue.host(), [&](const Mark& mark, ByteRange) {
-    if (machine().queue.by_free().covers(mark.epoch())) return;
+  buffer.history.for_each({0, buffer.size}, machine.queue.host(), [&](const Mark& mark, ByteRange) {
+    if (machine.queue.by_free().covers(mark.epoch())) return;
     if (mark.visit->task->kernel || buffer.pool) pending = mark;
   });
   if (!pending || pending->visit->task->role == Role::allocation) return;
   // After a fault, the calls that would have waited return at once.
-  if (machine().devices[pending->visit->task->device].failure != Status::success) return;
+  if (machine.devices[pending->visit->task->device].failure != Status::success) return;
   Finding finding{.kind = Kind::memory_error,
                   .cause = buffer.pool ? Cause("free-not-after-use") : "free-relies-on-waiting",
                   .severity = buffer.pool ? Severity::error : Severity::warning,
@@ -97,26 +82,27 @@ void warn_if_in_use(const Buffer& buffer) {
   finding.in_library |= !freed_by.empty() && freed_by[0].binary.find("-packages/") != std::string::npos;
   describe_task(finding, "first", *pending);
   describe_allocation(finding, buffer, 0);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 }  // namespace
 
-Device::Device(unsigned ordinal)
+Device::Device(Machine& machine, unsigned ordinal)
     : ordinal(ordinal),
       reachable_from(uint64_t{1} << ordinal),
-      legacy(make_stream(ordinal, Stream::Kind::legacy, "the default stream")),
+      legacy(make_stream(machine, ordinal, Stream::Kind::legacy, "the default stream")),
       default_pool(make_pool(ordinal)),
       pool(default_pool),
       graph_pool(make_pool(ordinal)) {}
 
-Machine::Machine()
-    : settings(process_settings()), journal(*new JournalWithStacks), memory(checking()), launcher(settings, journal) {
+Machine::Machine(const Settings& settings, Journal& findings)
+    : settings(settings),
+      journal(*new JournalWithStacks(findings, checking())),
+      memory(*this, checking()),
+      launcher(settings, journal) {
   for (unsigned ordinal = 0; ordinal < settings.devices; ++ordinal) {
-    pools.add(devices.emplace_back(ordinal).default_pool);
+    pools.add(devices.emplace_back(*this, ordinal).default_pool);
   }
-  catch_host_faults();
-  watch_forks();
 }
 
 Device& Machine::device(int ordinal) {
@@ -124,80 +110,47 @@ Device& Machine::device(int ordinal) {
   return devices[ordinal];
 }
 
-Machine& machine() {
-  static Machine& instance = *new Machine;
-  return instance;
-}
-
 ErrorsSeen& errors_seen() {
   static auto& instance = *new ErrorsSeen;
   return instance;
 }
 
-Device& current_device() { return machine().devices[current_ordinal]; }
-
-void set_current_device(int ordinal) { current_ordinal = machine().device(ordinal).ordinal; }
-
-Stream& per_thread_stream() {
-  // Never destroyed, since exit handlers run after the main thread's thread_locals are gone.
-  thread_local std::array<Stream*, kMaxDevices> streams{};
-  Stream*& stream = streams[current_ordinal];
-  if (stream == nullptr) {
-    stream = &machine().streams.add(make_stream(current_ordinal, Stream::Kind::blocking, "a thread's default stream"));
-    stream->per_thread = true;
-  }
-  return *stream;
-}
-
-void free_memory(Buffer& buffer) {
-  Machine& m = machine();
+void free_memory(Machine& machine, Buffer& buffer) {
   const uint64_t address = buffer.address;
-  const Device& device = m.devices[buffer.device];
-  warn_if_in_use(buffer);
-  if (!buffer.pool) m.queue.wait_to_free(buffer.host_can_touch() ? m.queue.submitted() : device.all_work);
+  const Device& device = machine.devices[buffer.device];
+  warn_if_in_use(machine, buffer);
+  if (!buffer.pool) machine.queue.wait_to_free(buffer.host_can_touch() ? machine.queue.submitted() : device.all_work);
   // Another thread may have freed it during the wait.
-  m.memory.release(required(m.memory.find(address)), HostStack::here());
+  machine.memory.release(required(machine.memory.find(address)), HostStack::here());
   device.require_working();
 }
 
-void reset_device(Device& device) {
-  Machine& m = machine();
-  m.queue.wait_unasked(device.all_work);
-  m.modules.reset(device.ordinal);
-  m.streams.reset([&](const Stream& stream) { return stream.device == device.ordinal && !stream.per_thread; });
-  m.events.reset([&](const Event& event) { return event.device == device.ordinal; });
+void reset_device(Machine& machine, Device& device) {
+  machine.queue.wait_unasked(device.all_work);
+  machine.modules.reset(device.ordinal);
+  machine.streams.reset([&](const Stream& stream) { return stream.device == device.ordinal && !stream.per_thread; });
+  machine.events.reset([&](const Event& event) { return event.device == device.ordinal; });
   const HostStack stack = HostStack::here();
-  for (Buffer* buffer : m.memory.live()) {
+  for (Buffer* buffer : machine.memory.live()) {
     const bool is_the_programs = !buffer->internal || buffer->kind == Allocation::Kind::heap;
-    if (buffer->device == device.ordinal && is_the_programs) m.memory.release(*buffer, stack);
+    if (buffer->device == device.ordinal && is_the_programs) machine.memory.release(*buffer, stack);
   }
-  for (Device& other : m.devices) {
-    if (&other != &device) set_peer_access(device, other, false);
+  for (Device& other : machine.devices) {
+    if (&other != &device) set_peer_access(machine, device, other, false);
   }
-  device = Device(device.ordinal);
-  m.pools.add(device.default_pool);
+  device = Device(machine, device.ordinal);
+  machine.pools.add(device.default_pool);
 }
 
-void set_peer_access(const Device& accessor, Device& owner, bool enabled) {
-  set_access(owner.reachable_from, accessor.ordinal, enabled, [&](const Buffer& buffer) {
+void set_peer_access(Machine& machine, const Device& accessor, Device& owner, bool enabled) {
+  set_access(machine, owner.reachable_from, accessor.ordinal, enabled, [&](const Buffer& buffer) {
     return buffer.device == owner.ordinal && !buffer.host_can_touch() && !buffer.pool;
   });
 }
 
-void set_pool_access(unsigned accessor, Pool& pool, bool enabled) {
-  set_access(pool.devices, accessor, enabled, [&](const Buffer& buffer) { return buffer.pool.get() == &pool; });
-}
-
-CallUnderWay::CallUnderWay() { ++calls_under_way; }
-CallUnderWay::~CallUnderWay() { --calls_under_way; }
-
-void finish_work() {
-  with_machine([] {
-    machine().queue.finish_launches();
-    machine().guard.check_registered();
-    report_open_captures();
-    python_tally().publish(machine().journal);
-  });
+void set_pool_access(Machine& machine, unsigned accessor, Pool& pool, bool enabled) {
+  set_access(machine, pool.devices, accessor, enabled,
+             [&](const Buffer& buffer) { return buffer.pool.get() == &pool; });
 }
 
 void end_process(int status) {

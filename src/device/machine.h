@@ -1,4 +1,4 @@
-// All of CUDA's state in this process. The runtime and the driver are two sets of entry points over it.
+// All of CUDA's state. The runtime and the driver are two sets of entry points over it (process.h).
 #pragma once
 
 #include <mutex>
@@ -8,9 +8,11 @@
 #include "device/hardware.h"
 #include "device/host/host_guard.h"
 #include "device/launches/module.h"
+#include "device/memory/arrays.h"
 #include "device/memory/tensor_storages.h"
 #include "device/order/task_races.h"
 #include "device/peers/peers.h"
+#include "device/python/tensor_allocator.h"
 #include "device/streams/graph.h"
 #include "device/streams/stream.h"
 
@@ -24,7 +26,7 @@ enum class Limit : uint8_t {
 // clang-format on
 
 struct Device {
-  explicit Device(unsigned ordinal);
+  Device(Machine& machine, unsigned ordinal);
 
   unsigned ordinal;
   Status failure = Status::success;  // sticky, until a reset
@@ -44,7 +46,7 @@ struct Device {
 };
 
 struct Machine {
-  Machine();
+  Machine(const Settings& settings, Journal& findings);
 
   bool checking() const { return settings.mode == Mode::check; }
   /// A stack costs more than an empty launch. Without checks, findings arise only during the call that they are about.
@@ -57,47 +59,33 @@ struct Machine {
   Journal& journal;
   std::vector<Device> devices;
   Memory memory;
-  Modules modules;
+  Modules modules{*this};
   Launcher launcher;
   uint64_t launches = 0;
   uint64_t time = 0;  // the latest that a kernel has read
-  Queue queue;
-  TaskRaces races;
-  Peers peers;
-  HostGuard guard;
-  TensorStorages tensors;
+  Queue queue{*this};
+  TaskRaces races{*this};
+  Peers peers{*this};
+  HostGuard guard{*this};
+  TensorStorages tensors{*this};
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<Pool, Status::invalid_value> pools;
-  Graphs graphs;
+  Graphs graphs{*this};
+  Textures textures{*this};
+  TensorAllocator tensor_allocator{*this};
   std::vector<std::shared_ptr<Capture>> captures;  // those under way
 };
 
-/// Made on first use and never destroyed, because the program's destructors may call CUDA.
-Machine& machine();
-
-/// The calling thread's.
-Device& current_device();
-void set_current_device(int ordinal);
-Stream& per_thread_stream();
-
 /// These wait for the device first, as CUDA does.
-void free_memory(Buffer& buffer);
-void reset_device(Device& device);
+void free_memory(Machine& machine, Buffer& buffer);
+void reset_device(Machine& machine, Device& device);
 /// Whether kernels on `accessor` may touch the memory of `owner`.
-void set_peer_access(const Device& accessor, Device& owner, bool enabled);
-void set_pool_access(unsigned accessor, Pool& pool, bool enabled);
+void set_peer_access(Machine& machine, const Device& accessor, Device& owner, bool enabled);
+void set_pool_access(Machine& machine, unsigned accessor, Pool& pool, bool enabled);
 
-/// Exists while a thread is inside a CUDA call, where a signal handler may end the process.
-struct CallUnderWay {
-  CallUnderWay();
-  ~CallUnderWay();
-  CallUnderWay(const CallUnderWay&) = delete;
-  CallUnderWay& operator=(const CallUnderWay&) = delete;
-};
-
-/// The process is ending, so all that has been submitted must run now.
-void finish_work();
+/// Makes sure that the host functions which are to run late do so before the destructors of objects that they may use.
+void call_host_functions_at_exit();
 
 constexpr int kFoundErrors = 66, kCouldNotCheck = 125;
 [[noreturn]] void end_process(int status);
@@ -106,9 +94,9 @@ constexpr int kFoundErrors = 66, kCouldNotCheck = 125;
 
 /// Runs `body` with the machine locked. Only a Refusal gets out; any other exception ends the process.
 template <class Body>
-auto with_machine(Body body) {
+auto locked(Machine& machine, Body body) {
   try {
-    const std::scoped_lock lock(machine().mutex);
+    const std::scoped_lock lock(machine.mutex);
     return body();
   } catch (const std::bad_alloc&) {
     stop("heddle ran out of memory; give the program a smaller input");

@@ -26,15 +26,15 @@ std::vector<Open>& open_refusals() {
 
 }  // namespace
 
-void report_misuse(Cause cause, Facts facts, const HostStack& stack) {
-  machine().journal.record(
+void report_misuse(Machine& machine, Cause cause, Facts facts, const HostStack& stack) {
+  machine.journal.record(
       {.kind = Kind::api_misuse, .cause = cause, .sites = {host_site(Role::fault, stack)}, .facts = std::move(facts)});
 }
 
-void report_refusal(Finding finding, Status status, std::string retry, bool fetched) {
+void report_refusal(Machine& machine, Finding finding, Status status, std::string retry, bool fetched) {
   finding.sites.insert(finding.sites.begin(), host_site(finding.kernel.empty() ? Role::fault : Role::launch));
   if (!finding.kernel.empty()) finding.launched_from = finding.sites[0].frames;
-  machine().journal.record(finding);
+  machine.journal.record(finding);
   if (retry.empty()) return;
   const std::thread::id thread = std::this_thread::get_id();
   for (Open& open : open_refusals()) {
@@ -58,14 +58,14 @@ void excuse(Finding& refusal, const std::string& retry) {
 
 bool awaits_retry() { return !open_refusals().empty(); }
 
-void note_accepted(const std::string& retry) {
+void note_accepted(Machine& machine, const std::string& retry) {
   for (Open& open : std::exchange(open_refusals(), {})) {
     if (open.retry != retry) {
       open_refusals().push_back(std::move(open));
     } else if (open.fetched) {
-      machine().journal.retract(open.finding);
+      machine.journal.retract(open.finding);
       excuse(open.finding, open.retry);
-      machine().journal.record(std::move(open.finding));
+      machine.journal.record(std::move(open.finding));
     }
   }
 }

@@ -27,7 +27,7 @@ class StackPool {
   }
   context::stack_context take() {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return context::protected_fixedsize_stack(kStackBytes).allocate();
+    if (idle_.empty()) return make_stack();
     const context::stack_context stack = idle_.back();
     idle_.pop_back();
     return stack;
@@ -38,7 +38,17 @@ class StackPool {
   }
 
  private:
+  /// Stacks that all began at the end of a page would compete for the same few sets of the cache.
+  context::stack_context make_stack() {
+    context::stack_context stack = context::protected_fixedsize_stack(kStackBytes).allocate();
+    const size_t stagger = stacks_made_++ % 32 * 1280;
+    stack.sp = static_cast<std::byte*>(stack.sp) - stagger;
+    stack.size -= stagger;
+    return stack;
+  }
+
   std::mutex mutex_;
+  size_t stacks_made_ = 0;
   std::vector<context::stack_context> idle_;
 };
 

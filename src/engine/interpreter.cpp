@@ -34,9 +34,9 @@ void take(Warp& warp, Group* group, LaneMask lanes) {
 /// What a group does in front of an instruction that other threads can notice.
 enum class Stops : uint8_t { never, for_chooser, for_turn };
 
-class Turn {
+class WarpTurn {
  public:
-  Turn(Warp& warp, LaneMask held_back)
+  WarpTurn(Warp& warp, LaneMask held_back)
       : warp_(warp), worker_(*warp.block->worker), kernel_(*worker_.launch.kernel), code_(kernel_.code.data()) {
     warp.yielded = held_back;
     warp.stepped = 0;
@@ -161,8 +161,8 @@ class Turn {
         at = code_ + at->argument;
       } else {
         if (stops == Stops::for_chooser && !may_run(*at, lanes)) break;
-        Processor* processor = stops == Stops::for_turn && at->is_ordered ? worker_.processor : nullptr;
-        if (in_turn(processor, [&] { return execute(warp_, *at++, lanes); }) == Flow::regroup) break;
+        Processor* processor = stops == Stops::for_turn ? worker_.processor : nullptr;
+        if (in_order(processor, *at, [&] { return execute(warp_, *at++, lanes); }) == Flow::regroup) break;
       }
     } while (at < meeting);
     warp_.send(warp_.active, at - code_);
@@ -180,7 +180,7 @@ class Turn {
 
 }  // namespace
 
-Stop run_warp(Warp& warp, LaneMask held_back) { return Turn(warp, held_back).run(); }
+Stop run_warp(Warp& warp, LaneMask held_back) { return WarpTurn(warp, held_back).run(); }
 
 void step_lanes(Warp& warp, LaneMask lanes) {
   take(warp, &*std::ranges::find_if(warp.groups, [&](const Group& group) { return (group.lanes & lanes) != 0; }),

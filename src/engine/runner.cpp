@@ -1,9 +1,9 @@
 #include "engine/runner.h"
 
-#include <cfenv>
 #include <thread>
 #include <utility>
 
+#include "engine/floating_point.h"
 #include "engine/interpreter.h"
 #include "engine/processors.h"
 #include "support/error.h"
@@ -33,21 +33,6 @@ constexpr uint64_t kBusyBudget = 1 << 26;  // back edges
 
 // Processors that queue for a lock are slower than one worker, for which the lock is always free. In warp instructions:
 constexpr uint64_t kCostOfWaiting = 128, kWaitingAllowed = 1 << 18;
-
-/// Instructions assume IEEE defaults, whatever the host program has set.
-class DefaultFloatingPoint {
- public:
-  DefaultFloatingPoint() {
-    std::fegetenv(&host_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatingPoint() { std::fesetenv(&host_); }
-  DefaultFloatingPoint(const DefaultFloatingPoint&) = delete;
-  DefaultFloatingPoint& operator=(const DefaultFloatingPoint&) = delete;
-
- private:
-  std::fenv_t host_;
-};
 
 }  // namespace
 
@@ -86,7 +71,7 @@ Runner::~Runner() {
 bool Runner::claim_place() {
   if (next_place_ != end_place_) return true;
   if (has_claimed_all_ || crowding_.is_dismissed) return false;
-  std::tie(next_place_, end_place_) = in_turn(worker_.processor, [&]() -> Grid::Places {
+  std::tie(next_place_, end_place_) = in_turn(worker_.processor, Turn::next_block, [&]() -> Grid::Places {
     if (worker_.processor != nullptr) report_crowding();
     if (crowding_.is_dismissed) return {};
     if (is_alone_ && !grid_.returned_.empty()) {
@@ -304,9 +289,7 @@ void Runner::note_round(Round round, uint64_t turns) {
   stretch_.waiting_turns += worked ? 0 : turns;
   if (worker_.processor != nullptr) {
     crowding_.waiting_turns += worked ? 0 : std::max<uint64_t>(resident_.size(), 1);
-    worker_.processor->begin_turn();
-    report_crowding();
-    worker_.processor->end_turn();
+    worker_.processor->take_turn(Turn::bookkeeping, [&] { report_crowding(); });
   }
   if (stretch_.waiting_rounds < 2) return;
   // Each round visits every resident cluster, so adding one at a time would take quadratic time.
@@ -326,10 +309,10 @@ std::optional<Grid::End> Runner::look_for_stall() {
     // The proof reads what other processors write, so all of it is one turn.
     const auto restore = [&](Processor* it) { worker_.processor = it; };
     const std::unique_ptr<Processor, decltype(restore)> restorer(processor, restore);
-    processor->begin_turn();
-    crowding_.is_dismissed |= proves_stall(rounds);
-    report_crowding();
-    processor->end_turn();
+    processor->take_turn(Turn::memory, [&] {
+      crowding_.is_dismissed |= proves_stall(rounds);
+      report_crowding();
+    });
     return std::nullopt;
   }
   if (stretch_.rounds != 0 && worker_.launch.kernel->block_order_matters && start_another()) return std::nullopt;

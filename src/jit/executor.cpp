@@ -105,8 +105,8 @@ bool Executor::call(Context* context, uint32_t pc, LaneMask lanes, LaneMask grou
       self.accessed |= lanes;
     }
     warp.active = group;
-    Processor* processor = instruction.is_ordered ? self.worker->processor : nullptr;
-    if (in_turn(processor, [&] { return self.run_heard(warp, instruction, lanes); }) == Flow::regroup) {
+    const auto run = [&] { return self.run_heard(warp, instruction, lanes); };
+    if (in_order(self.worker->processor, instruction, run) == Flow::regroup) {
       // The parts of a warp that meet separately, as tiles do, all go on together.
       const bool went_on = warp.groups.size() == 1 && warp.groups[0].pc == pc + 1 &&
                            warp.groups[0].wait == Wait::none && (warp.groups[0].lanes | warp.active) == group;

@@ -40,12 +40,17 @@ class Transfer {
     const bool tracked = region_->space == Space::local ? session_.screened : site_.tracked;
     if (!form_.is_strong()) return (!tracked || screen()) && carry_out(tracked);
 
-    // Every processor waits for this one's turn to end, so all that can be done before it is.
-    if (session_.worker->processor != nullptr || (form_.kind != AccessKind::read && !site_.delays))
+    Processor* processor = site_.instruction->is_ordered ? session_.worker->processor : nullptr;
+    if (form_.kind != AccessKind::read && !site_.delays && (processor == nullptr || !has_company()))
       prefetch_lanes(*region_, lanes_, offsets_.data());
     if (tracked && !screen()) return false;
     session_.accessed |= lanes_;
-    return in_turn(site_.instruction->is_ordered ? session_.worker->processor : nullptr, [&] {
+    if (processor != nullptr && can_post(tracked)) {
+      form_.element_size == 4 ? post<uint32_t>(*processor) : post<uint64_t>(*processor);
+      announce_strong_access();
+      return true;
+    }
+    return in_order(processor, *site_.instruction, [&] {
       carry_out(tracked);
       announce_strong_access();
       return true;
@@ -53,6 +58,46 @@ class Transfer {
   }
 
  private:
+  /// Whether all that its turn would do is to update the words. With one core, it is quicker to take the turn.
+  bool can_post(bool tracked) const {
+    if (form_.kind == AccessKind::read || form_.element_size < 4 || !session_.worker->has_company) return false;
+    return !tracked || form_.kind != AccessKind::write || are_defined();
+  }
+
+  template <class Element>
+  void post(Processor& processor) {
+    WarpUpdate update;  // NOLINT(cppcoreguidelines-pro-type-member-init): every member is set below
+    update.form = &atomic_form();
+    update.to = {region_->bytes, offsets_.data(), lanes_, session_.worker->rules.lanes_descending};
+    update.word_bytes = sizeof(Element);
+    std::copy_n(values<Element>(0), kWarpSize, update.values.begin());
+    std::copy_n(values<Element>(1), kWarpSize, update.replacements.begin());
+    const Updated updated = processor.update(update);
+    std::ranges::copy(update.values, values<Element>(0));
+    note(updated);
+  }
+
+  const AtomicForm& atomic_form() const {
+    static constexpr AtomicForm kStore{AtomicForm::Kind::exchange};
+    return form_.kind == AccessKind::write ? kStore : site_.instruction->detail_as<AtomicForm>().in(region_->space);
+  }
+
+  void note(Updated updated) {
+    written_ = updated.written;
+    if (updated.changes == 0) return;
+    session_.worker->strong_changes += updated.changes;
+    session_.last_changer = session_.frame;
+  }
+
+  bool are_defined() const {
+    const Definedness& definedness = region_->definedness;
+    if (definedness.all_defined()) return true;
+    uint64_t undefined = 0;
+    for_each_lane(lanes_,
+                  [&](unsigned lane) { undefined |= ~screen::bits_at(definedness.defined_bits(), offsets_[lane]); });
+    return (undefined & lanes_below(form_.size())) == 0;
+  }
+
   bool carry_out(bool tracked) {
     if (tracked && form_.kind == AccessKind::write && !region_->definedness.all_defined())
       define_each(region_->definedness, lanes_, offsets_.data(), form_.size(), has_company());
@@ -102,14 +147,7 @@ class Transfer {
   }
 
   bool screen() {
-    Definedness& definedness = region_->definedness;
-    const unsigned size = form_.size();
-    if (!definedness.all_defined() && form_.kind != AccessKind::write) {
-      uint64_t undefined = 0;
-      for_each_lane(lanes_,
-                    [&](unsigned lane) { undefined |= ~screen::bits_at(definedness.defined_bits(), offsets_[lane]); });
-      if ((undefined & lanes_below(size)) != 0) return session_.decline();
-    }
+    if (form_.kind != AccessKind::write && !are_defined()) return session_.decline();
     if (region_->space == Space::shared && site_.heard) session_.log->add_scattered(site_.number(), lanes_, offsets_);
     if (region_->space == Space::global && site_.heard)
       screen::touch_each(site_.probe, session_.warp(), lanes_, offsets_.data());
@@ -147,9 +185,7 @@ class Transfer {
       }
       return;
     }
-    static constexpr AtomicForm kStore{AtomicForm::Kind::exchange};
-    const AtomicForm& atomic =
-        form_.kind == AccessKind::write ? kStore : site_.instruction->detail_as<AtomicForm>().in(region_->space);
+    const AtomicForm& atomic = atomic_form();
     const bool contended = session_.worker->races_for(*region_), descending = session_.worker->rules.lanes_descending;
     Updated updated{.written = lanes_};
     if (site_.delays && region_ == site_.region) {
@@ -166,10 +202,7 @@ class Transfer {
       updated = update_lanes<Element>(atomic, {region_->bytes, offsets_.data(), lanes_, descending, contended}, words,
                                       values<Element>(1), words);
     }
-    written_ = updated.written;
-    if (updated.changes == 0) return;
-    session_.worker->strong_changes += updated.changes;
-    session_.last_changer = session_.frame;
+    note(updated);
   }
 
   uint32_t nonzero_lanes(const auto* words) const {

@@ -147,7 +147,8 @@ EditedKernel apply(const Kernel& original, std::span<const Edit> edits) {
   static std::atomic<uint64_t> serials = uint64_t{1} << 62;
   const auto kernel = std::make_shared<Kernel>(original);
   kernel->serial = ++serials;
-  kernel->screen = kernel->compiled = nullptr;
+  kernel->screen_plan = nullptr;
+  kernel->compiled = nullptr;
 
   std::multimap<Point, Instruction> added;
   for (const Edit& edit : edits) {

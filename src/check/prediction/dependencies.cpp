@@ -1,6 +1,7 @@
 #include "check/prediction/dependencies.h"
 
 #include "engine/fault.h"
+#include "engine/processors.h"
 
 namespace heddle {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 constexpr uint32_t kLanesSampledWhole = 2048;              // for each instruction
 constexpr uint8_t kGlobalSamples = 2, kSharedSamples = 6;  // accesses, for each instruction and block
 constexpr size_t kMostWords = 1 << 18;
+constexpr size_t kMostPending =
+    128;  // every processor may sample this many before the instruction is seen to be common
 
 }  // namespace
 
@@ -20,6 +23,7 @@ Dependencies::Dependencies(const Pass& pass) : launch_(pass.launch), sites_(pass
 Dependencies::Listener::Listener(Dependencies& all, const Worker& worker)
     : found(all.sites_.size()),
       all_(all),
+      worker_(worker),
       tracks_overlap_(worker.rules.interleaves && worker.launch.kernel->block_order_matters) {}
 
 void Dependencies::Listener::on_block_start(Block& block) {
@@ -43,11 +47,8 @@ LaneMask Dependencies::Listener::sample(const Access& access, BlockState& block)
   const bool is_global = access.region.space == Space::global;
   if (is_global) {
     if (!all_.launch_.kernel->block_order_matters) return 0;
-    SiteState& site = all_.sites_[access.instruction.site];
-    if (site.lanes_sampled < kLanesSampledWhole) {
-      site.lanes_sampled += std::popcount(access.lanes);
-      return access.lanes;
-    }
+    const SiteState& site = all_.sites_[access.instruction.site];
+    if (site.lanes_sampled < kLanesSampledWhole && pending_.size() < kMostPending) return access.lanes;
     if (site.links_blocks) return 0;
   }
   block.samples.resize(all_.sites_.size());
@@ -62,25 +63,44 @@ void Dependencies::Listener::on_strong_access(const Access& access) {
   BlockState& block = blocks_[*access.warp.block];
   has_observed |= access.instruction.observes;
   if (is_global && access.form.polls && !std::exchange(block.has_polled, true)) ++blocks_that_polled;
-  Words& words = is_global ? all_.global_ : block.shared;
   for (const unsigned lane : EachLane{sample(access, block)}) {
-    const std::byte* address = access.region.bytes + access.offsets[lane];
-    if (words.size() < kMostWords || words.contains(address)) enter(words[address], access, lane);
+    const Sample sample{access.region.bytes + access.offsets[lane],
+                        {static_cast<uint32_t>(access.warp.block->index), access.instruction.pc,
+                         static_cast<uint8_t>(access.warp.index), static_cast<uint8_t>(lane)},
+                        has_lane(access.written, lane),
+                        access.form.polls};
+    if (!is_global) {
+      enter(block.shared, sample);
+      continue;
+    }
+    if (pending_.empty() && worker_.processor != nullptr) worker_.processor->defer([this] { enter_pending(); });
+    pending_.push_back(sample);
   }
+  if (worker_.processor == nullptr) enter_pending();
 }
 
-void Dependencies::Listener::enter(Word& word, const Access& access, unsigned lane) {
-  const Accessor now{static_cast<uint32_t>(access.warp.block->index), access.instruction.pc,
-                     static_cast<uint8_t>(access.warp.index), static_cast<uint8_t>(lane)};
+void Dependencies::Listener::enter_pending() {
+  for (const Sample& sample : pending_) {
+    uint32_t& lanes = all_.sites_[all_.launch_.kernel->code[sample.accessor.pc].site].lanes_sampled;
+    lanes += lanes < kLanesSampledWhole ? 1 : 0;
+    enter(all_.global_, sample);
+  }
+  pending_.clear();
+}
+
+void Dependencies::Listener::enter(Words& words, const Sample& sample) {
+  if (words.size() >= kMostWords && !words.contains(sample.address)) return;
+  Word& word = words[sample.address];
+  const Accessor& now = sample.accessor;
   pair(word.write, now);
-  if (!has_lane(access.written, lane)) {
+  if (!sample.writes) {
     word.read = now;
     return;
   }
   pair(std::exchange(word.read, {}), now);
   word.write = now;
   // A read-modify-write that polls is another waiter, not the signal.
-  if (!access.form.polls) (word.first_signal.pc == kNone ? word.first_signal : word.last_signal) = now;
+  if (!sample.polls) (word.first_signal.pc == kNone ? word.first_signal : word.last_signal) = now;
 }
 
 void Dependencies::Listener::pair(const Accessor& earlier, const Accessor& later) {

@@ -71,11 +71,20 @@ class Dependencies final : public Analysis {
       bool has_polled = false;
     };
 
+    struct Sample {
+      const std::byte* address = nullptr;
+      Accessor accessor;
+      bool writes = false, polls = false;
+    };
+
     LaneMask sample(const Access& access, BlockState& block);
-    void enter(Word& word, const Access& access, unsigned lane);
+    void enter(Words& words, const Sample& sample);
+    void enter_pending();
     void pair(const Accessor& earlier, const Accessor& later);
 
     Dependencies& all_;
+    const Worker& worker_;
+    std::vector<Sample> pending_;  // of global memory, while other processors run
     bool tracks_overlap_;
     boost::unordered_flat_set<uint64_t> running_;
     ByBlock<BlockState> blocks_;
@@ -83,7 +92,7 @@ class Dependencies final : public Analysis {
 
   const Launch& launch_;
   std::deque<Listener> listeners_;
-  // Workers reach these only where the order of strong accesses is fixed, so one at a time.
+  // Processors change these only between the halves of an epoch, so what they find does not depend on the cores.
   struct SiteState {
     uint32_t lanes_sampled = 0;
     bool links_blocks = false;

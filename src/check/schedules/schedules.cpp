@@ -20,7 +20,10 @@ constexpr uint64_t kBudget = 1 << 16;
 
 // A launch with fewer warp instructions than this gains nothing from processors. A loop is guessed to run 16 times.
 constexpr uint64_t kWorthProcessors = 1 << 18, kLapsGuessed = 16;
-constexpr uint32_t kProcessors = 32, kFewestProcessors = 8;
+// A short kernel does little between its atomics, and needs many processors to fill an epoch. A long one has more
+// registers to keep in the cache.
+constexpr uint32_t kProcessors = 32, kProcessorsIfShort = 128, kFewestProcessors = 8;
+constexpr size_t kShortKernel = 256;  // instructions
 
 Schedule hostile(uint32_t number) {
   switch (number) {
@@ -42,7 +45,8 @@ uint32_t processors_for(const Launch& launch, uint32_t room) {
   const Kernel& kernel = *launch.kernel;
   const uint64_t work =
       launch.grid.count() * launch.warps_per_block() * kernel.code.size() * (kernel.loops.empty() ? 1 : kLapsGuessed);
-  const auto count = static_cast<uint32_t>(std::min<uint64_t>({kProcessors, room, launch.clusters()}));
+  const uint32_t wanted = kernel.code.size() <= kShortKernel ? kProcessorsIfShort : kProcessors;
+  const auto count = static_cast<uint32_t>(std::min<uint64_t>({wanted, room, launch.clusters()}));
   const bool gains = kernel.block_order_matters && !kernel.publishes_time && work >= kWorthProcessors;
   return gains && count >= kFewestProcessors ? count : 1;
 }

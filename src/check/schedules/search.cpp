@@ -111,7 +111,7 @@ std::vector<HostileRun> Search::run() {
 bool Search::replay() {
   if (!settings_.replay || !settings_.replay->hostile) return false;
   const Schedule& schedule = *settings_.replay->hostile;
-  run_one(schedule, settings_.replay->schedule, 0, schedule.delays.empty() ? "" : kLockOrderCycle);
+  run_one(schedule, settings_.replay->schedule, 0, schedule.delays.empty() ? Cause() : kLockOrderCycle);
   return !runs_.back().findings.empty() || !runs_.back().hang.empty();
 }
 
@@ -185,14 +185,14 @@ void Search::run_predicted(const Prediction& prediction) {
   run_one(std::move(schedule), next_number_++, 0, prediction.hang_cause);
 }
 
-Grid::End Search::run_one(Schedule schedule, uint32_t number, uint32_t blind_number, std::string_view hang_cause) {
+Grid::End Search::run_one(Schedule schedule, uint32_t number, uint32_t blind_number, Cause hang_cause) {
   const WithheldSignals withheld(*launch_.memory, schedule.withholds_signals ? concurrent_ : concurrent_.first(0));
   Trial trial = run_trial({launch_, settings_, schedule}, suspicions_,
                           {.wants_timeline = TimelineRecorder::always_wanted(launch_, settings_, number)});
   HostileRun& run = runs_.emplace_back(number, trial.end, std::move(trial.findings));
   run.timeline = std::move(trial.timeline);
   if (trial.end == Grid::End::stuck) {
-    if (hang_cause.empty() || !all_delayed_spin(trial.grid->stall(), schedule.delays))
+    if (!hang_cause || !all_delayed_spin(trial.grid->stall(), schedule.delays))
       hang_cause =
           schedule.withholds_signals && !concurrent_.empty() ? Cause("waits-for-other-stream") : "hangs-in-some-orders";
     Hang hang = describe_hang(launch_, *trial.grid, hang_cause);

@@ -56,7 +56,7 @@ class Search {
   void run_focused(uint32_t number);
   void run_walks(const Schedule& random);
   void run_predicted(const Prediction& prediction);
-  Grid::End run_one(Schedule schedule, uint32_t number, uint32_t blind_number = 0, std::string_view hang_cause = {});
+  Grid::End run_one(Schedule schedule, uint32_t number, uint32_t blind_number = 0, Cause hang_cause = {});
   void explain(Hang& hang) const;
 
   const Launch& launch_;

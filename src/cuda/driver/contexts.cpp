@@ -52,7 +52,7 @@ void clear(Context& context) {
   machine().queue.wait(device.all_work);
   device.failure = Status::success;
   for (const uint64_t address : std::exchange(context.allocations, {})) {
-    if (Buffer* buffer = machine().memory.find(address)) free_memory(*buffer);
+    if (Buffer* buffer = machine().memory.find(address)) free_memory(machine(), *buffer);
   }
 }
 
@@ -100,7 +100,7 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   return call([&] {
     machine().device(device);
     require(name != nullptr && size > 0);
-    *fmt::format_to_n(name, size - 1, "{}", device_name()).out = '\0';
+    *fmt::format_to_n(name, size - 1, "{}", device_name(machine())).out = '\0';
   });
 }
 
@@ -143,7 +143,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-  return call([&] { reset_device(machine().device(device)); });
+  return call([&] { reset_device(machine(), machine().device(device)); });
 }
 
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
@@ -227,7 +227,7 @@ CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
 }
 
 CUresult cuCtxSynchronize_v2(CUcontext context) {
-  return call([&] { synchronize_device(given_or_current(context).device); });
+  return call([&] { synchronize_device(machine(), given_or_current(context).device); });
 }
 
 CUresult cuCtxGetFlags(unsigned* flags) {

@@ -55,7 +55,8 @@ void* heddle_allocate_tensor(size_t size, int device, cudaStream_t stream) {
   if (size == 0) return nullptr;
   const PythonStack stack;
   uint64_t address = 0;
-  const cudaError_t error = api([&] { address = tensor_allocator().allocate(stream_on(device, stream), size); });
+  const cudaError_t error =
+      api([&] { address = machine().tensor_allocator.allocate(stream_on(device, stream), size); });
   if (error == cudaSuccess) return as_pointer(address);
   last_error = cudaSuccess;
   // PyTorch does not look at what it gets.
@@ -65,13 +66,13 @@ void* heddle_allocate_tensor(size_t size, int device, cudaStream_t stream) {
 void heddle_free_tensor(void* first, size_t /*size*/, int /*device*/, cudaStream_t /*stream*/) {
   if (!owns_machine()) return;  // a data loader's worker inherits tensors, and may collect them
   const PythonStack stack;
-  with_machine([&] { tensor_allocator().free(as_address(first)); });
+  with_machine([&] { machine().tensor_allocator.free(as_address(first)); });
 }
 
 void heddle_record_stream(void* first, cudaStream_t stream) {
   api([&] {
     if (const Buffer* buffer = machine().memory.find(as_address(first)))
-      tensor_allocator().record_stream(buffer->address, stream_on(static_cast<int>(buffer->device), stream));
+      machine().tensor_allocator.record_stream(buffer->address, stream_on(static_cast<int>(buffer->device), stream));
   });
 }
 
@@ -130,7 +131,7 @@ int heddle_open_operands(int device, cudaStream_t handle, uint64_t* words, size_
         m.queue.finish(stream.position.clock);
       }
     }
-    if (open_operands(operands_in({words, count}))) situation |= kReadsUndefined;
+    if (open_operands(machine(), operands_in({words, count}))) situation |= kReadsUndefined;
     if (m.checking() && (m.streams.size() != 0 || m.devices.size() > 1)) situation |= kStreamsMayOverlap;
   });
   last_error = error == cudaSuccess ? last_error : cudaSuccess;
@@ -141,7 +142,7 @@ int heddle_open_operands(int device, cudaStream_t handle, uint64_t* words, size_
 cudaError_t heddle_close_operands(int device, cudaStream_t handle, uint64_t* words, size_t count, const char* name,
                                   bool waits) {
   return submit("launch-refused", [&] {
-    heddle::Footprint footprint = close_operands(operands_in({words, count}));
+    heddle::Footprint footprint = close_operands(machine(), operands_in({words, count}));
     if (replayed != nullptr) {
       *replayed = std::move(footprint);
       return;
@@ -166,13 +167,13 @@ cudaError_t heddle_capture_operator(int device, cudaStream_t handle, const char*
 uint64_t heddle_find_undefined(const Operand* operand, OperandDetails::Value* values) {
   const PythonStack stack;
   uint64_t origin = 0;
-  api([&] { origin = find_undefined(*operand, values); });
+  api([&] { origin = find_undefined(machine(), *operand, values); });
   return origin;
 }
 
 void heddle_report_undefined_answer(const Operand* operand, uint64_t origin) {
   const PythonStack stack;
-  api([&] { report_undefined_answer(*operand, origin); });
+  api([&] { report_undefined_answer(machine(), *operand, origin); });
 }
 
 /// Fills words[calls][4][threads] with what each thread's Philox generator gives in each of its calls.

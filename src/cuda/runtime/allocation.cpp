@@ -12,7 +12,7 @@ void allocate(void** pointer, size_t size, Kind kind, unsigned flags = 0) {
   const Device& device = current_device();
   device.require_working();
   if (size == 0) return;
-  forbid_during_capture();
+  forbid_during_capture(machine());
   *pointer = as_pointer(
       machine().memory.allocate({.size = size, .kind = kind, .device = device.ordinal, .flags = flags}).address);
 }
@@ -28,9 +28,9 @@ size_t allocate_rows(void** pointer, size_t width, size_t height, size_t depth) 
 }
 
 void deallocate(void* pointer, bool as_pinned) {
-  forbid_during_capture();
+  forbid_during_capture(machine());
   if (pointer == nullptr) return current_device().require_working();
-  free_memory(machine().memory.find_to_free(as_address(pointer), as_pinned));
+  free_memory(machine(), machine().memory.find_to_free(as_address(pointer), as_pinned));
 }
 
 Buffer& host_buffer(const void* pointer) {
@@ -82,7 +82,7 @@ cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned flags) {
 
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
   return api([&] {
-    if (size != 0) forbid_during_capture();
+    if (size != 0) forbid_during_capture(machine());
     require((flags & ~(cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined)) == 0);
     allocate(pointer, size, Kind::host, flags);
   });
@@ -101,18 +101,18 @@ cudaError_t cudaFreeHost(void* pointer) {
 cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
   return api([&] {
     require((flags & (cudaHostRegisterIoMemory | cudaHostRegisterReadOnly)) == 0, Status::not_supported);
-    forbid_during_capture();
+    forbid_during_capture(machine());
     machine().memory.adopt(pointer, size, current_device().ordinal, flags);
   });
 }
 
 cudaError_t cudaHostUnregister(void* pointer) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     Buffer* buffer = machine().memory.find(as_address(pointer));
     require(buffer != nullptr, Status::not_registered);
     require(buffer->registered && buffer->address == as_address(pointer));
-    free_memory(*buffer);
+    free_memory(machine(), *buffer);
   });
 }
 
@@ -150,7 +150,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 
 cudaError_t cudaMemAdvise(const void* pointer, size_t count, cudaMemoryAdvise advice, cudaMemLocation location) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     validate_managed(pointer, count);
     require(advice >= cudaMemAdviseSetReadMostly && advice <= cudaMemAdviseUnsetAccessedBy);
     if (advice == cudaMemAdviseSetPreferredLocation || advice >= cudaMemAdviseSetAccessedBy)
@@ -173,7 +173,7 @@ cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t count, cudaMemLocat
 cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* pointer, size_t length, unsigned flags) {
   return api([&] {
     forbid_capture(stream_of(stream));
-    forbid_during_capture();
+    forbid_during_capture(machine());
     const Buffer& buffer = validate_managed(pointer, 1);
     require(buffer.address == as_address(pointer) && (length == 0 || length == buffer.size));
     require(flags != cudaMemAttachSingle || stream_of(stream).kind != Stream::Kind::legacy);

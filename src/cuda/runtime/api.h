@@ -8,9 +8,10 @@
 #include <atomic>
 
 #include "device/launches/launch.h"
-#include "device/machine.h"
 #include "device/memory/copies.h"
+#include "device/process.h"
 #include "support/error.h"
+#include "support/function_ref.h"
 
 // Declared by the headers that nvcc adds to the code that it generates.
 extern "C" {
@@ -33,18 +34,8 @@ namespace heddle::runtime {
 
 using namespace device;
 
-/// A reference to a callable. One copy of the locking and catching then serves every entry point.
-class Body {
- public:
-  template <class Callable>
-  Body(const Callable& callable)
-      : callable_(&callable), call_([](const void* target) { (*static_cast<const Callable*>(target))(); }) {}
-  void operator()() const { call_(callable_); }
-
- private:
-  const void* callable_;
-  void (*call_)(const void*);
-};
+/// Not a template parameter, so that one copy of the locking and catching serves every entry point.
+using Body = FunctionRef;
 
 /// Runs the body of an entry point. A Refusal becomes the call's result and the thread's last error.
 cudaError_t api(Body body);

@@ -41,7 +41,7 @@ struct Rows {
 Rows in_memory(const void* pointer, size_t pitch) { return {.pointer = pointer, .pitch = pitch, .is_array = false}; }
 
 Pitched place_of(const Rows& rows, Extent extent) {
-  if (rows.is_array) return textures().arrays[rows.array].locate(rows.x, rows.y, 0, extent);
+  if (rows.is_array) return machine().textures.arrays[rows.array].locate(rows.x, rows.y, 0, extent);
   require(extent.width <= rows.pitch, extent.height > 1 ? Status::invalid_pitch : Status::invalid_value);
   return {as_address(rows.pointer), rows.pitch};
 }
@@ -49,7 +49,7 @@ Pitched place_of(const Rows& rows, Extent extent) {
 /// The older calls copy a run of bytes that may go on into the following rows.
 Pitched start_of(const Rows& rows, size_t count) {
   if (!rows.is_array) return {as_address(rows.pointer), count};
-  const Array& array = textures().arrays[rows.array];
+  const Array& array = machine().textures.arrays[rows.array];
   const Pitched start = array.locate(rows.x, rows.y, 0, {});
   require(count <= array.address + start.slice - start.address);
   return {start.address, count};
@@ -107,8 +107,8 @@ cudaError_t cudaMalloc3DArray(cudaArray_t* array, const cudaChannelFormatDesc* c
                               unsigned flags) {
   return api([&] {
     require(array != nullptr && extent.width != 0);
-    forbid_during_capture();
-    hand_out(array, textures().create_array(shape_of(channels, extent, flags)));
+    forbid_during_capture(machine());
+    hand_out(array, machine().textures.create_array(current_device().ordinal, shape_of(channels, extent, flags)));
   });
 }
 
@@ -121,14 +121,15 @@ cudaError_t cudaMallocMipmappedArray(cudaMipmappedArray_t* array, const cudaChan
                                      cudaExtent extent, unsigned levels, unsigned flags) {
   return api([&] {
     required(array);
-    forbid_during_capture();
-    hand_out(array, textures().create_mipmapped_array(shape_of(channels, extent, flags), levels));
+    forbid_during_capture(machine());
+    hand_out(array, machine().textures.create_mipmapped_array(current_device().ordinal,
+                                                              shape_of(channels, extent, flags), levels));
   });
 }
 
 cudaError_t cudaGetMipmappedArrayLevel(cudaArray_t* array, cudaMipmappedArray_const_t mipmap, unsigned level) {
   return api([&] {
-    const std::vector<Array*>& levels = textures().mipmapped_arrays[mipmap].levels;
+    const std::vector<Array*>& levels = machine().textures.mipmapped_arrays[mipmap].levels;
     require(level < levels.size());
     hand_out(array, *levels[level]);
   });
@@ -137,22 +138,22 @@ cudaError_t cudaGetMipmappedArrayLevel(cudaArray_t* array, cudaMipmappedArray_co
 cudaError_t cudaFreeArray(cudaArray_t array) {
   return api([&] {
     if (array == nullptr) return;
-    forbid_during_capture();
-    textures().free_array(array);
+    forbid_during_capture(machine());
+    machine().textures.free_array(array);
   });
 }
 
 cudaError_t cudaFreeMipmappedArray(cudaMipmappedArray_t array) {
   return api([&] {
     if (array == nullptr) return;
-    forbid_during_capture();
-    textures().free_mipmapped_array(array);
+    forbid_during_capture(machine());
+    machine().textures.free_mipmapped_array(array);
   });
 }
 
 cudaError_t cudaArrayGetInfo(cudaChannelFormatDesc* channels, cudaExtent* extent, unsigned* flags, cudaArray_t array) {
   return api([&] {
-    const ArrayShape& shape = textures().arrays[array].shape;
+    const ArrayShape& shape = machine().textures.arrays[array].shape;
     if (channels != nullptr) *channels = channels_of(shape.format);
     if (extent != nullptr) *extent = {shape.width, shape.height, shape.depth};
     if (flags != nullptr) *flags = shape.flags;
@@ -160,7 +161,7 @@ cudaError_t cudaArrayGetInfo(cudaChannelFormatDesc* channels, cudaExtent* extent
 }
 
 cudaError_t cudaGetChannelDesc(cudaChannelFormatDesc* channels, cudaArray_const_t array) {
-  return api([&] { required(channels) = channels_of(textures().arrays[array].shape.format); });
+  return api([&] { required(channels) = channels_of(machine().textures.arrays[array].shape.format); });
 }
 
 cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,

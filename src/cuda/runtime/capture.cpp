@@ -14,7 +14,7 @@ CaptureMode mode_of(cudaStreamCaptureMode mode) {
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   return submit("capture-refused",
-                [&] { begin_capture(stream_of(stream), std::make_shared<Graph>(), {}, mode_of(mode)); });
+                [&] { begin_capture(stream_of(stream), std::make_shared<Graph>(machine()), {}, mode_of(mode)); });
 }
 
 cudaError_t cudaStreamBeginCaptureToGraph(cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* after,

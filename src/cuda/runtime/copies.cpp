@@ -110,14 +110,14 @@ CopyWork heddle::runtime::copy_of(void* to, const void* from, size_t count) {
 CopyWork heddle::runtime::copy_of(const cudaMemcpy3DParms& box) {
   // Where an array takes part, widths count its texels rather than bytes.
   const cudaArray* either = box.dstArray != nullptr ? box.dstArray : box.srcArray;
-  const uint64_t texel = either != nullptr ? textures().arrays[either].shape.format.bytes() : 1;
+  const uint64_t texel = either != nullptr ? machine().textures.arrays[either].shape.format.bytes() : 1;
   const Extent extent{box.extent.width * texel, box.extent.height, box.extent.depth};
   const auto end = [&](const cudaArray* handle, const cudaPitchedPtr& rows, cudaPos at) {
     if (handle == nullptr) {
       require_within(rows, at, extent);
       return layout_of(rows, at);
     }
-    const Array& array = textures().arrays[handle];
+    const Array& array = machine().textures.arrays[handle];
     require(rows.ptr == nullptr && array.shape.format.bytes() == texel);
     return array.locate(at.x * texel, at.y, at.z, extent);
   };

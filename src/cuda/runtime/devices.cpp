@@ -72,7 +72,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return api([&] {
-    const auto known = device_attribute(attribute, machine().device(device).ordinal);
+    const auto known = device_attribute(machine(), attribute, machine().device(device).ordinal);
     require(known.has_value());
     required(value) = *known;
   });
@@ -101,11 +101,11 @@ cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(ve
 cudaError_t cudaRuntimeGetVersion(int* version) { return tell_version(version, CUDART_VERSION); }
 
 cudaError_t cudaDeviceSynchronize() {
-  return api([] { synchronize_device(current_device().ordinal); });
+  return api([] { synchronize_device(machine(), current_device().ordinal); });
 }
 
 cudaError_t cudaDeviceReset() {
-  const cudaError_t result = api([] { reset_device(current_device()); });
+  const cudaError_t result = api([] { reset_device(machine(), current_device()); });
   cudaGetLastError();
   return result;
 }
@@ -175,7 +175,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     require(&owner != &current_device(), Status::peer_access_unsupported);
     require(flags == 0);
     require(!has_access(current_device(), owner), Status::peer_access_already_enabled);
-    set_peer_access(current_device(), owner, true);
+    set_peer_access(machine(), current_device(), owner, true);
   });
 }
 
@@ -183,6 +183,6 @@ cudaError_t cudaDeviceDisablePeerAccess(int peer) {
   return api([&] {
     Device& owner = machine().device(peer);
     require(&owner != &current_device() && has_access(current_device(), owner), Status::peer_access_not_enabled);
-    set_peer_access(current_device(), owner, false);
+    set_peer_access(machine(), current_device(), owner, false);
   });
 }

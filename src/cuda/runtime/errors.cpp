@@ -45,7 +45,7 @@ constexpr std::pair<cudaError_t, const char*> kDescriptions[] = {
     {cudaErrorUnknown, "unknown error"},
 };
 
-void report(Refusal& refusal, Cause cause) {
+void report(Refusal& refusal, heddle::Cause cause) {
   // After a fault, which has its own finding, the device refuses everything and creates no handles.
   const bool follows_fault = current_device().failure != Status::success ||
                              std::ranges::count(machine().devices, refusal.status, &Device::failure) != 0;
@@ -56,7 +56,7 @@ void report(Refusal& refusal, Cause cause) {
   finding.facts["error"] = caller == Caller::driver ? driver_error_name(error) : cudaGetErrorName(error);
   if (cudaGetErrorString(error) != cudaGetErrorName(error)) finding.facts["description"] = cudaGetErrorString(error);
   std::string retry = brief_name(finding.kernel);
-  report_refusal(std::move(finding), refusal.status, std::move(retry), caller != Caller::chevrons);
+  report_refusal(machine(), std::move(finding), refusal.status, std::move(retry), caller != Caller::chevrons);
 }
 
 }  // namespace

@@ -159,7 +159,7 @@ cudaGraph_t heddle::runtime::handle_of(const std::shared_ptr<Graph>& graph) {
 cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags) {
   return api([&] {
     require(graph != nullptr && flags == 0);
-    *graph = handle_of(std::make_shared<Graph>());
+    *graph = handle_of(std::make_shared<Graph>(machine()));
   });
 }
 
@@ -262,7 +262,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* handle, cudaGraph_t graph, uns
     if ((flags & cudaGraphInstantiateFlagDeviceLaunch) != 0) throw heddle::Unsupported("launching graphs from kernels");
     required(handle);
     excuse_if_null(graph);
-    forbid_during_capture();
+    forbid_during_capture(machine());
     Graph& source = graph_of(graph);
     source.sorted();
     if (!source.executable.expired()) source.require_no_allocations();
@@ -312,7 +312,7 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t handle, cudaGraph_t graph, cudaG
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
   return api([&] {
     require(executable != nullptr);
-    forbid_during_capture();
+    forbid_during_capture(machine());
     machine().graphs.executables.remove(executable);
   });
 }

@@ -43,7 +43,7 @@ cudaError_t launch(const void* handle, void** arguments, Describe shape_and_stre
     shape.dynamic_shared_bytes = static_cast<uint32_t>(shape.dynamic_shared_bytes);
     Stream& stream = stream_of(stream_handle);
     enqueue(stream, prepare_in(stream, handle, shape, arguments));
-    if (awaits_retry()) note_accepted(brief_name(kernel_of(handle).name));
+    if (awaits_retry()) note_accepted(machine(), brief_name(kernel_of(handle).name));
   });
   if (caller == Caller::chevrons) caller = Caller::runtime;
   return result;

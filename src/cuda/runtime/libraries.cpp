@@ -87,7 +87,7 @@ std::string heddle::runtime::read_image(const char* path) {
 
 std::vector<std::string> heddle::runtime::units_in(const void* image) {
   std::vector<std::string> units;
-  for (const std::string& text : ptx::extract_ptx(ptx::image_at(image), chosen_capability())) {
+  for (const std::string& text : ptx::extract_ptx(ptx::image_at(image), chosen_capability(machine()))) {
     for (const auto unit : std::views::split(text, kBetweenUnits)) units.emplace_back(unit.begin(), unit.end());
   }
   return units;

@@ -29,7 +29,7 @@ Action kernel_action(const Parameters* parameters, Node* old) {
 
 Action copy_action(CopyWork work, cudaMemcpyKind kind) {
   require(work.extent.bytes() != 0);
-  validate(work, direction_of(kind));
+  validate(machine(), work, direction_of(kind));
   return work;
 }
 
@@ -49,9 +49,10 @@ Action fill_action(const Parameters* fill) {
                       fill->value,
                       fill->elementSize};
   require(work.extent.bytes() != 0);
-  validate(work);
+  validate(machine(), work);
   require(work.to.address % work.element_size == 0 && (fill->height == 1 || work.to.row % work.element_size == 0));
-  if (!fits_its_element(work)) report_misuse("fill-value-too-wide", {{"bits", std::to_string(8 * work.element_size)}});
+  if (!fits_its_element(work))
+    report_misuse(machine(), "fill-value-too-wide", {{"bits", std::to_string(8 * work.element_size)}});
   return work;
 }
 
@@ -77,7 +78,7 @@ Action conditional_action(cudaConditionalNodeParams& parameters, std::vector<voi
   require(machine().memory.find(parameters.handle) != nullptr);
   Conditional conditional{kKinds[parameters.type], parameters.handle};
   while (handles.size() < parameters.size) {
-    handles.push_back(handle_of(conditional.bodies.emplace_back(std::make_shared<Graph>())));
+    handles.push_back(handle_of(conditional.bodies.emplace_back(std::make_shared<Graph>(machine()))));
   }
   parameters.phGraph_out = reinterpret_cast<cudaGraph_t*>(handles.data());
   return conditional;
@@ -182,7 +183,7 @@ cudaError_t set(cudaGraphExec_t executable, cudaGraphNode_t handle, const Maker&
     Action action = replacement(node, make);
     require(can_update(node.action, action));
     if (!std::ranges::equal(pageable_ends(node.action), pageable_ends(action), std::greater_equal())) {
-      report_misuse("graph-copy-changes-memory");
+      report_misuse(machine(), "graph-copy-changes-memory");
     }
     node.action = std::move(action);
   });

@@ -72,7 +72,7 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* handle, const cudaMemPoolProps* pro
 
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t handle) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     const Pool& pool = machine().pools[handle];
     Device& device = machine().devices[pool.device];
     require(&pool != device.default_pool.get());
@@ -84,14 +84,14 @@ cudaError_t cudaMemPoolDestroy(cudaMemPool_t handle) {
 /// A pool here keeps nothing in reserve.
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t /*bytes_to_keep*/) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     machine().pools.share(pool);
   });
 }
 
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     Pool& pool = machine().pools[handle];
     require(value != nullptr);
     if (is_switch(attribute)) {
@@ -107,7 +107,7 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attrib
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     Pool& pool = machine().pools[handle];
     require(value != nullptr && attribute > 0 && attribute <= cudaMemPoolAttrUsedMemHigh);
     if (is_switch(attribute)) {
@@ -128,7 +128,7 @@ cudaError_t cudaMemPoolSetAccess(cudaMemPool_t handle, const cudaMemAccessDesc* 
       const unsigned device = device_at(grant.location);
       const bool enabled = grant.flags != cudaMemAccessFlagsProtNone;
       require(enabled || device != pool.device, Status::invalid_device);
-      set_pool_access(device, pool, enabled);
+      set_pool_access(machine(), device, pool, enabled);
     }
   });
 }

@@ -85,12 +85,12 @@ static_assert(lay_out(13, [](const Field&, size_t) {}) == offsetof(cudaDevicePro
 void describe_device(void* properties, unsigned device, int major) {
   std::memset(properties, 0, major > 12 ? sizeof(cudaDeviceProp) : kBytesInCuda12);
   auto& head = *static_cast<cudaDeviceProp*>(properties);
-  device_name().copy(head.name, sizeof head.name - 1);
+  device_name(machine()).copy(head.name, sizeof head.name - 1);
   std::strcpy(head.uuid.bytes, "heddle");
   head.uuid.bytes[sizeof head.uuid - 1] = static_cast<char>(device);
   head.totalGlobalMem = memory_per_device();
   lay_out(major, [&](const Field& field, size_t offset) {
-    const int value = device_attribute(field.attribute, device).value_or(0);
+    const int value = device_attribute(machine(), field.attribute, device).value_or(0);
     std::memcpy(static_cast<char*>(properties) + offset, &value, sizeof value);
   });
 }

@@ -53,7 +53,7 @@ Buffer& heddle::runtime::symbol_of(const void* shadow) {
 void* heddle::runtime::symbol_bytes(const void* shadow, size_t offset, size_t count) {
   const Buffer& variable = symbol_of(shadow);
   if (!variable.contains(variable.address + offset, count)) {
-    report_memory_error("copy-out-of-bounds", host_site(Role::copy), variable.address + offset, count);
+    report_memory_error(machine(), "copy-out-of-bounds", host_site(Role::copy), variable.address + offset, count);
     throw already_reported(Status::invalid_value);
   }
   return as_pointer(variable.address + offset);

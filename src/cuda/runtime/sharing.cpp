@@ -94,7 +94,7 @@ cudaError_t cudaIpcCloseMemHandle(void* pointer) {
   return api([&] {
     Buffer& buffer = machine().memory.find_to_free(as_address(pointer), false);
     require(buffer.storage.file() >= 0);
-    free_memory(buffer);
+    free_memory(machine(), buffer);
   });
 }
 
@@ -119,8 +119,8 @@ cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t hand
     required(event);
     const uint64_t id = unpack(&handle, Handle::Kind::event).event;
     note_sharing();
-    hand_out(event,
-             machine().events.add(std::make_shared<Event>(Event{.timed = false, .shared = true, .shared_id = id})));
+    hand_out(event, machine().events.add(std::make_shared<Event>(
+                        Event{.machine = machine(), .timed = false, .shared = true, .shared_id = id})));
   });
 }
 

@@ -5,7 +5,7 @@ using namespace heddle::runtime;
 
 namespace {
 
-constexpr Cause kRefused = "stream-operation-refused";
+constexpr heddle::Cause kRefused = "stream-operation-refused";
 
 /// "Not ready" is an answer and not an error, so it does not become the last error.
 template <class Ask>
@@ -31,7 +31,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* handle, unsigned flags, i
     require(handle != nullptr && flags <= cudaStreamNonBlocking);
     current_device().require_working();
     const auto kind = flags == cudaStreamNonBlocking ? Stream::Kind::non_blocking : Stream::Kind::blocking;
-    Stream& stream = machine().streams.add(make_stream(current_device().ordinal, kind));
+    Stream& stream = machine().streams.add(make_stream(machine(), current_device().ordinal, kind));
     stream.priority = std::clamp(priority, kGreatestPriority, 0);
     hand_out(handle, stream);
   });
@@ -107,7 +107,7 @@ cudaError_t cudaStreamCopyAttributes(cudaStream_t to, cudaStream_t from) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return api([&] {
-    forbid_during_capture();
+    forbid_during_capture(machine());
     synchronize(stream_of(stream));
   });
 }
@@ -150,7 +150,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
             (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
     require((flags & cudaEventInterprocess) == 0 || (flags & cudaEventDisableTiming) != 0);
     current_device().require_working();
-    Event& event = machine().events.create();
+    Event& event = machine().events.add(std::make_shared<Event>(Event{machine()}));
     event.device = current_device().ordinal;
     event.timed = (flags & cudaEventDisableTiming) == 0;
     event.shared = (flags & cudaEventInterprocess) != 0;
@@ -182,11 +182,11 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return api([&] { synchronize(machine().events[event]); });
+  return api([&] { synchronize(machine().events[event], current_device()); });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return answer([&] { return query(machine().events[event]); });
+  return answer([&] { return query(machine().events[event], current_device()); });
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start_handle, cudaEvent_t end_handle) {

@@ -29,22 +29,23 @@ Description describe(const cudaResourceDesc& resource, const cudaTextureDesc& te
 }
 
 const Description& description_of(uint64_t handle, Texture::Kind kind) {
-  return required(std::any_cast<Description>(&textures().description_of(handle, kind)));
+  return required(std::any_cast<Description>(&machine().textures.description_of(handle, kind)));
 }
 
 Image image_of(const cudaResourceDesc& resource) {
   switch (resource.resType) {
-    case cudaResourceTypeArray: return textures().arrays[resource.res.array.array].image();
-    case cudaResourceTypeMipmappedArray: return textures().mipmapped_arrays[resource.res.mipmap.mipmap].image();
+    case cudaResourceTypeArray: return machine().textures.arrays[resource.res.array.array].image();
+    case cudaResourceTypeMipmappedArray: return machine().textures.mipmapped_arrays[resource.res.mipmap.mipmap].image();
     case cudaResourceTypeLinear: {
       const auto& linear = resource.res.linear;
       const TexelFormat format = format_of(linear.desc);
-      return image_in_memory(as_address(linear.devPtr), format, linear.sizeInBytes / format.bytes(), 0, 0);
+      return image_in_memory(machine(), as_address(linear.devPtr), format, linear.sizeInBytes / format.bytes(), 0, 0);
     }
     default: {
       const auto& rows = resource.res.pitch2D;
       require(resource.resType == cudaResourceTypePitch2D && rows.height != 0);
-      return image_in_memory(as_address(rows.devPtr), format_of(rows.desc), rows.width, rows.height, rows.pitchInBytes);
+      return image_in_memory(machine(), as_address(rows.devPtr), format_of(rows.desc), rows.width, rows.height,
+                             rows.pitchInBytes);
     }
   }
 }
@@ -86,30 +87,32 @@ cudaError_t cudaCreateTextureObject(cudaTextureObject_t* object, const cudaResou
       TexelFormat format = format_of(resource->res.linear.desc);  // where `pitch2D` has it too
       apply_read_mode(format, required(texture));
     }
-    forbid_during_capture();
+    forbid_during_capture(machine());
     Image image = image_of(*resource);
     apply_read_mode(image.format, required(texture));
     Sampler sampler = sampler_of(*texture);
     if (resource->resType == cudaResourceTypeLinear)
       sampler = {.addressing = {Sampler::Addressing::border}, .srgb = sampler.srgb};
     if (texture->maxAnisotropy > 1 && image.mipmapped) throw heddle::Unsupported("anisotropic filtering");
-    *object = textures().create_texture(image, sampler, describe(*resource, *texture));
+    *object =
+        machine().textures.create_texture(current_device().ordinal, image, sampler, describe(*resource, *texture));
   });
 }
 
 cudaError_t cudaCreateSurfaceObject(cudaSurfaceObject_t* object, const cudaResourceDesc* resource) {
   return api([&] {
     require(object != nullptr && required(resource).resType == cudaResourceTypeArray);
-    *object = textures().create_surface(textures().arrays[resource->res.array.array], describe(*resource));
+    *object = machine().textures.create_surface(
+        current_device().ordinal, machine().textures.arrays[resource->res.array.array], describe(*resource));
   });
 }
 
 cudaError_t cudaDestroyTextureObject(cudaTextureObject_t object) {
-  return api([&] { textures().destroy(object, Texture::Kind::texture); });
+  return api([&] { machine().textures.destroy(object, Texture::Kind::texture); });
 }
 
 cudaError_t cudaDestroySurfaceObject(cudaSurfaceObject_t object) {
-  return api([&] { textures().destroy(object, Texture::Kind::surface); });
+  return api([&] { machine().textures.destroy(object, Texture::Kind::surface); });
 }
 
 cudaError_t cudaGetTextureObjectResourceDesc(cudaResourceDesc* resource, cudaTextureObject_t object) {

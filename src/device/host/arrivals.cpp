@@ -38,7 +38,7 @@ Gaps unwritten_elements(const Buffer& source, const std::vector<ByteRange>& rang
   return all.bytes == copied || (whole_elements && !recurs) ? all : long_ones;
 }
 
-void warn_of_unwritten(const Buffer& source, const Gaps& gaps, const HostStack& stack) {
+void warn_of_unwritten(Machine& machine, const Buffer& source, const Gaps& gaps, const HostStack& stack) {
   Finding finding{.kind = Kind::uninitialized_read,
                   .cause = "copy-of-unwritten-memory",
                   .severity = Severity::warning,
@@ -53,7 +53,7 @@ void warn_of_unwritten(const Buffer& source, const Gaps& gaps, const HostStack& 
   if (in_elements && gaps.bytes == size) finding.facts["only"] = finding.facts["first"];
   if (gaps.count > 1) finding.facts["runs"] = std::to_string(gaps.count);
   describe_allocation(finding, source, gaps.span.first);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 void note_stores(Buffer::Stores& stores, const Kernel& kernel, const AllocationUse& use) {
@@ -69,7 +69,8 @@ void note_stores(Buffer::Stores& stores, const Kernel& kernel, const AllocationU
 
 }  // namespace
 
-bool report_computed_undefined(const Allocation& allocation, ByteRange bytes, Site arrival, Severity severity) {
+bool report_computed_undefined(Machine& machine, const Allocation& allocation, ByteRange bytes, Site arrival,
+                               Severity severity) {
   const auto offset = allocation.definedness.first_computed(bytes.first, bytes.end - bytes.first);
   if (!offset) return false;
   Finding finding{.kind = Kind::uninitialized_read,
@@ -83,34 +84,36 @@ bool report_computed_undefined(const Allocation& allocation, ByteRange bytes, Si
     describe_origin(finding, origin);
   }
   describe_allocation(finding, allocation, *offset);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
   return true;
 }
 
-bool check_copy_to_host(const Buffer& source, const std::vector<ByteRange>& ranges, const HostStack& stack) {
+bool check_copy_to_host(Machine& machine, const Buffer& source, const std::vector<ByteRange>& ranges,
+                        const HostStack& stack) {
   if (source.definedness.all_defined()) return false;
   for (const ByteRange range : ranges) {
     if (source.definedness.first_computed(range.first, range.end - range.first))
-      return report_computed_undefined(source, range, host_site(Role::copy, stack));
+      return report_computed_undefined(machine, source, range, host_site(Role::copy, stack));
   }
-  if (const Gaps gaps = unwritten_elements(source, ranges); gaps.count != 0) warn_of_unwritten(source, gaps, stack);
+  if (const Gaps gaps = unwritten_elements(source, ranges); gaps.count != 0)
+    warn_of_unwritten(machine, source, gaps, stack);
   return false;
 }
 
-void follow_definedness(const TaskRecord& task, Buffer& buffer, const AllocationUse& use) {
+void follow_definedness(Machine& machine, const TaskRecord& task, Buffer& buffer, const AllocationUse& use) {
   if (!buffer.definedness.all_defined() && use.is_written()) {
     if (task.kernel) note_stores(buffer.stores, *task.kernel, use);
     if (buffer.registered) {
       // A tensor may be padded scratch memory that the host never looks at.
       if (buffer.definedness.first_computed(0, buffer.size)) {
-        report_computed_undefined(buffer, {0, buffer.size}, host_site(Role::launch, task.stack),
+        report_computed_undefined(machine, buffer, {0, buffer.size}, host_site(Role::launch, task.stack),
                                   buffer.view ? Severity::warning : Severity::error);
       }
       buffer.definedness.define(0, buffer.size);
     }
     buffer.definedness.settle();
   }
-  if (buffer.host_can_touch() && !buffer.registered) machine().memory.host_definedness.note_device_use(buffer, use);
+  if (buffer.host_can_touch() && !buffer.registered) machine.memory.host_definedness.note_device_use(buffer, use);
 }
 
 }  // namespace heddle::device

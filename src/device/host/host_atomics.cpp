@@ -19,19 +19,19 @@ bool is_atomic_update(const Mark& mark) {
 
 }  // namespace
 
-void check_host_atomic(const Buffer& buffer, ByteRange addresses, uint64_t pc) {
+void check_host_atomic(Machine& machine, const Buffer& buffer, ByteRange addresses, uint64_t pc) {
   if (buffer.kind != Allocation::Kind::host || !processor::is_atomic_update(pc)) return;
   static auto& reported = *new std::set<uint64_t>;
   const ByteRange offsets{addresses.first - buffer.address, addresses.end - buffer.address};
-  buffer.history.for_each(offsets, machine().queue.host(), [&](const Mark& mark, ByteRange bytes) {
-    if (machine().queue.by_free().covers(mark.epoch())) return;
+  buffer.history.for_each(offsets, machine.queue.host(), [&](const Mark& mark, ByteRange bytes) {
+    if (machine.queue.by_free().covers(mark.epoch())) return;
     if (!is_atomic_update(mark) || !reported.insert(pc).second) return;
     Finding finding{.kind = Kind::data_race,
                     .cause = "host-atomic-on-pinned-memory",
                     .sites = {site_of(mark), faulting_site(Role::atomic, pc)}};
     describe_task(finding, "first", mark);
     describe_allocation(finding, buffer, bytes.first);
-    machine().journal.record(std::move(finding));
+    machine.journal.record(std::move(finding));
   });
 }
 

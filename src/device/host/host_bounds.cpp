@@ -42,26 +42,26 @@ bool may_read_ahead(uint64_t pc) {
          std::ranges::none_of(copies, [&](void* copy) { return function_at(copy) == function_at(as_pointer(pc)); });
 }
 
-void report(Cause cause, const Allocation& buffer, uint64_t address, std::vector<Site> sites) {
+void report(Machine& machine, Cause cause, const Allocation& buffer, uint64_t address, std::vector<Site> sites) {
   Finding finding{.kind = Kind::memory_error, .cause = cause, .sites = std::move(sites)};
   describe_allocation(finding, buffer, address - buffer.address);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
-void report_access(const Allocation& buffer, uint64_t address, bool writes, uint64_t pc) {
-  report(buffer.freed ? Cause("host-use-after-free") : "host-out-of-bounds", buffer, address,
+void report_access(Machine& machine, const Allocation& buffer, uint64_t address, bool writes, uint64_t pc) {
+  report(machine, buffer.freed ? Cause("host-use-after-free") : "host-out-of-bounds", buffer, address,
          {faulting_site(writes ? Role::write : Role::read, pc)});
 }
 
 }  // namespace
 
-bool report_stray_access(uint64_t address, bool writes, uint64_t pc) {
-  const auto nearest = machine().memory.space.nearest(address);
+bool report_stray_access(Machine& machine, uint64_t address, bool writes, uint64_t pc) {
+  const auto nearest = machine.memory.space.nearest(address);
   if (!nearest) {
-    report_memory_error("host-out-of-bounds", faulting_site(writes ? Role::write : Role::read, pc), address);
+    report_memory_error(machine, "host-out-of-bounds", faulting_site(writes ? Role::write : Role::read, pc), address);
     return false;
   }
-  report_access(*nearest, address, writes, pc);
+  report_access(machine, *nearest, address, writes, pc);
   return mprotect(as_pointer(page_of(address)), kPageBytes, PROT_READ | PROT_WRITE) == 0;
 }
 
@@ -119,9 +119,9 @@ void HostBounds::check_pattern(Margin& margin, uint64_t pc) {
   const uint64_t address =
       first + (std::ranges::find_if(bytes, [](std::byte it) { return it != kPattern; }) - bytes.begin());
   if (pc != 0) {
-    report_access(*margin.buffer, address, true, pc);
+    report_access(machine_, *margin.buffer, address, true, pc);
   } else {
-    report("host-wrote-out-of-bounds", *margin.buffer, address, {});
+    report(machine_, "host-wrote-out-of-bounds", *margin.buffer, address, {});
   }
   write_pattern(margin);
 }
@@ -141,7 +141,7 @@ void HostBounds::open(const Buffer& buffer, ByteRange addresses, bool writes, ui
   const bool leaves = !buffer.contains(addresses.first, addresses.end - addresses.first);
   if (leaves && (writes || !may_read_ahead(pc))) {
     const bool starts_inside = buffer.contains(addresses.first, 1);
-    report_access(buffer, starts_inside ? buffer.address + buffer.size : addresses.first, writes, pc);
+    report_access(machine_, buffer, starts_inside ? buffer.address + buffer.size : addresses.first, writes, pc);
   }
   // A mutex lives there, perhaps, and the system must be able to read its word.
   const bool locks = processor::is_atomic_update(pc);

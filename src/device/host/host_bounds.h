@@ -15,11 +15,15 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// For a fault in the host range, on a page that belongs to no live buffer. Returns whether the program can go on.
-bool report_stray_access(uint64_t address, bool writes, uint64_t pc);
+bool report_stray_access(Machine& machine, uint64_t address, bool writes, uint64_t pc);
 
 class HostBounds {
  public:
+  explicit HostBounds(Machine& machine) : machine_(machine) {}
+
   /// Unless `can_close`, the margins only get their pattern.
   void add(Buffer& buffer, bool can_close);
   /// Checks the pattern for the last time.
@@ -48,8 +52,9 @@ class HostBounds {
   std::ranges::subrange<Margins::iterator> margins_on(ByteRange addresses);
   void add_margin(Buffer& buffer, ByteRange addresses, unsigned steps);
   static void write_pattern(Margin& margin);
-  static void check_pattern(Margin& margin, uint64_t pc);
+  void check_pattern(Margin& margin, uint64_t pc);
 
+  Machine& machine_;
   Margins margins_;
   std::map<std::pair<std::vector<void*>, uint64_t>, unsigned> buffers_made_;  // by stack and size
   uint64_t steps_ = 0;

@@ -66,7 +66,7 @@ ByteRange HostDefinedness::take_untouched(ByteRange addresses) {
 void HostDefinedness::find_host_writes(const Buffer& buffer) { find_host_writes(pages_of(buffer)); }
 
 void HostDefinedness::find_host_writes(ByteRange addresses) {
-  const Ranges& ranges = machine().memory.ranges();
+  const Ranges& ranges = machine_.memory.ranges();
   uint64_t touched = 0;  // no page between the last run and this one is
   for (auto run = untouched_.lower_bound(addresses.first); run != untouched_.end() && run->first < addresses.end;) {
     if (touched <= run->first) touched = ranges.next_touched_page(run->first);
@@ -119,7 +119,7 @@ void HostDefinedness::note_host_access(Buffer& buffer, ByteRange addresses, bool
   const bool is_beside_results =
       watches[(pages.first - pages_of(buffer).first) / kPageBytes] == PageWatch::reads_and_writes;
   if (is_beside_results && ++harmless_accesses_ > kMostHarmlessAccesses) {
-    machine().journal.incomplete(fmt::format(
+    machine_.journal.incomplete(fmt::format(
         "{} holds values that were computed from undefined ones, and the host has used the bytes beside them too often "
         "for heddle to watch. Give the kernel's inputs a value, padding included",
         name_of(buffer)));
@@ -133,7 +133,7 @@ void HostDefinedness::note_host_access(Buffer& buffer, ByteRange addresses, bool
   } else if (watch_for(buffer, addresses) != PageWatch::reads_and_writes) {
     return;
   } else {
-    report_computed_undefined(buffer, bytes, faulting_site(Role::read, pc));
+    report_computed_undefined(machine_, buffer, bytes, faulting_site(Role::read, pc));
   }
   // The rest of the loop that made this access would only say the same.
   define(buffer, pages_of(buffer));

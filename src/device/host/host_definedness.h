@@ -16,6 +16,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 struct Buffer;
 
 /// Which of the host's accesses to a page have to be seen.
@@ -23,6 +25,8 @@ enum class PageWatch : uint8_t { nothing, writes, reads_and_writes };
 
 class HostDefinedness {
  public:
+  explicit HostDefinedness(Machine& machine) : machine_(machine) {}
+
   /// The buffer is new, and wholly undefined.
   void add(Buffer& buffer);
   void forget(const Buffer& buffer);
@@ -48,6 +52,7 @@ class HostDefinedness {
   ByteRange take_untouched(ByteRange addresses);
   void review(const Buffer& buffer, ByteRange pages);
 
+  Machine& machine_;
   std::map<uint64_t, Untouched> untouched_;                       // runs of whole pages, by address
   std::unordered_map<uint64_t, std::vector<PageWatch>> watches_;  // by the buffer's address
   uint64_t harmless_accesses_ = 0;

@@ -13,8 +13,8 @@
 #include "device/forks.h"
 #include "device/host/host_atomics.h"
 #include "device/host/program_signals.h"
-#include "device/machine.h"
 #include "device/preload_hooks.h"
+#include "device/process.h"
 #include "processor/stopped_thread.h"
 
 namespace heddle::device {
@@ -122,13 +122,14 @@ bool handle_fault(uint64_t address, StoppedThread& thread) {
   const uint64_t pc = thread.pc();
   const bool writes = thread.writes();
   if (in_device_range(address)) {
-    report_memory_error("host-access-to-device-memory", faulting_site(writes ? Role::write : Role::read, pc), address);
+    report_memory_error(machine(), "host-access-to-device-memory", faulting_site(writes ? Role::write : Role::read, pc),
+                        address);
     m.journal.incomplete("the program stopped where it touched device memory; the rest went unchecked");
     end_process(kFoundErrors);
   }
   Buffer* buffer = watched_at(address);
   if (buffer == nullptr && in_host_range(address) && m.memory.find(address) == nullptr) {
-    if (report_stray_access(address, writes, pc)) return true;
+    if (report_stray_access(machine(), address, writes, pc)) return true;
     m.journal.incomplete("the program stopped at a wild pointer; the rest went unchecked");
     end_process(kFoundErrors);
   }
@@ -139,7 +140,7 @@ bool handle_fault(uint64_t address, StoppedThread& thread) {
   }
   if (!stepping && run_work_held_back(*buffer, {address, address + 1}, writes, pc)) return true;
   if (!stepping && emulate_bulk_move(thread)) return true;
-  if (writes) check_host_atomic(*buffer, {address, address + 1}, pc);
+  if (writes) check_host_atomic(machine(), *buffer, {address, address + 1}, pc);
   const ByteRange byte{address, address + 1};
   const std::optional<uint64_t> detour = find_detour(*buffer, address, thread);
   const std::optional<Signal> hidden = judge(*buffer, byte, writes, pc);
@@ -176,7 +177,7 @@ void check_system_call(uint64_t address, size_t size, bool writes) {
   if (!in_host_range(address)) return;
   const Buffer* buffer = machine().memory.find(address);
   if (buffer == nullptr || (!writes && !buffer->contains(address, size)))
-    report_stray_access(buffer == nullptr ? address : buffer->address + buffer->size, writes, 0);
+    report_stray_access(machine(), buffer == nullptr ? address : buffer->address + buffer->size, writes, 0);
   if (buffer != nullptr)
     machine().guard.bounds.open_for_good({address, std::min(address + size, buffer->address + buffer->size)});
 }

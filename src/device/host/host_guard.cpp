@@ -44,11 +44,11 @@ bool conflicts_with_host(const Mark& mark, bool writes) {
 }
 
 /// Whether nothing that the host does on the address's page could race with unawaited work.
-bool has_only_atomics(const Buffer& buffer, uint64_t address) {
+bool has_only_atomics(Machine& machine, const Buffer& buffer, uint64_t address) {
   const uint64_t page = page_of(address);
   bool only_atomics = true;
   buffer.history.for_each({std::max(page, buffer.address) - buffer.address, page + kPageBytes - buffer.address},
-                          machine().queue.host(),
+                          machine.queue.host(),
                           [&](const Mark& mark, ByteRange) { only_atomics &= !conflicts_with_host(mark, true); });
   return only_atomics;
 }
@@ -95,19 +95,19 @@ void HostGuard::raise(Guarded& guarded, ByteRange offsets, Level level) const {
 }
 
 /// Lowers the pages' levels to what the history still calls for.
-void HostGuard::refresh(Guarded& guarded, ByteRange pages) {
+void HostGuard::refresh(Guarded& guarded, ByteRange pages) const {
   const Buffer& buffer = *guarded.buffer;
   const auto offset_of = [&](uint64_t page) {
     return std::max(guarded.first_page + (page * kPageBytes), buffer.address) - buffer.address;
   };
   std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
-  const std::span<const PageWatch> watches = machine().memory.host_definedness.watches_of(buffer);
+  const std::span<const PageWatch> watches = machine_.memory.host_definedness.watches_of(buffer);
   for (uint64_t page = pages.first; page < std::min(pages.end, watches.size()); ++page) {
     if (watches[page] != PageWatch::nothing)
       guarded.pages[page] = watches[page] == PageWatch::writes ? Level::read_only : Level::closed;
   }
   buffer.history.for_each(
-      {offset_of(pages.first), offset_of(pages.end)}, machine().queue.known_to_all_threads(),
+      {offset_of(pages.first), offset_of(pages.end)}, machine_.queue.known_to_all_threads(),
       [&](const Mark& mark, ByteRange bytes) {
         const ByteRange used = pages_of(guarded, {buffer.address + bytes.first, buffer.address + bytes.end});
         for (uint64_t page = used.first; page < used.end; ++page) {
@@ -151,9 +151,9 @@ void HostGuard::note_progress() {
 void HostGuard::relax() {
   for (auto entry = guarded_.begin(); entry != guarded_.end();) {
     Guarded& guarded = (entry++)->second;
-    if (guarded.buffer->history.retire(machine().queue.horizon())) {
+    if (guarded.buffer->history.retire(machine_.queue.horizon())) {
       lower(guarded);
-    } else if (machine().memory.host_definedness.watches_of(*guarded.buffer).empty()) {
+    } else if (machine_.memory.host_definedness.watches_of(*guarded.buffer).empty()) {
       forget(*guarded.buffer);
     } else if (std::exchange(guarded.is_in_use, false)) {
       refresh(guarded, {0, guarded.pages.size()});
@@ -233,18 +233,18 @@ std::optional<Signal> HostGuard::judge(Buffer& buffer, ByteRange addresses, bool
   addresses.first = std::max(addresses.first, buffer.address);
   std::optional<Mark> racing, signaller;
   uint64_t offset = 0;
-  const auto by_free = [](const Mark& mark) { return machine().queue.by_free().covers(mark.epoch()); };
+  const auto by_free = [&](const Mark& mark) { return machine_.queue.by_free().covers(mark.epoch()); };
   const auto consider = [&](const Mark& mark, ByteRange bytes) {
     if (announced_.covers(mark.epoch())) return;
     if (!conflicts_with_host(mark, writes)) {
       if (mark.access.writes && !signaller && !by_free(mark)) signaller = mark;
-    } else if ((!racing || by_free(*racing)) && !machine().races.host_has_acquired(mark, bytes, writes)) {
+    } else if ((!racing || by_free(*racing)) && !machine_.races.host_has_acquired(mark, bytes, writes)) {
       racing = mark;
       offset = bytes.first;
     }
   };
   buffer.history.for_each({addresses.first - buffer.address, addresses.end - buffer.address},
-                          machine().queue.known_to_caller(), consider);
+                          machine_.queue.known_to_caller(), consider);
   // Until another task uses the pages.
   const auto stop_watching = [&] {
     Guarded& guarded = guarded_[buffer.address];
@@ -252,7 +252,7 @@ std::optional<Signal> HostGuard::judge(Buffer& buffer, ByteRange addresses, bool
     std::fill(guarded.pages.begin() + pages.first, guarded.pages.begin() + pages.end, Level::open);
   };
   if (writes || !racing || by_free(*racing))
-    machine().memory.host_definedness.note_host_access(buffer, addresses, writes, pc);
+    machine_.memory.host_definedness.note_host_access(buffer, addresses, writes, pc);
   if (racing) {
     if (reported_.emplace(pc, racing->visit->task->stack.returns).second) {
       report(Kind::data_race, by_free(*racing) ? kOrderedOnlyByFree : "host-access-too-early", buffer, *racing, offset,
@@ -266,7 +266,7 @@ std::optional<Signal> HostGuard::judge(Buffer& buffer, ByteRange addresses, bool
   if (writes) host_written_.insert(addresses.first);
   if (!host_written_.contains(addresses.first)) return poll(buffer, *signaller, addresses.first, pc);
   thread_local uint64_t atomics = 0;
-  if (++atomics % kManyAtomics == 0 && has_only_atomics(buffer, addresses.first)) stop_watching();
+  if (++atomics % kManyAtomics == 0 && has_only_atomics(machine_, buffer, addresses.first)) stop_watching();
   return std::nullopt;
 }
 
@@ -285,12 +285,11 @@ std::optional<Signal> HostGuard::poll(Buffer& buffer, const Mark& signaller, uin
   // The flag may announce any work so far.
   polls_.erase(address);
   announced_.join(signaller.epoch());
-  machine().queue.retire(machine().queue.finished());
+  machine_.queue.retire(machine_.queue.finished());
   return std::nullopt;
 }
 
-void HostGuard::report(Kind kind, Cause cause, const Buffer& buffer, const Mark& mark, uint64_t offset,
-                       Site site) {
+void HostGuard::report(Kind kind, Cause cause, const Buffer& buffer, const Mark& mark, uint64_t offset, Site site) {
   Finding finding{.kind = kind,
                   .cause = cause,
                   .severity = cause == kOrderedOnlyByFree ? Severity::warning : Severity::error,
@@ -298,7 +297,7 @@ void HostGuard::report(Kind kind, Cause cause, const Buffer& buffer, const Mark&
   finding.sites = {site_of(mark), std::move(site)};
   describe_task(finding, "first", mark);
   describe_allocation(finding, buffer, offset);
-  machine().journal.record(std::move(finding));
+  machine_.journal.record(std::move(finding));
 }
 
 void HostGuard::open(const Buffer& buffer, ByteRange addresses) {

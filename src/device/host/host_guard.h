@@ -19,11 +19,15 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// The host code that is stopped at `pc` in a signal handler, or else that is calling heddle if `pc` is 0.
 Site faulting_site(Role role, uint64_t pc);
 
 class HostGuard {
  public:
+  explicit HostGuard(Machine& machine) : bounds(machine), machine_(machine) {}
+
   /// Registered memory has only the program's view, so it is opened while a task runs.
   class Opening {
    public:
@@ -81,13 +85,14 @@ class HostGuard {
   /// `at_most` limits its own levels. A page that `bounds` keeps closed stays so unless `for_step`.
   void apply(const Guarded& guarded, ByteRange pages, Level at_most, bool for_step = false) const;
   void raise(Guarded& guarded, ByteRange offsets, Level level) const;
-  static void refresh(Guarded& guarded, ByteRange pages);
+  void refresh(Guarded& guarded, ByteRange pages) const;
   void lower(Guarded& guarded) const;
   void open_registered();
   void close_registered();
   std::optional<Signal> poll(Buffer& buffer, const Mark& signaller, uint64_t address, uint64_t pc);
   void report(Kind kind, Cause cause, const Buffer& buffer, const Mark& mark, uint64_t offset, Site site);
 
+  Machine& machine_;
   std::map<uint64_t, Guarded> guarded_;  // by address
   std::set<uint64_t> registered_;        // the keys of those that are registered
   std::atomic<uint64_t> lowest_registered_ = ~uint64_t{0}, end_of_registered_ = 0;

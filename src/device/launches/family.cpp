@@ -10,11 +10,11 @@ namespace {
 
 class Family {
  public:
-  explicit Family(const TaskRecord& root) : root_(root) {}
+  explicit Family(const RunningLaunch& root) : machine_(root.machine()), root_(root.record()) {}
 
   void run(RunningLaunch& launch) {
     enter(launch, {});
-    while (!ancestors_.empty() && machine().devices[root_.device].failure == Status::success) {
+    while (!ancestors_.empty() && machine_.devices[root_.device].failure == Status::success) {
       Parent& parent = ancestors_.back();
       if (parent.next == parent.operations.size()) {
         leave();
@@ -69,9 +69,9 @@ class Family {
       std::shared_ptr<TaskRecord>& task = stretches[visit->task.get()];
       if (!task) task = record_within(*visit->task, epoch, !launch.operations().empty());
       if (visit->use.allocation->freed) continue;
-      machine().races.conflicts.add(
+      machine_.races.conflicts.add(
           histories_[visit->use.allocation->id], std::make_shared<const Visit>(task, visit->use),
-          {.places = machine().races.order.exchange.places, .host = {}, .ancestors = &still_running_});
+          {.places = machine_.races.order.exchange.places, .host = {}, .ancestors = &still_running_});
     }
     for (const auto& [outer, task] : stretches) {
       parent.end.clock.join(task->acquired);
@@ -104,6 +104,7 @@ class Family {
     ancestors_.back().running_in->clock.join(end.clock);
   }
 
+  Machine& machine_;
   TaskRecord root_;
   Chains chains_;
   Clock with_fences_, unfollowed_with_fences_, unfollowed_parents_;
@@ -118,7 +119,7 @@ void finish_family(RunningLaunch& launch) {
   if (launch.operations().empty()) {
     launch.release();
   } else {
-    Family(launch.record()).run(launch);
+    Family(launch).run(launch);
   }
 }
 

@@ -24,12 +24,12 @@ void mark_freed(Buffer& buffer, bool freed) { std::atomic_ref(buffer.freed).stor
 
 uint64_t code_of(Status status) { return static_cast<uint64_t>(status); }
 
-uint64_t description_of(uint32_t error) {
+uint64_t description_of(Machine& machine, uint32_t error) {
   static auto& texts = *new std::map<uint32_t, uint64_t>;
   uint64_t& address = texts[error];
   if (address == 0) {
     const std::string text = error == 0 ? "no error" : fmt::format("CUDA error {}", error);
-    const Buffer& buffer = machine().memory.allocate(
+    const Buffer& buffer = machine.memory.allocate(
         {.size = text.size() + 1, .kind = Allocation::Kind::host, .internal = true, .name = "an error's description"});
     std::memcpy(buffer.bytes, text.data(), text.size());
     address = buffer.address;
@@ -89,14 +89,14 @@ uint64_t KernelRequests::call(Service service, Warp& warp, const Instruction& in
       return code_of(error);
     }
     case Service::peek_last_error: return code_of(fetch_error(thread));
-    case Service::describe_error: return description_of(word(0));
+    case Service::describe_error: return description_of(machine_, word(0));
     case Service::set_condition: return word(1);
   }
   return code_of(Status::success);
 }
 
 Buffer& KernelRequests::obtain(ThreadId thread, uint64_t size, const char* name) {
-  Memory& memory = machine().memory;
+  Memory& memory = machine_.memory;
   const std::tuple key{thread, threads_[thread].requests++, size};
   if (const auto known = obtained_.find(key); known != obtained_.end()) {
     mark_freed(*known->second, false);
@@ -108,7 +108,7 @@ Buffer& KernelRequests::obtain(ThreadId thread, uint64_t size, const char* name)
 }
 
 uint64_t KernelRequests::allocate(ThreadId thread, uint64_t size) {
-  const Device& device = machine().devices[device_];
+  const Device& device = machine_.devices[device_];
   const uint64_t limit = device.limit(Limit::heap_bytes), used = device.heap_bytes + heap_growth_;
   size = std::max<uint64_t>(size, 1);
   if (used > limit || size > limit - used) return 0;
@@ -123,12 +123,12 @@ uint64_t KernelRequests::allocate(ThreadId thread, uint64_t size) {
 
 void KernelRequests::free(uint64_t address, Warp& warp, const Instruction& instruction, unsigned lane) {
   if (address == 0) return;
-  Memory& memory = machine().memory;
+  Memory& memory = machine_.memory;
   Buffer* buffer = memory.find(address);
   if (buffer == nullptr || buffer->address != address || buffer->name != kHeapName) {
     Finding finding = make_finding(*warp.block->launch, Kind::memory_error, memory.cause_of_bad_free(address),
                                    {heddle::site_of(warp, instruction.pc, lane_bit(lane), Role::free)});
-    describe_address(finding, address);
+    describe_address(machine_, finding, address);
     throw Fault{Failure::illegal_address, std::move(finding)};
   }
   mark_freed(*buffer, true);
@@ -151,7 +151,7 @@ std::optional<Refusal> KernelRequests::launch(uint64_t parameters, NestedOperati
   if (!prepared) return misuse(Status::invalid_value, "child-launch-refused");
   Function& function = *prepared.mapped().function;
   if (auto refusal = refusal_of_launch(function, device_, prepared.mapped().shape)) return refusal;
-  if (const uint64_t limit = machine().devices[device_].limit(Limit::pending_launches); children_ >= limit) {
+  if (const uint64_t limit = machine_.devices[device_].limit(Limit::pending_launches); children_ >= limit) {
     return misuse(Status::too_many_pending_launches, "too-many-pending-launches", {{"limit", std::to_string(limit)}});
   }
   ++children_;
@@ -159,7 +159,7 @@ std::optional<Refusal> KernelRequests::launch(uint64_t parameters, NestedOperati
     const std::string name = brief_name(refusal.finding->kernel);
     if (fetched && name == brief_name(function.kernel(device_)->name)) excuse(*refusal.finding, name);
   }
-  Buffer& buffer = *machine().memory.find(parameters);
+  Buffer& buffer = *machine_.memory.find(parameters);
   operation.work = std::move(prepared.mapped());
   std::copy_n(buffer.bytes, operation.work.parameters.size(), operation.work.parameters.begin());
   mark_freed(buffer, true);
@@ -189,7 +189,7 @@ Status KernelRequests::fetch_error(ThreadId thread) {
 
 void KernelRequests::report_refusals() {
   for (auto& [id, thread] : threads_) {
-    for (auto& [refusal, fetched] : thread.refused) machine().journal.record(std::move(*refusal.finding));
+    for (auto& [refusal, fetched] : thread.refused) machine_.journal.record(std::move(*refusal.finding));
   }
 }
 
@@ -200,8 +200,8 @@ void KernelRequests::commit() {
   for (const auto& [key, buffer] : obtained_) {
     if (buffer->freed) dead[buffer->address] = buffer;
   }
-  for (const auto& [address, buffer] : dead) machine().memory.release(*buffer, {});
-  machine().devices[device_].heap_bytes += heap_growth_;
+  for (const auto& [address, buffer] : dead) machine_.memory.release(*buffer, {});
+  machine_.devices[device_].heap_bytes += heap_growth_;
   std::ranges::sort(operations, {}, [](const NestedOperation& operation) {
     return std::tuple(operation.stream == NestedOperation::kTailStream, operation.block, operation.serial);
   });

@@ -14,6 +14,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Something that a kernel has put into one of the device's own streams.
 struct NestedOperation {
   static constexpr uint64_t kPerThreadStream = 2, kTailStream = 3, kFireAndForget = 4;
@@ -29,7 +31,7 @@ struct NestedOperation {
 
 class KernelRequests final : public DeviceServices {
  public:
-  KernelRequests(Module& module, unsigned device) : module_(module), device_(device) {}
+  KernelRequests(Module& module, unsigned device) : machine_(module.machine()), module_(module), device_(device) {}
 
   void begin_attempt() override;
   uint64_t call(Service service, Warp& warp, const Instruction& instruction, unsigned lane) override;
@@ -59,6 +61,7 @@ class KernelRequests final : public DeviceServices {
   Status fetch_error(ThreadId thread);
   void report_refusals();
 
+  Machine& machine_;
   Module& module_;
   unsigned device_;
   std::mutex mutex_;

@@ -45,7 +45,7 @@ std::optional<Objection> object_to_resources(Function& function, unsigned device
   const Gpu& card = gpu_of(function);
   const auto objection = [&](Status status, Cause cause, Facts facts) {
     facts["gpu"] = card.name;
-    if (!machine().settings.gpu) facts["architecture"] = std::to_string(card.capability);
+    if (!function.machine().settings.gpu) facts["architecture"] = std::to_string(card.capability);
     return Objection{status, cause, std::move(facts)};
   };
   if (!has_code_for_gpu(function, device)) {
@@ -67,7 +67,7 @@ std::optional<Objection> object_to_resources(Function& function, unsigned device
   }
   // By the time that the launch starts, the program may have closed the library that holds the cubin.
   if (kernel.has_dynamic_stack || kernel.sets_register_counts) resources_of(function, device);
-  if (machine().settings.advise) read_cubin(function, device);
+  if (function.machine().settings.advise) read_cubin(function, device);
   if (!has_registers_for(function, device, shape.block.count())) {
     return objection(Status::launch_out_of_resources, "launch-too-many-registers",
                      {{"registers", std::to_string(resources_of(function, device).registers)},
@@ -145,7 +145,7 @@ std::optional<Refusal> refusal_of_launch(Function& function, unsigned device, La
   return refusal_of(std::move(*objection), *function.kernel(device), shape);
 }
 
-Launch make_launch(KernelWork work, unsigned device) {
+Launch make_launch(Machine& machine, KernelWork work, unsigned device) {
   const LaunchShape shape = counting_blocks(*work.function->symbol().function, work.shape);
   const Dim3 cluster = shape.cluster.value_or(Dim3{});
   const uint64_t room =
@@ -163,8 +163,8 @@ Launch make_launch(KernelWork work, unsigned device) {
       .device = device,
       .multiprocessors = kMultiprocessors,
       .resident_blocks = static_cast<uint32_t>(std::max(room, (shape.cooperative ? shape.grid : cluster).count())),
-      .memory = &machine().memory.space};
-  machine().devices[device].launched.insert(work.function);
+      .memory = &machine.memory.space};
+  machine.devices[device].launched.insert(work.function);
   grant_resources(*work.function, launch);
   return launch;
 }

@@ -7,6 +7,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 uint32_t max_dynamic_shared_bytes(Function& function, unsigned device);
 uint32_t max_cluster_size(const Function& function);
 /// The cluster that the kernel's source or attributes demand.
@@ -18,6 +20,6 @@ KernelWork prepare_launch(Function& function, unsigned device, LaunchShape shape
 /// The same test, for a launch from the device.
 std::optional<Refusal> refusal_of_launch(Function& function, unsigned device, LaunchShape& shape);
 
-Launch make_launch(KernelWork work, unsigned device);
+Launch make_launch(Machine& machine, KernelWork work, unsigned device);
 
 }  // namespace heddle::device

@@ -53,7 +53,7 @@ const ptx::ResourceTable& MachineCode::from_ptxas(const Kernel& kernel, unsigned
   options.push_back(kernel.program->is_relocatable() ? "-c" : fmt::format("-e={}", kernel.function->name));
   if (module.debug) options.emplace_back("-g");
   if (most_registers_) options.push_back(fmt::format("-maxrregcount={}", *most_registers_));
-  return entry->second = ask_ptxas(machine().settings, module.text, std::move(options));
+  return entry->second = ask_ptxas(machine_.settings, module.text, std::move(options));
 }
 
 const ptx::Resources* MachineCode::resources(const Kernel& kernel, unsigned capability) {

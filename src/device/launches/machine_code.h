@@ -11,8 +11,12 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 class MachineCode {
  public:
+  explicit MachineCode(Machine& machine) : machine_(machine) {}
+
   /// The image must stay in place, unless `copies`.
   void set_image(const void* image, bool copies);
   /// For when the driver compiles the PTX.
@@ -36,6 +40,7 @@ class MachineCode {
 
   ForGpu& for_gpu(unsigned capability);
 
+  Machine& machine_;
   const void* image_ = nullptr;
   std::string copy_;
   std::optional<uint32_t> most_registers_;

@@ -58,12 +58,14 @@ const std::shared_ptr<const Kernel>& Function::kernel(unsigned device) {
   return decoded[device];
 }
 
-Module::Module(std::vector<const void*> images, std::string origin)
-    : images_(std::move(images)), origin_(std::move(origin)) {}
+Machine& Function::machine() const { return module->machine(); }
+
+Module::Module(Machine& machine, std::vector<const void*> images, std::string origin)
+    : machine_code(machine), machine_(machine), images_(std::move(images)), origin_(std::move(origin)) {}
 
 void Module::load() {
   std::vector<std::shared_ptr<const ptx::Module>> modules;
-  const std::optional<unsigned> wanted = ignores_targets ? machine().modules.capability() : chosen_capability();
+  const std::optional<unsigned> wanted = ignores_targets ? machine_.modules.capability() : chosen_capability(machine_);
   for (const void* image : std::exchange(images_, {})) {
     for (std::string& text : ptx::extract_ptx(ptx::image_at(image), wanted)) {
       if (!is_device_runtime(text)) modules.push_back(ptx::parse_module(std::move(text), origin_));
@@ -104,11 +106,11 @@ Buffer& Module::variable(std::string_view name, unsigned device) {
 Buffer& Module::variable(const ptx::Variable& definition, unsigned device) {
   const std::pair key{&definition, definition.managed ? kMaxDevices : device};
   if (const auto known = variables_.find(key); known != variables_.end()) return *known->second;
-  Buffer& buffer = machine().memory.allocate({.size = std::max<uint64_t>(definition.size, 1),
-                                              .kind = kind_of(definition),
-                                              .device = device,
-                                              .internal = true,
-                                              .name = demangle(std::string(definition.name))});
+  Buffer& buffer = machine_.memory.allocate({.size = std::max<uint64_t>(definition.size, 1),
+                                             .kind = kind_of(definition),
+                                             .device = device,
+                                             .internal = true,
+                                             .name = demangle(std::string(definition.name))});
   // Entered first, because initialisers may refer to each other in a cycle.
   variables_[key] = &buffer;
   std::ranges::copy(definition.initial, buffer.bytes);
@@ -134,13 +136,13 @@ void Module::reset(unsigned device) {
   }
   std::erase_if(variables_, [&](const auto& entry) {
     if (entry.first.second != device) return false;
-    machine().memory.release(*entry.second, HostStack::here());
+    machine_.memory.release(*entry.second, HostStack::here());
     return true;
   });
 }
 
 Module& Modules::add(std::vector<const void*> images, std::string origin) {
-  all_.push_back(std::make_unique<Module>(std::move(images), std::move(origin)));
+  all_.push_back(std::make_unique<Module>(machine_, std::move(images), std::move(origin)));
   return *loaded_.emplace_back(all_.back().get());
 }
 
@@ -163,11 +165,11 @@ Function& Modules::function(const void* handle) const {
 
 void Modules::ignore_targets() {
   ignores_targets = true;
-  capability_ = chosen_capability().value_or(kCapabilityOfH100);
+  capability_ = chosen_capability(machine_).value_or(kCapabilityOfH100);
 }
 
 unsigned Modules::capability() {
-  if (!capability_) capability_ = chosen_capability();
+  if (!capability_) capability_ = chosen_capability(machine_);
   if (!capability_) {
     const auto first = std::ranges::find_if(loaded_, &Module::has_ptx);
     capability_ = first == loaded_.end() ? kCapabilityOfH100

@@ -14,6 +14,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 class Module;
 
 /// A kernel, with the attributes that the program has set on it.
@@ -29,6 +31,7 @@ struct Function {
   bool occupancy_was_asked = false;
   std::vector<std::shared_ptr<const Kernel>> decoded;  // by device, since each has its own variables
 
+  Machine& machine() const;
   /// Throws Error if the module's PTX has no such kernel.
   const ptx::Symbol& symbol() const;
   const std::shared_ptr<const Kernel>& kernel(unsigned device);
@@ -37,8 +40,9 @@ struct Function {
 class Module {
  public:
   /// The images are linked together. They must stay in place until `program` has been called. `origin` names them.
-  Module(std::vector<const void*> images, std::string origin);
+  Module(Machine& machine, std::vector<const void*> images, std::string origin);
 
+  Machine& machine() const { return machine_; }
   bool has_ptx();
   /// Throws Error if there is no PTX.
   const std::shared_ptr<const ptx::Program>& program();
@@ -59,6 +63,7 @@ class Module {
   void load();
   void relocate(Buffer& buffer, const ptx::Variable& definition, unsigned device);
 
+  Machine& machine_;
   std::vector<const void*> images_;  // emptied by `load`
   std::string origin_;
   std::shared_ptr<const ptx::Program> program_;
@@ -68,6 +73,8 @@ class Module {
 
 class Modules {
  public:
+  explicit Modules(Machine& machine) : machine_(machine) {}
+
   Module& add(std::vector<const void*> images, std::string origin);
   /// The module is no longer offered. It is kept, since queued work and findings refer to its code.
   void unload(Module& module);
@@ -82,6 +89,7 @@ class Modules {
   Function& function(const void* handle) const;
 
  private:
+  Machine& machine_;
   std::unordered_map<const void*, Function*> functions_;
   std::vector<std::unique_ptr<Module>> all_;
   std::vector<Module*> loaded_;

@@ -22,21 +22,20 @@ constexpr uint32_t kLeastDynamicStack = 8192;
 constexpr uint32_t kMostFrameRatio = 16;
 
 unsigned capability_of(const Function& function) {
-  const unsigned own = machine().modules.capability();
-  return machine().settings.gpu ? own : std::max(own, function.symbol().module->target);
+  const unsigned own = function.machine().modules.capability();
+  return function.machine().settings.gpu ? own : std::max(own, function.symbol().module->target);
 }
 
 const ptx::Resources* known_resources(Function& function, unsigned device) {
   return function.module->machine_code.resources(*function.kernel(device), capability_of(function));
 }
 
-void report_unknown(const Kernel& kernel, std::string_view what) {
-  if (!machine().checking()) return;
-  machine().journal.incomplete(
-      fmt::format("{} of {} went unchecked, because {}", what, kernel.name,
-                  machine().settings.ptxas.empty()
-                      ? "ptxas was not found; put the CUDA toolkit's nvcc on PATH, or name it in CUDACXX"
-                      : "ptxas rejects its PTX; use a toolkit as new as the one that compiled it"));
+void report_unknown(Machine& machine, const Kernel& kernel, std::string_view what) {
+  if (!machine.checking()) return;
+  machine.journal.incomplete(fmt::format(
+      "{} of {} went unchecked, because {}", what, kernel.name,
+      machine.settings.ptxas.empty() ? "ptxas was not found; put the CUDA toolkit's nvcc on PATH, or name it in CUDACXX"
+                                     : "ptxas rejects its PTX; use a toolkit as new as the one that compiled it"));
 }
 
 uint32_t warps_per_multiprocessor(uint32_t registers) {
@@ -49,13 +48,13 @@ uint64_t warps_of(uint64_t threads) { return round_up(threads, kWarpSize) / kWar
 void grant_stack(Function& function, Launch& launch) {
   const Kernel& kernel = *launch.kernel;
   const ptx::ResourceTable& frames = function.module->machine_code.frames(kernel, capability_of(function));
-  if (frames.empty()) report_unknown(kernel, "the stack");
+  if (frames.empty()) report_unknown(function.machine(), kernel, "the stack");
   const auto frame_of = [&](const ptx::Function* callee) {
     const auto found = frames.find(callee->name);
     return found == frames.end() ? 0 : found->second.frame_bytes;
   };
   // The driver raises the limit to what the kernel is known to need, which leaves nothing for recursion.
-  uint64_t limit = machine().devices[launch.device].limit(Limit::stack_bytes);
+  uint64_t limit = function.machine().devices[launch.device].limit(Limit::stack_bytes);
   if (const auto own = frames.find(kernel.function->name); own != frames.end())
     limit = std::max<uint64_t>({limit, own->second.frame_bytes, own->second.stack_bytes});
   auto budget = std::make_shared<StackBudget>(std::min<uint64_t>(limit, kMostLocalBytes));
@@ -77,11 +76,11 @@ void grant_stack(Function& function, Launch& launch) {
 }  // namespace
 
 const Gpu& gpu_of(const Function& function) {
-  return machine().settings.gpu ? gpu() : gpu_for(capability_of(function));
+  return function.machine().settings.gpu ? gpu(function.machine()) : gpu_for(capability_of(function));
 }
 
 bool has_code_for_gpu(Function& function, unsigned device) {
-  return !machine().settings.gpu ||
+  return !function.machine().settings.gpu ||
          function.module->machine_code.runs_on(*function.kernel(device), capability_of(function));
 }
 
@@ -126,7 +125,8 @@ bool has_registers_for(Function& function, unsigned device, uint64_t threads) {
     return true;
   }
   if (const ptx::Resources* known = known_resources(function, device)) return fit(known->registers);
-  if (!fit(kernel.register_slots + kSpareRegisters)) report_unknown(kernel, "the number of registers");
+  if (!fit(kernel.register_slots + kSpareRegisters))
+    report_unknown(function.machine(), kernel, "the number of registers");
   return true;
 }
 
@@ -173,9 +173,9 @@ void grant_resources(Function& function, Launch& launch) {
   if (kernel.has_dynamic_stack) grant_stack(function, launch);
   launch.stack_bytes = std::min(launch.stack_bytes, kMostLocalBytes - kernel.local_bytes - kWarpSize);
   // A pool of registers is no part of the states that `explore` compares.
-  if (!kernel.sets_register_counts || machine().settings.mode == Mode::explore) return;
+  if (!kernel.sets_register_counts || function.machine().settings.mode == Mode::explore) return;
   const ptx::Resources* known = known_resources(function, launch.device);
-  if (known == nullptr) report_unknown(kernel, "`setmaxnreg`");
+  if (known == nullptr) report_unknown(function.machine(), kernel, "`setmaxnreg`");
   if (known != nullptr && known->sets_register_counts)
     launch.registers_per_thread = round_up(known->registers, kRegisterGranule);
 }

@@ -28,52 +28,52 @@ Status status_of(Failure failure) {
 }
 
 /// Where a cooperative grid keeps its barrier.
-Buffer& allocate_grid_workspace(unsigned device) {
+Buffer& allocate_grid_workspace(Machine& machine, unsigned device) {
   constexpr std::array<uint32_t, 2> kSizeAndBarrier{8, 0};
-  Buffer& buffer = machine().memory.allocate(
+  Buffer& buffer = machine.memory.allocate(
       {.size = sizeof kSizeAndBarrier, .device = device, .internal = true, .name = "the grid's barrier"});
   std::memcpy(buffer.bytes, kSizeAndBarrier.data(), sizeof kSizeAndBarrier);
   return buffer;
 }
 
-Circumstances::Facts circumstances_of(const TaskRecord& task) {
+Circumstances::Facts circumstances_of(Machine& machine, const TaskRecord& task) {
   Circumstances::Facts facts;
-  if (machine().devices.size() > 1) facts["device"] = std::to_string(task.device);
+  if (machine.devices.size() > 1) facts["device"] = std::to_string(task.device);
   if (task.stream.starts_with(kInGraph)) facts["graph"] = task.stream;
   return facts;
 }
 
 }  // namespace
 
-void pass_on(const LaunchResult& result, unsigned device) {
+void pass_on(Machine& machine, const LaunchResult& result, unsigned device) {
   if (!result.printed.empty()) std::fwrite(result.printed.data(), 1, result.printed.size(), stdout);
   if (result.failure == Failure::hang) end_process(kFoundErrors);
-  if (result.failure != Failure::none) machine().devices[device].failure = status_of(result.failure);
+  if (result.failure != Failure::none) machine.devices[device].failure = status_of(result.failure);
 }
 
 RunningLaunch::RunningLaunch(KernelWork work, TaskRecord record, Overlaps overlaps, bool is_child)
-    : record_(std::move(record)),
+    : machine_(work.function->machine()),
+      record_(std::move(record)),
       overlaps_(std::move(overlaps)),
       is_child_(is_child),
       requests_(*work.function->module, record_.device) {
-  Machine& m = machine();
   const auto describe = [function = work.function](const Launch& it) { return describe_resources(*function, it); };
-  Launch launch = make_launch(std::move(work), record_.device);
-  launch.ordinal = m.launches++;
+  Launch launch = make_launch(machine_, std::move(work), record_.device);
+  launch.ordinal = machine_.launches++;
   // `explore` cannot say when a launch ends, so it leaves seconds between them.
-  launch.start_time = m.settings.mode == Mode::explore ? launch.ordinal << 32 : m.time;
+  launch.start_time = machine_.settings.mode == Mode::explore ? launch.ordinal << 32 : machine_.time;
   if (launch.cooperative) {
-    grid_workspace_ = &allocate_grid_workspace(launch.device);
+    grid_workspace_ = &allocate_grid_workspace(machine_, launch.device);
     launch.grid_workspace = grid_workspace_->address;
   }
-  if (m.settings.mode == Mode::explore) {
+  if (machine_.settings.mode == Mode::explore) {
     launch_ = std::make_shared<Launch>(std::move(launch));
     return;
   }
   launch.services = &requests_;
-  launch.has_peers = !is_child && (m.devices.size() > 1 || m.peers.has_joined());
-  if (!m.checking()) {
-    job_ = m.launcher.start(std::move(launch), {}, describe);
+  launch.has_peers = !is_child && (machine_.devices.size() > 1 || machine_.peers.has_joined());
+  if (!machine_.checking()) {
+    job_ = machine_.launcher.start(std::move(launch), {}, describe);
     return;
   }
   launch.launched_from = record_.stack;
@@ -82,16 +82,16 @@ RunningLaunch::RunningLaunch(KernelWork work, TaskRecord record, Overlaps overla
   record_.block = launch.block;
   record_.ordinal = launch.ordinal;
   launch_ = std::make_shared<Launch>(launch);
-  job_ = m.launcher.start(
-      std::move(launch), record_.kernel->schedule_matters ? m.races.signals_not_before(record_) : std::vector<Signal>(),
-      describe);
+  job_ = machine_.launcher.start(
+      std::move(launch),
+      record_.kernel->schedule_matters ? machine_.races.signals_not_before(record_) : std::vector<Signal>(), describe);
   job_->saves_overwritten = [this](const Footprint& footprint) {
-    return needs_ledger() || machine().races.wants_overwritten(footprint, record_.kernel.get());
+    return needs_ledger() || machine_.races.wants_overwritten(footprint, record_.kernel.get());
   };
   job_->begin_following = [this] {
     is_followed_ = true;
-    machine().races.begin_following(record_);
-    return Surroundings{machine().races.order.exchange, record_.known, record_.gpu};
+    machine_.races.begin_following(record_);
+    return Surroundings{machine_.races.order.exchange, record_.known, record_.gpu};
   };
 }
 
@@ -102,22 +102,22 @@ bool RunningLaunch::needs_ledger() const {
 }
 
 Progress RunningLaunch::advance(bool peers_have_moved) {
-  Machine& m = machine();
-  m.memory.host_definedness.find_host_writes();
-  const Circumstances circumstances(circumstances_of(record_));
+  machine_.memory.host_definedness.find_host_writes();
+  const Circumstances circumstances(circumstances_of(machine_, record_));
   const bool ends = job_->advance(peers_have_moved);
   LaunchResult& result = job_->result();
-  pass_on(result, record_.device);
+  pass_on(machine_, result, record_.device);
   result.printed.clear();
-  m.time = std::max(m.time, result.end_time);
+  machine_.time = std::max(machine_.time, result.end_time);
   if (result.is_checked) {
     check_stretch(result, ends);
     if (ends) python_tally().count_launch(record_.kernel->name);
   } else {
     sees_the_host_ = true;
-    if (m.checking()) m.races.note_unchecked_launch();
+    if (machine_.checking()) machine_.races.note_unchecked_launch();
     // It may have acquired anything.
-    if (m.checking() && has_fences(*record_.kernel)) m.races.order.pass_on(record_.epoch, {}, m.queue.submitted());
+    if (machine_.checking() && has_fences(*record_.kernel))
+      machine_.races.order.pass_on(record_.epoch, {}, machine_.queue.submitted());
   }
   if (ends && overlaps_.own) {
     const bool passes_on = launch_->starts_early && !result.holds_back_dependents && result.is_checked;
@@ -127,7 +127,7 @@ Progress RunningLaunch::advance(bool peers_have_moved) {
 }
 
 void RunningLaunch::check_stretch(LaunchResult& result, bool ends) {
-  TaskRaces& races = machine().races;
+  TaskRaces& races = machine_.races;
   sees_the_host_ = std::ranges::any_of(result.footprint, [](const AllocationUse& use) {
     return static_cast<const Buffer*>(use.allocation)->host_can_touch();
   });
@@ -155,7 +155,7 @@ std::vector<NestedOperation> RunningLaunch::release() {
   job_.reset();
   if (launch_) launch_->services = nullptr;
   requests_.commit();
-  if (grid_workspace_ != nullptr) machine().memory.release(*grid_workspace_, {});
+  if (grid_workspace_ != nullptr) machine_.memory.release(*grid_workspace_, {});
   return std::move(requests_.operations);
 }
 

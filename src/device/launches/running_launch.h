@@ -6,8 +6,10 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Prints a launch's output and passes on its fault. Ends the process after a hang.
-void pass_on(const LaunchResult& result, unsigned device);
+void pass_on(Machine& machine, const LaunchResult& result, unsigned device);
 
 /// Of the kernel before a launch in its stream, if any, and of the launch itself.
 struct Overlaps {
@@ -34,6 +36,7 @@ class RunningLaunch {
   bool stop_giving_way() { return job_ && job_->stop_giving_way(); }
   void give_up() { job_->give_up(); }
 
+  Machine& machine() const { return machine_; }
   const TaskRecord& record() const { return record_; }
   /// What it has touched, if it is a parent or a child.
   std::span<const std::shared_ptr<const Visit>> visits() const { return visits_; }
@@ -45,6 +48,7 @@ class RunningLaunch {
   bool needs_ledger() const;
   void check_stretch(LaunchResult& result, bool ends);
 
+  Machine& machine_;
   TaskRecord record_;
   Overlaps overlaps_;
   bool is_child_;

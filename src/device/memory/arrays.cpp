@@ -14,28 +14,32 @@ namespace {
 
 constexpr uint64_t kFaces = 6;
 
-uint64_t limit(cudaDeviceAttr attribute) { return device_attribute(attribute, 0).value_or(0); }
+uint64_t limit(Machine& machine, cudaDeviceAttr attribute) {
+  return device_attribute(machine, attribute, 0).value_or(0);
+}
 
 bool has_layers(const ArrayShape& shape) { return (shape.flags & (ArrayShape::kLayered | ArrayShape::kCubemap)) != 0; }
 
-bool fits(const ArrayShape& shape) {
+bool fits(Machine& machine, const ArrayShape& shape) {
   const auto within = [&](cudaDeviceAttr width, cudaDeviceAttr height, cudaDeviceAttr depth) {
-    return shape.width <= limit(width) && shape.height <= limit(height) && shape.depth <= limit(depth);
+    return shape.width <= limit(machine, width) && shape.height <= limit(machine, height) &&
+           shape.depth <= limit(machine, depth);
   };
   if (has_layers(shape)) {
     return shape.depth != 0 && within(cudaDevAttrMaxTexture2DLayeredWidth, cudaDevAttrMaxTexture2DLayeredHeight,
                                       cudaDevAttrMaxTexture2DLayeredLayers);
   }
   if (shape.depth == 0)
-    return shape.width <= limit(cudaDevAttrMaxTexture2DWidth) && shape.height <= limit(cudaDevAttrMaxTexture2DHeight);
+    return shape.width <= limit(machine, cudaDevAttrMaxTexture2DWidth) &&
+           shape.height <= limit(machine, cudaDevAttrMaxTexture2DHeight);
   return shape.height != 0 &&
          (within(cudaDevAttrMaxTexture3DWidth, cudaDevAttrMaxTexture3DHeight, cudaDevAttrMaxTexture3DDepth) ||
           within(cudaDevAttrMaxTexture3DWidthAlt, cudaDevAttrMaxTexture3DHeightAlt, cudaDevAttrMaxTexture3DDepthAlt));
 }
 
-void validate(const ArrayShape& shape) {
+void validate(Machine& machine, const ArrayShape& shape) {
   if (shape.flags >= 2 * ArrayShape::kGather) throw Unsupported("sparse, deferred and graphics arrays");
-  require(shape.width != 0 && fits(shape));
+  require(shape.width != 0 && fits(machine, shape));
   if ((shape.flags & ArrayShape::kCubemap) != 0) {
     const bool layered = (shape.flags & ArrayShape::kLayered) != 0;
     require(shape.width == shape.height && (layered ? shape.depth % kFaces == 0 : shape.depth == kFaces));
@@ -81,14 +85,16 @@ Image MipmappedArray::image() const {
   return image;
 }
 
-Image image_in_memory(uint64_t address, TexelFormat format, uint64_t width, uint64_t height, uint64_t pitch) {
-  require(address % limit(cudaDevAttrTextureAlignment) == 0 && machine().memory.find(address) != nullptr);
+Image image_in_memory(Machine& machine, uint64_t address, TexelFormat format, uint64_t width, uint64_t height,
+                      uint64_t pitch) {
+  require(address % limit(machine, cudaDevAttrTextureAlignment) == 0 && machine.memory.find(address) != nullptr);
   if (height == 0) {
-    require(width <= limit(cudaDevAttrMaxTexture1DLinearWidth));
+    require(width <= limit(machine, cudaDevAttrMaxTexture1DLinearWidth));
   } else {
-    require(width <= limit(cudaDevAttrMaxTexture2DLinearWidth) && height <= limit(cudaDevAttrMaxTexture2DLinearHeight));
-    require(pitch % limit(cudaDevAttrTexturePitchAlignment) == 0 && pitch >= width * format.bytes() &&
-            pitch <= limit(cudaDevAttrMaxTexture2DLinearPitch));
+    require(width <= limit(machine, cudaDevAttrMaxTexture2DLinearWidth) &&
+            height <= limit(machine, cudaDevAttrMaxTexture2DLinearHeight));
+    require(pitch % limit(machine, cudaDevAttrTexturePitchAlignment) == 0 && pitch >= width * format.bytes() &&
+            pitch <= limit(machine, cudaDevAttrMaxTexture2DLinearPitch));
   }
   require(width != 0);
   Image image = Array{{format, width, height}, address}.image();
@@ -96,33 +102,32 @@ Image image_in_memory(uint64_t address, TexelFormat format, uint64_t width, uint
   return image;
 }
 
-Array& Textures::allocate(const ArrayShape& shape) {
+Array& Textures::allocate(unsigned device, const ArrayShape& shape) {
   Array array{shape};
-  const Request request{
-      .size = array.size().count() * shape.format.bytes(), .device = current_device().ordinal, .name = "CUDA array"};
-  array.address = machine().memory.allocate(request).address;
+  const Request request{.size = array.size().count() * shape.format.bytes(), .device = device, .name = "CUDA array"};
+  array.address = machine_.memory.allocate(request).address;
   return arrays.add(std::make_shared<Array>(array));
 }
 
 void Textures::release(const Array& array) {
   const uint64_t address = array.address;
   arrays.remove(&array);
-  free_memory(required(machine().memory.find(address)));
+  free_memory(machine_, required(machine_.memory.find(address)));
 }
 
-Array& Textures::create_array(const ArrayShape& shape) {
-  validate(shape);
-  return allocate(shape);
+Array& Textures::create_array(unsigned device, const ArrayShape& shape) {
+  validate(machine_, shape);
+  return allocate(device, shape);
 }
 
-MipmappedArray& Textures::create_mipmapped_array(const ArrayShape& shape, unsigned levels) {
-  validate(shape);
+MipmappedArray& Textures::create_mipmapped_array(unsigned device, const ArrayShape& shape, unsigned levels) {
+  validate(machine_, shape);
   const uint64_t longest = std::max({shape.width, shape.height, has_layers(shape) ? 0 : shape.depth});
   const auto halve = [](uint64_t& texels) { texels = texels == 1 ? 1 : texels / 2; };
   MipmappedArray mipmap;
   ArrayShape level = shape;
   while (mipmap.levels.size() < std::clamp<unsigned>(levels, 1, std::bit_width(longest))) {
-    mipmap.levels.emplace_back(&allocate(level))->is_level = true;
+    mipmap.levels.emplace_back(&allocate(device, level))->is_level = true;
     halve(level.width);
     halve(level.height);
     if (!has_layers(level)) halve(level.depth);
@@ -141,28 +146,26 @@ void Textures::free_mipmapped_array(const void* handle) {
   for (const Array* level : levels) release(*level);
 }
 
-uint64_t Textures::add(const Texture& texture, std::any description) {
-  const Buffer& holder = machine().memory.allocate({.size = sizeof texture,
-                                                    .kind = Allocation::Kind::constant,
-                                                    .device = current_device().ordinal,
-                                                    .internal = true});
+uint64_t Textures::add(unsigned device, const Texture& texture, std::any description) {
+  const Buffer& holder = machine_.memory.allocate(
+      {.size = sizeof texture, .kind = Allocation::Kind::constant, .device = device, .internal = true});
   std::memcpy(holder.bytes, &texture, sizeof texture);
   objects_.emplace(holder.address, Object{texture.kind, std::move(description)});
   return holder.address;
 }
 
-uint64_t Textures::create_texture(const Image& image, Sampler sampler, std::any description) {
+uint64_t Textures::create_texture(unsigned device, const Image& image, Sampler sampler, std::any description) {
   sampler.normalized_coordinates |= image.mipmapped;
   for (Sampler::Addressing& addressing : sampler.addressing) {
     // Only normalised coordinates can wrap or mirror.
     if (!sampler.normalized_coordinates && addressing != Sampler::Addressing::border)
       addressing = Sampler::Addressing::clamp;
   }
-  return add({Texture::Kind::texture, image, sampler}, std::move(description));
+  return add(device, {Texture::Kind::texture, image, sampler}, std::move(description));
 }
 
-uint64_t Textures::create_surface(const Array& array, std::any description) {
-  return add({Texture::Kind::surface, array.image()}, std::move(description));
+uint64_t Textures::create_surface(unsigned device, const Array& array, std::any description) {
+  return add(device, {Texture::Kind::surface, array.image()}, std::move(description));
 }
 
 const std::any& Textures::description_of(uint64_t handle, Texture::Kind kind) const {
@@ -175,12 +178,7 @@ void Textures::destroy(uint64_t handle, Texture::Kind kind) {
   if (handle == 0) return;
   description_of(handle, kind);
   objects_.erase(handle);
-  free_memory(required(machine().memory.find(handle)));
-}
-
-Textures& textures() {
-  static auto* const all = new Textures;  // never destroyed, like the machine
-  return *all;
+  free_memory(machine_, required(machine_.memory.find(handle)));
 }
 
 }  // namespace heddle::device

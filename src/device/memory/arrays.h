@@ -12,6 +12,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 struct ArrayShape {
   /// As in CUDA's runtime and driver.
   static constexpr unsigned kLayered = 1, kSurface = 2, kCubemap = 4, kGather = 8;
@@ -40,18 +42,21 @@ struct MipmappedArray {
 };
 
 /// A texture over the program's own memory. With a height of 0 it is linear, and `pitch` is unused.
-Image image_in_memory(uint64_t address, TexelFormat format, uint64_t width, uint64_t height, uint64_t pitch);
+Image image_in_memory(Machine& machine, uint64_t address, TexelFormat format, uint64_t width, uint64_t height,
+                      uint64_t pitch);
 
 class Textures {
  public:
-  Array& create_array(const ArrayShape& shape);
-  MipmappedArray& create_mipmapped_array(const ArrayShape& shape, unsigned levels);
+  explicit Textures(Machine& machine) : machine_(machine) {}
+
+  Array& create_array(unsigned device, const ArrayShape& shape);
+  MipmappedArray& create_mipmapped_array(unsigned device, const ArrayShape& shape, unsigned levels);
   void free_array(const void* handle);
   void free_mipmapped_array(const void* handle);
 
   /// Both return the handle. `description` is whatever the entry point wants to hand back later.
-  uint64_t create_texture(const Image& image, Sampler sampler, std::any description);
-  uint64_t create_surface(const Array& array, std::any description);
+  uint64_t create_texture(unsigned device, const Image& image, Sampler sampler, std::any description);
+  uint64_t create_surface(unsigned device, const Array& array, std::any description);
   const std::any& description_of(uint64_t handle, Texture::Kind kind) const;
   void destroy(uint64_t handle, Texture::Kind kind);
 
@@ -64,14 +69,14 @@ class Textures {
     std::any description;
   };
 
-  Array& allocate(const ArrayShape& shape);
+  Array& allocate(unsigned device, const ArrayShape& shape);
   void release(const Array& array);
-  uint64_t add(const Texture& texture, std::any description);
+  uint64_t add(unsigned device, const Texture& texture, std::any description);
 
+  Machine& machine_;
   std::map<uint64_t, Object> objects_;
 };
 
 /// The machine's, and under its lock.
-Textures& textures();
 
 }  // namespace heddle::device

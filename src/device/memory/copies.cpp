@@ -41,23 +41,23 @@ uint64_t span_of(Pitched layout, Extent extent) {
 }
 
 /// CUDA knows nothing of a pool's regions, so the copy goes ahead.
-void check_region(Stretch bytes, const HostStack& stack) {
+void check_region(Machine& machine, Stretch bytes, const HostStack& stack) {
   if (!annotated_pools().forbids(bytes)) return;
   Finding finding{.kind = Kind::memory_error, .sites = {host_site(Role::copy, stack)}};
   annotated_pools().describe(finding, bytes);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 /// A null `stack` stands for the current call's.
-End resolve(Pitched layout, Extent extent, bool claimed_device, const HostStack* stack = nullptr) {
-  const Memory& memory = machine().memory;
+End resolve(Machine& machine, Pitched layout, Extent extent, bool claimed_device, const HostStack* stack = nullptr) {
+  const Memory& memory = machine.memory;
   const uint64_t address = layout.address, span = span_of(layout, extent);
   Buffer* buffer = memory.find(address);
   Cause cause = "copy-out-of-bounds";
   if (buffer != nullptr) {
     if (buffer->kind == Allocation::Kind::heap) throw misuse(Status::invalid_value, "copy-of-heap-memory");
     if (buffer->contains(address, span)) {
-      if (stack != nullptr) check_region({address, span}, *stack);
+      if (stack != nullptr) check_region(machine, {address, span}, *stack);
       return {layout, buffer};
     }
   } else if (in_device_range(address) || in_host_range(address)) {
@@ -67,7 +67,8 @@ End resolve(Pitched layout, Extent extent, bool claimed_device, const HostStack*
   } else {
     return {layout};
   }
-  report_memory_error(cause, stack != nullptr ? host_site(Role::copy, *stack) : host_site(Role::copy), address, span);
+  report_memory_error(machine, cause, stack != nullptr ? host_site(Role::copy, *stack) : host_site(Role::copy), address,
+                      span);
   throw already_reported(Status::invalid_value);
 }
 
@@ -87,8 +88,8 @@ void note_use(Footprint& footprint, const End& end, Extent extent, std::vector<B
   });
 }
 
-void find_host_writes(const End& end) {
-  if (end.is_tracked() && end.on_host()) machine().memory.host_definedness.find_host_writes(*end.buffer);
+void find_host_writes(Machine& machine, const End& end) {
+  if (end.is_tracked() && end.on_host()) machine.memory.host_definedness.find_host_writes(*end.buffer);
 }
 
 void carry_definedness(const End& to, const End& from, Extent extent) {
@@ -112,29 +113,29 @@ void stage(CopyWork& work) {
 
 }  // namespace
 
-void validate(const CopyWork& work, Direction claimed) {
+void validate(Machine& machine, const CopyWork& work, Direction claimed) {
   check_pitch(work.to, work.extent);
   check_pitch(work.from, work.extent);
   // Memory that a graph allocates does not exist before the graph runs.
   for (const auto& [layout, on_device] : {std::pair{work.to, claimed.to_device}, {work.from, claimed.from_device}}) {
-    if (!machine().graphs.will_allocate(layout.address)) resolve(layout, work.extent, on_device);
+    if (!machine.graphs.will_allocate(layout.address)) resolve(machine, layout, work.extent, on_device);
   }
-  report_overlap(work);
+  report_overlap(machine, work);
 }
 
-void validate(const FillWork& work) {
+void validate(Machine& machine, const FillWork& work) {
   require(work.element_size == 1 || work.element_size == 2 || work.element_size == 4);
   require(work.extent.height <= 1 || work.to.row >= work.extent.width);
   check_pitch(work.to, work.extent);
-  if (!machine().graphs.will_allocate(work.to.address)) resolve(work.to, work.extent, true);
+  if (!machine.graphs.will_allocate(work.to.address)) resolve(machine, work.to, work.extent, true);
 }
 
 void copy(Stream& stream, CopyWork work, Direction claimed, bool asynchronous) {
   if (work.extent.bytes() == 0) return;
-  validate(work, claimed);
+  validate(stream.machine, work, claimed);
   if (stream.capture) return enqueue(stream, std::move(work));
 
-  const Memory& memory = machine().memory;
+  const Memory& memory = stream.machine.memory;
   const End to{work.to, memory.find(work.to.address)}, from{work.from, memory.find(work.from.address)};
   const bool from_pageable = from.buffer == nullptr;
   const bool from_host = from.on_host(), between_devices = !to.on_host() && !from_host;
@@ -146,22 +147,22 @@ void copy(Stream& stream, CopyWork work, Direction claimed, bool asynchronous) {
   const bool within_host = is_hosts(to) && is_hosts(from) && !claimed.to_device && !claimed.from_device;
   if (only_staged && !asynchronous) synchronize(stream);
   // A host function ahead of the copy may be what fills its source.
-  if (from_pageable) machine().queue.call_host_functions(stream.position.clock);
-  if (from_pageable && (!machine().queue.idle() || machine().settings.mode == Mode::explore)) stage(work);
+  if (from_pageable) stream.machine.queue.call_host_functions(stream.position.clock);
+  if (from_pageable && (!stream.machine.queue.idle() || stream.machine.settings.mode == Mode::explore)) stage(work);
   enqueue(stream, std::move(work));
   if (within_host || (!asynchronous && !between_devices && !only_staged)) {
     synchronize(stream);
   } else if (to.buffer == nullptr) {
     // The host's accesses to pageable memory are not seen, so a copy to it has to count as waiting. On a GPU it does.
-    if (!from_host) machine().queue.expect_wait_for(stream.position.clock);
-    machine().queue.wait_unasked(stream.position.clock);
-    current_device().require_working();
+    if (!from_host) stream.machine.queue.expect_wait_for(stream.position.clock);
+    stream.machine.queue.wait_unasked(stream.position.clock);
+    stream.machine.devices[stream.device].require_working();
   }
 }
 
 void copy_after_devices(Stream& stream, CopyWork work, unsigned from_device, unsigned to_device) {
-  const std::array peers{machine().devices[from_device].legacy, machine().devices[to_device].legacy};
-  Event event;
+  const std::array peers{stream.machine.devices[from_device].legacy, stream.machine.devices[to_device].legacy};
+  Event event{stream.machine};
   for (const auto& peer : peers) {
     record(event, *peer);
     wait(stream, event);
@@ -173,46 +174,47 @@ void copy_after_devices(Stream& stream, CopyWork work, unsigned from_device, uns
 
 void fill(Stream& stream, FillWork work, bool asynchronous) {
   if (work.extent.bytes() == 0) return;
-  validate(work);
+  validate(stream.machine, work);
   enqueue(stream, work);
-  const Buffer* target = machine().memory.find(work.to.address);
+  const Buffer* target = stream.machine.memory.find(work.to.address);
   if (!asynchronous && target != nullptr && target->host_can_touch()) synchronize(stream);
 }
 
-Footprint destination_of(Pitched to, Extent extent) {
-  Buffer* buffer = machine().memory.find(to.address);
+Footprint destination_of(Machine& machine, Pitched to, Extent extent) {
+  Buffer* buffer = machine.memory.find(to.address);
   Footprint footprint;
   if (extent.bytes() != 0 && buffer != nullptr && buffer->contains(to.address, span_of(to, extent)))
     note_use(footprint, {to, buffer}, extent, &AllocationUse::writes);
   return footprint;
 }
 
-Footprint perform(const CopyWork& work, const HostStack& stack) {
+Footprint perform(Machine& machine, const CopyWork& work, const HostStack& stack) {
   const Extent extent = work.extent;
   if (extent.bytes() == 0) return {};
-  const End to = resolve(work.to, extent, false, &stack), from = resolve(work.from, extent, false, &stack);
-  find_host_writes(from);
-  find_host_writes(to);
-  if (machine().checking() && machine().settings.jobs > 1 && !to.on_host()) expect_to_screen(extent.bytes());
+  const End to = resolve(machine, work.to, extent, false, &stack),
+            from = resolve(machine, work.from, extent, false, &stack);
+  find_host_writes(machine, from);
+  find_host_writes(machine, to);
+  if (machine.checking() && machine.settings.jobs > 1 && !to.on_host()) expect_to_screen(extent.bytes());
   for_each_row(extent, [&](uint64_t y, uint64_t z) { std::memmove(to.bytes(y, z), from.bytes(y, z), extent.width); });
-  if (!machine().checking()) return {};
+  if (!machine.checking()) return {};
 
   Footprint footprint;
   note_use(footprint, from, extent, &AllocationUse::reads);
   // What goes to managed memory may never be read by the host, which is seen if it is.
   const bool arrives =
       from.is_tracked() && to.on_host() && (to.buffer == nullptr || to.buffer->kind != Allocation::Kind::managed);
-  const bool is_reported = arrives && check_copy_to_host(*from.buffer, footprint[0].reads, stack);
+  const bool is_reported = arrives && check_copy_to_host(machine, *from.buffer, footprint[0].reads, stack);
   note_use(footprint, to, extent, &AllocationUse::writes);
   carry_definedness(to, is_reported ? End{} : from, extent);
   return footprint;
 }
 
-Footprint perform(const FillWork& work, const HostStack& stack) {
+Footprint perform(Machine& machine, const FillWork& work, const HostStack& stack) {
   const Extent extent = work.extent;
   if (extent.bytes() == 0) return {};
-  const End to = resolve(work.to, extent, true, &stack);
-  find_host_writes(to);
+  const End to = resolve(machine, work.to, extent, true, &stack);
+  find_host_writes(machine, to);
   for_each_row(extent, [&](uint64_t y, uint64_t z) {
     std::byte* row = to.bytes(y, z);
     switch (work.element_size) {
@@ -221,7 +223,7 @@ Footprint perform(const FillWork& work, const HostStack& stack) {
       default: std::fill_n(reinterpret_cast<uint32_t*>(row), extent.width / 4, work.value);
     }
   });
-  if (!machine().checking()) return {};
+  if (!machine.checking()) return {};
 
   Footprint footprint;
   note_use(footprint, to, extent, &AllocationUse::writes);

@@ -23,7 +23,7 @@ void find_unwritten_words(Buffer& buffer, uint32_t filler) {
   buffer.definedness.define(words.size_bytes(), buffer.size - words.size_bytes());
 }
 
-void check_view(const Buffer& buffer, const std::shared_ptr<const Visit>& visit) {
+void check_view(Machine& machine, const Buffer& buffer, const std::shared_ptr<const Visit>& visit) {
   const ByteRange view = buffer.view.value_or(ByteRange{0, buffer.size});
   const auto check = [&](const UseList& list) {
     const std::vector<ByteRange>& ranges = visit->use.*list.ranges;
@@ -36,7 +36,7 @@ void check_view(const Buffer& buffer, const std::shared_ptr<const Visit>& visit)
         std::to_string(before ? view.first - ranges.front().first : ranges.back().end - view.end);
     describe_task(finding, "first", mark);
     describe_allocation(finding, buffer, 0);
-    machine().journal.record(std::move(finding));
+    machine.journal.record(std::move(finding));
   };
   std::ranges::for_each(kUseLists, check);
 }

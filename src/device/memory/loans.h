@@ -5,10 +5,12 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Words that still hold `filler` count as never written.
 void find_unwritten_words(Buffer& buffer, uint32_t filler);
 
 /// Warns of accesses outside Buffer::view.
-void check_view(const Buffer& buffer, const std::shared_ptr<const Visit>& visit);
+void check_view(Machine& machine, const Buffer& buffer, const std::shared_ptr<const Visit>& visit);
 
 }  // namespace heddle::device

@@ -9,8 +9,8 @@ namespace {
 
 using Kind = Allocation::Kind;
 
-void charge(const Buffer& buffer, int64_t bytes) {
-  if (!buffer.host_can_touch()) machine().devices[buffer.device].used_bytes += bytes;
+void charge(Machine& machine, const Buffer& buffer, int64_t bytes) {
+  if (!buffer.host_can_touch()) machine.devices[buffer.device].used_bytes += bytes;
   if (buffer.pool) {
     buffer.pool->used += bytes;
     buffer.pool->most_used = std::max(buffer.pool->most_used, buffer.pool->used);
@@ -22,7 +22,7 @@ bool is_the_programs_to_free(const Buffer& buffer) { return !buffer.internal && 
 }  // namespace
 
 Buffer& Memory::allocate(const Request& request) {
-  const Device& device = machine().devices[request.device];
+  const Device& device = machine_.devices[request.device];
   auto buffer = std::make_shared<Buffer>();
   buffer->size = request.size;
   buffer->kind = request.kind;
@@ -49,7 +49,7 @@ Buffer& Memory::allocate(const Request& request) {
     buffer->definedness.reset(request.size, defined);
     if (!defined && buffer->host_can_touch()) host_definedness.add(*buffer);
   }
-  jit::expect_work(device.used_bytes + request.size, machine().settings);
+  jit::expect_work(device.used_bytes + request.size, machine_.settings);
   return add(std::move(buffer));
 }
 
@@ -73,23 +73,23 @@ Buffer& Memory::adopt(void* bytes, uint64_t size, unsigned device, unsigned flag
 
 Buffer& Memory::add(std::shared_ptr<Buffer> buffer) {
   if (!buffer->internal) buffer->allocated_at = HostStack::here();
-  charge(*buffer, static_cast<int64_t>(buffer->size));
+  charge(machine_, *buffer, static_cast<int64_t>(buffer->size));
   space.add(buffer);
   if (checking_ && in_host_range(buffer->address))
-    machine().guard.bounds.add(*buffer, ranges_.is_fenced(buffer->address));
+    machine_.guard.bounds.add(*buffer, ranges_.is_fenced(buffer->address));
   const uint64_t address = buffer->address;
   return *(buffers_[address] = std::move(buffer));
 }
 
 void Memory::release(Buffer& buffer, HostStack freed_at) {
-  machine().guard.bounds.remove(buffer);
-  machine().guard.forget(buffer);
+  machine_.guard.bounds.remove(buffer);
+  machine_.guard.forget(buffer);
   host_definedness.forget(buffer);
-  machine().peers.forget(buffer);
-  charge(buffer, -static_cast<int64_t>(buffer.size));
+  machine_.peers.forget(buffer);
+  charge(machine_, buffer, -static_cast<int64_t>(buffer.size));
   released_.push_back(std::move(buffers_.extract(buffer.address).mapped()));
   space.remove(buffer, std::move(freed_at));
-  if (machine().queue.idle()) sweep();
+  if (machine_.queue.idle()) sweep();
 }
 
 void Memory::sweep() {
@@ -108,7 +108,7 @@ Buffer& Memory::find_to_free(uint64_t address, bool as_pinned) const {
       as_pinned == (buffer->kind == Kind::host)) {
     return *buffer;
   }
-  report_memory_error(cause_of_bad_free(address), host_site(Role::free), address);
+  report_memory_error(machine_, cause_of_bad_free(address), host_site(Role::free), address);
   throw already_reported(Status::invalid_value);
 }
 
@@ -142,7 +142,7 @@ void Memory::report_leaks() const {
                              .facts = {{"bytes", std::to_string(bytes)}},
                              .count = buffers.size()};
   }
-  for (auto& [id, leak] : leaks) machine().journal.record(std::move(leak));
+  for (auto& [id, leak] : leaks) machine_.journal.record(std::move(leak));
 }
 
 }  // namespace heddle::device

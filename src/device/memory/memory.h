@@ -12,6 +12,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 struct Pool {
   unsigned device = 0;
   uint64_t devices = 0;  // those that may touch its memory, as bits
@@ -62,7 +64,8 @@ struct Request {
 
 class Memory {
  public:
-  explicit Memory(bool checking) : checking_(checking), ranges_(checking) {}
+  Memory(Machine& machine, bool checking)
+      : host_definedness(machine), machine_(machine), checking_(checking), ranges_(checking) {}
 
   Buffer& allocate(const Request& request);
   /// An address for device memory that is allocated later, perhaps many times.
@@ -90,6 +93,7 @@ class Memory {
  private:
   Buffer& add(std::shared_ptr<Buffer> buffer);
 
+  Machine& machine_;
   bool checking_;
   Ranges ranges_;
   std::map<uint64_t, std::shared_ptr<Buffer>> buffers_;  // by address

@@ -33,7 +33,7 @@ bool copies_each_byte_to_itself(const CopyWork& work) {
 
 }  // namespace
 
-void report_overlap(const CopyWork& work) {
+void report_overlap(Machine& machine, const CopyWork& work) {
   const auto address = work.extent.bytes() != 0 ? first_shared_byte(work) : std::nullopt;
   if (!address) return;
   const bool harmless = copies_each_byte_to_itself(work);
@@ -41,10 +41,10 @@ void report_overlap(const CopyWork& work) {
                   .cause = harmless ? Cause("copy-onto-itself") : "copy-overlaps",
                   .severity = harmless ? Severity::warning : Severity::error,
                   .sites = {host_site(Role::copy)}};
-  if (const Buffer* buffer = machine().memory.find(*address)) {
+  if (const Buffer* buffer = machine.memory.find(*address)) {
     describe_allocation(finding, *buffer, *address - buffer->address);
   }
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 }  // namespace heddle::device

@@ -25,7 +25,7 @@ void TensorStorages::resume(Buffer& loan) {
 void TensorStorages::take_back(Buffer& loan) {
   record_of(loan.address, loan.size).history = std::exchange(loan.history, {});
   tensor_layouts().retire(loan);
-  machine().memory.release(loan, HostStack::here());
+  machine_.memory.release(loan, HostStack::here());
 }
 
 NativeWork TensorStorages::operator_of(const char* name, std::span<const TensorUse> uses) {
@@ -47,7 +47,7 @@ NativeWork TensorStorages::operator_of(const char* name, std::span<const TensorU
       AllocationUse& use = footprint.emplace_back(touched.use);
       normalize(use.reads);
       normalize(use.writes);
-      Buffer* loan = machine().memory.find(address);
+      Buffer* loan = machine_.memory.find(address);
       use.allocation = loan != nullptr && loan->address == address ? loan : &record_of(address, touched.size);
     }
     return footprint;

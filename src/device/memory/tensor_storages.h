@@ -11,6 +11,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// How an operator uses one tensor. Python lays it out in the same way.
 struct TensorUse {
   uint64_t storage, storage_bytes;
@@ -22,6 +24,8 @@ struct TensorUse {
 
 class TensorStorages {
  public:
+  explicit TensorStorages(Machine& machine) : machine_(machine) {}
+
   /// Gives a buffer that has just been lent the earlier uses of its bytes.
   void resume(Buffer& loan);
   /// Ends a loan, without the host waiting for anything. Its launches must have run.
@@ -33,6 +37,7 @@ class TensorStorages {
  private:
   Buffer& record_of(uint64_t address, uint64_t size);
 
+  Machine& machine_;
   std::map<uint64_t, Buffer> records_;  // by address; none is in the address space
   std::set<std::string, std::less<>> names_;
 };

@@ -8,7 +8,7 @@ namespace heddle::device {
 namespace {
 
 /// Whether the ledgers show that the instruction's accesses to the bytes come after those of the earlier task.
-bool ledgers_order(const Mark& earlier, const TaskRecord& later, uint32_t pc, ByteRange bytes) {
+bool ledgers_order(Machine& machine, const Mark& earlier, const TaskRecord& later, uint32_t pc, ByteRange bytes) {
   const TaskRecord& first = *earlier.visit->task;
   if (!first.ledger || !later.ledger) return false;
   // The later launch counts the earlier among the tasks before it, which holds only after its wait.
@@ -18,18 +18,18 @@ bool ledgers_order(const Mark& earlier, const TaskRecord& later, uint32_t pc, By
     is_ordered &= later.ledger->forms[race.later.entry->form].pc != pc;
   };
   for (uint64_t line = bytes.first / kLineBytes * kLineBytes; line < bytes.end; line += kLineBytes) {
-    const PlaceId place = machine().races.order.exchange.places.of(earlier.visit->use.allocation->address + line);
+    const PlaceId place = machine.races.order.exchange.places.of(earlier.visit->use.allocation->address + line);
     if (!first.ledger->compare(kNever, *later.ledger, place, Scope::gpu, on_race)) return false;
   }
   return is_ordered;
 }
 
-void report(const Mark& earlier, const Mark& later, uint64_t offset, bool only_steers) {
+void report(Machine& machine, const Mark& earlier, const Mark& later, uint64_t offset, bool only_steers) {
   const TaskRecord &first = *earlier.visit->task, &task = *later.visit->task;
   const uint32_t pc = later.visit->use.pcs[0];
   const bool is_excused = !later.access.writes && is_exempt(Exemption::reads_before_dependency_wait, *task.kernel, pc);
   const Severity severity = only_steers || is_excused ? Severity::warning : Severity::error;
-  if (!machine().races.conflicts.is_new(first, task, severity)) return;
+  if (!machine.races.conflicts.is_new(first, task, severity)) return;
   const bool is_hoisted = task.form_at(pc).non_coherent;
   Finding finding{.cause = is_hoisted ? Cause("read-only-load-in-dependent-launch") : "access-before-dependency-wait",
                   .severity = severity,
@@ -42,7 +42,7 @@ void report(const Mark& earlier, const Mark& later, uint64_t offset, bool only_s
   if (first.epoch.chain != task.epoch.chain || first.epoch.time + 1 != task.epoch.time)
     finding.facts["further_back"] = name_of(first);
   describe_allocation(finding, *later.visit->use.allocation, offset);
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 }  // namespace
@@ -59,8 +59,9 @@ Overlap overlap_after(const TaskRecord& launch, const Overlap* own) {
   return overlap;
 }
 
-void check_dependent_launch(const std::shared_ptr<const TaskRecord>& task, std::span<const AllocationUse> early,
-                            const Overlap& overlap, const std::function<void(const TaskRecord&)>& follow_both) {
+void check_dependent_launch(Machine& machine, const std::shared_ptr<const TaskRecord>& task,
+                            std::span<const AllocationUse> early, const Overlap& overlap,
+                            const std::function<void(const TaskRecord&)>& follow_both) {
   Clock ended = overlap.ended;
   ended.join(task->awaited);
   ended.join(task->by_free);
@@ -78,10 +79,10 @@ void check_dependent_launch(const std::shared_ptr<const TaskRecord>& task, std::
     if (is_new) triggering->second = triggers_dependents(*first.kernel);
     if (!earlier.access.writes && !triggering->second) return;
     if (!form.non_coherent) follow_both(first);
-    if (!form.non_coherent && ledgers_order(earlier, *task, pc, bytes)) return;
+    if (!form.non_coherent && ledgers_order(machine, earlier, *task, pc, bytes)) return;
     const bool steers =
         conflict == Conflict::volatile_data && (later.access.writes ? earlier.visit->only_steers : form.only_steers);
-    report(earlier, later, bytes.first, steers);
+    report(machine, earlier, later, bytes.first, steers);
   };
   for (const AllocationUse& use : early) {
     const History& history = static_cast<const Buffer&>(*use.allocation).history;

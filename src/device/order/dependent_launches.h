@@ -11,6 +11,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 bool triggers_dependents(const Kernel& kernel);
 
 /// What a launch that starts right after this one may overlap. `own` is set if this one started early and let its
@@ -19,7 +21,8 @@ Overlap overlap_after(const TaskRecord& launch, const Overlap* own);
 
 /// To be called before the task enters any history. `follow_both` gets ledgers for it and an earlier launch, if they
 /// may synchronise through a flag.
-void check_dependent_launch(const std::shared_ptr<const TaskRecord>& task, std::span<const AllocationUse> early,
-                            const Overlap& overlap, const std::function<void(const TaskRecord&)>& follow_both);
+void check_dependent_launch(Machine& machine, const std::shared_ptr<const TaskRecord>& task,
+                            std::span<const AllocationUse> early, const Overlap& overlap,
+                            const std::function<void(const TaskRecord&)>& follow_both);
 
 }  // namespace heddle::device

@@ -128,9 +128,9 @@ void decide_who_runs(std::span<Member> members, const ContendedLines& contended,
 /// One execution of the members, from the state before them all.
 class Reordering {
  public:
-  Reordering(std::span<const Member> members, const ContendedLines& contended, const Exchange& committed,
-             unsigned number, TaskConflicts& conflicts)
-      : contended_(contended), number_(number), conflicts_(conflicts) {
+  Reordering(Machine& machine, std::span<const Member> members, const ContendedLines& contended,
+             const Exchange& committed, unsigned number, TaskConflicts& conflicts)
+      : machine_(machine), contended_(contended), number_(number), conflicts_(conflicts) {
     // The members know of blocks that ran before, so these must not be taken for those.
     order_.exchange.blocks = committed.blocks;
     order_.exchange.write_count = committed.write_count;
@@ -196,7 +196,7 @@ class Reordering {
     order_.complete(run.record.known, run.record.unsure);
     const Launch* launch = run.member->launch();
     if (launch == nullptr) return;
-    const Settings& settings = machine().settings;
+    const Settings& settings = machine_.settings;
     Schedule schedule = schedule_for(*launch, settings, 0);
     schedule.first = run.member->chosen_clusters;
     schedule.only_first = !schedule.first.empty();
@@ -214,7 +214,7 @@ class Reordering {
     if (!run.launch) start(run);
     if (!run.launch) {
       const Footprint footprint = run.member->steps.front()->footprint();
-      overwritten_.push_back(run.member->steps.front()->save());
+      overwritten_.push_back(run.member->steps.front()->save(machine_.settings.jobs));
       run.member->result->restore();
       compare(run.record, footprint);
       run.state = State::done;
@@ -257,9 +257,10 @@ class Reordering {
   void report(Finding finding) const {
     if (finding.severity != Severity::error) return;
     annotate(finding);
-    machine().journal.record(std::move(finding));
+    machine_.journal.record(std::move(finding));
   }
 
+  Machine& machine_;
   const ContendedLines& contended_;
   unsigned number_;
   TaskConflicts& conflicts_;
@@ -280,10 +281,10 @@ std::vector<Member> members_of(std::span<const Step* const> affected) {
 }
 
 /// What stays in place must be out of sight of those that run, and the host must not have passed anything between them.
-bool is_consistent(std::span<const Member> members, const RecentTasks& recent) {
+bool is_consistent(Machine& machine, std::span<const Member> members, const RecentTasks& recent) {
   bool has_awaited = false, has_host_memory = false;
   for (const Member& member : members) {
-    has_awaited |= machine().queue.host().covers(member.task().epoch);
+    has_awaited |= machine.queue.host().covers(member.task().epoch);
     for (const Step* step : member.steps) {
       has_host_memory |= member.runs && step->touches_host_memory();
       const auto sees = [&](const Member& other) { return other.runs && member.meets(other, writes_what_is_touched); };
@@ -296,30 +297,29 @@ bool is_consistent(std::span<const Member> members, const RecentTasks& recent) {
 
 }  // namespace
 
-void try_other_orders(std::span<Step* const> rivals, RecentTasks& recent, const Exchange& exchange,
+void try_other_orders(Machine& machine, std::span<Step* const> rivals, RecentTasks& recent, const Exchange& exchange,
                       TaskConflicts& conflicts) {
   std::vector<const Step*> affected = affected_by(rivals, recent.steps());
   std::vector<Member> members = members_of(affected);
   const ContendedLines contended = contended_by(members);
   decide_who_runs(members, contended, recent);
-  if (contended.empty() || !is_consistent(members, recent)) return;
+  if (contended.empty() || !is_consistent(machine, members, recent)) return;
 
   std::erase_if(affected, [&](const Step* step) { return !step->overwritten || !recent.can_undo(*step); });
   std::vector<SavedWrites> results;
-  for (const Step* step : affected) results.push_back(step->save());
+  for (const Step* step : affected) results.push_back(step->save(machine.settings.jobs));
   for (const Step* step : affected | std::views::reverse) {
     const auto member = std::ranges::find(members, step, [](const Member& it) { return it.steps.front(); });
-    if (!step->task->kernel) member->result = step->save();
+    if (!step->task->kernel) member->result = step->save(machine.settings.jobs);
     step->overwritten->restore();
   }
   for (Member& member : members) member.runs &= member.task().kernel || member.result;
 
-  Machine& m = machine();
-  for (unsigned number = 1; number <= m.settings.schedules; ++number) {
-    if ((number - 1) % m.settings.shards != m.settings.shard) continue;
-    m.journal.count({.schedules = 1});
-    const uint64_t seed = (m.settings.seed << 32) + (rivals.back()->task->ordinal << 8) + number;
-    Reordering(members, contended, exchange, number, conflicts).run(seed);
+  for (unsigned number = 1; number <= machine.settings.schedules; ++number) {
+    if ((number - 1) % machine.settings.shards != machine.settings.shard) continue;
+    machine.journal.count({.schedules = 1});
+    const uint64_t seed = (machine.settings.seed << 32) + (rivals.back()->task->ordinal << 8) + number;
+    Reordering(machine, members, contended, exchange, number, conflicts).run(seed);
   }
   for (const SavedWrites& result : results) result.restore();
 }

@@ -10,8 +10,10 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// `rivals` have ledgers, and include the latest step. Memory is left as it was.
-void try_other_orders(std::span<Step* const> rivals, RecentTasks& recent, const Exchange& exchange,
+void try_other_orders(Machine& machine, std::span<Step* const> rivals, RecentTasks& recent, const Exchange& exchange,
                       TaskConflicts& conflicts);
 
 }  // namespace heddle::device

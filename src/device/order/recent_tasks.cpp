@@ -42,7 +42,7 @@ Footprint Step::footprint() const {
   return footprint;
 }
 
-SavedWrites Step::save() const { return {footprint(), machine().settings.jobs}; }
+SavedWrites Step::save(unsigned jobs) const { return {footprint(), jobs}; }
 
 bool Step::meets(const Step& other, bool (*matters)(const AccessClass&, const AccessClass&)) const {
   return any_common_allocation(*this, other,
@@ -83,7 +83,7 @@ bool RecentTasks::wants(const Footprint& footprint, const Kernel* kernel, bool m
 
 Step& RecentTasks::add(Step step) {
   for (const auto& visit : step.visits) {
-    if (auto held = machine().memory.space.nearest(visit->use.allocation->address))
+    if (auto held = machine_.memory.space.nearest(visit->use.allocation->address))
       step.memory.push_back(std::move(held));
     step.bytes += step.overwritten ? bytes_written(visit->use) : 0;
     for (const UseList& list : kUseLists) step.bytes += (visit->use.*list.ranges).size() * sizeof(ByteRange);
@@ -110,11 +110,10 @@ bool RecentTasks::can_undo(const Step& step) const {
   if (!step.overwritten && writes) return false;
   // Nothing else has run since, and the launch still holds what it has freed.
   if (step.is_current) return true;
-  Machine& m = machine();
   if (step.touches_host_memory() &&
-      (m.queue.host().covers(step.task->epoch) || m.queue.by_free().covers(step.task->epoch)))
+      (machine_.queue.host().covers(step.task->epoch) || machine_.queue.by_free().covers(step.task->epoch)))
     return false;
-  return std::ranges::none_of(step.memory, [&](const auto& it) { return it->freed || m.peers.shares(*it); });
+  return std::ranges::none_of(step.memory, [&](const auto& it) { return it->freed || machine_.peers.shares(*it); });
 }
 
 void RecentTasks::follow(Step& step, const TaskRecord& asker, CausalOrder& order) {
@@ -133,12 +132,12 @@ void RecentTasks::follow(Step& step, const TaskRecord& asker, CausalOrder& order
   if (!std::ranges::all_of(undone, [&](const Step* it) { return can_undo(*it); })) return;
 
   std::vector<SavedWrites> results;
-  for (const Step* it : undone) results.push_back(it->save());
+  for (const Step* it : undone) results.push_back(it->save(machine_.settings.jobs));
   for (const Step* it : undone | std::views::reverse) {
     if (it->overwritten) it->overwritten->restore();
   }
   TaskRecord& task = *step.task;
-  const Settings& settings = machine().settings;
+  const Settings& settings = machine_.settings;
   FollowedLaunch again(*step.launch, settings, schedule_for(*step.launch, settings, 0),
                        {order.exchange, task.known, task.gpu}, /*finds_races=*/false);
   const FollowedStretch stretch = again.run();

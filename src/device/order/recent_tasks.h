@@ -12,6 +12,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// A task, or one stretch of a launch that waits for others.
 struct Step {
   std::shared_ptr<TaskRecord> task;
@@ -27,7 +29,7 @@ struct Step {
 
   Footprint footprint() const;
   /// What the bytes that it wrote hold now.
-  SavedWrites save() const;
+  SavedWrites save(unsigned jobs) const;
   /// Whether the two have a byte in common, for which `matters(own, other)` holds of their AccessClasses.
   bool meets(const Step& other, bool (*matters)(const AccessClass&, const AccessClass&)) const;
   /// Whether both have strong instructions on an allocation in which one writes a byte that the other touches.
@@ -37,6 +39,8 @@ struct Step {
 
 class RecentTasks {
  public:
+  explicit RecentTasks(Machine& machine) : machine_(machine) {}
+
   /// Whether a task with this footprint should save what it overwrites. `may_overlap` says whether the program has
   /// shown that it runs work side by side.
   bool wants(const Footprint& footprint, const Kernel* kernel, bool may_overlap);
@@ -54,6 +58,7 @@ class RecentTasks {
  private:
   bool overwrites_an_input(const Footprint& footprint) const;
 
+  Machine& machine_;
   std::deque<Step> steps_;
   uint64_t bytes_ = 0;
   unsigned allowance_ = 16;  // launches that are kept in case a second stream is created after them

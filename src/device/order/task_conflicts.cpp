@@ -141,8 +141,9 @@ void describe_cure(Finding& finding, Cure cure, Scope distance) {
 
 }  // namespace
 
-void note_undecided(const std::string& first, const std::string& second, const Allocation& allocation) {
-  machine().journal.incomplete(
+void note_undecided(Machine& machine, const std::string& first, const std::string& second,
+                    const Allocation& allocation) {
+  machine.journal.incomplete(
       fmt::format("{} and {} may use {} at once, and heddle could not follow the synchronisation between launches "
                   "that may order them: they are too large, or their memory is gone. Give them a smaller input, or "
                   "order them with an event",
@@ -209,7 +210,7 @@ void TaskConflicts::judge(std::span<const Suspect> suspects, const Setting& sett
       const Ledger *one = ledger_of(first, line), *other = ledger_of(second, line);
       if (one != nullptr && other != nullptr) {
         if (compared.insert(line).second && !one->compare(first.epoch, *other, line, distance, on_race))
-          note_undecided(name_of(first), name_of(second), *later.use.allocation);
+          note_undecided(machine_, name_of(first), name_of(second), *later.use.allocation);
       } else if (one != nullptr) {
         one->compare_with_later(stranger(suspect.later.access, bytes, distance), second.known, line, on_race);
       } else if (other != nullptr) {
@@ -237,7 +238,8 @@ void TaskConflicts::report(const Race& race, const Setting& setting) {
   const Verdict verdict =
       verdict_on(earlier, later, race.exact, setting.ancestors != nullptr && setting.ancestors->contains(&first));
   if (is_vague(earlier) || is_vague(later) || second.unsure.covers(first.epoch)) {
-    if (verdict.severity == Severity::error) note_undecided(name_of(first), name_of(second), *visit.use.allocation);
+    if (verdict.severity == Severity::error)
+      note_undecided(machine_, name_of(first), name_of(second), *visit.use.allocation);
     return;
   }
   if (!is_new(first, second, verdict.severity)) return;
@@ -260,7 +262,7 @@ void TaskConflicts::report(const Race& race, const Setting& setting) {
     finding.facts["volatile"] = "volatile";
   diagnose(finding, first, second, static_cast<const Buffer&>(*visit.use.allocation));
   if (setting.annotate) setting.annotate(finding);
-  machine().journal.record(std::move(finding));
+  machine_.journal.record(std::move(finding));
 }
 
 }  // namespace heddle::device

@@ -9,8 +9,11 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Makes the verdict "incomplete".
-void note_undecided(const std::string& first, const std::string& second, const Allocation& allocation);
+void note_undecided(Machine& machine, const std::string& first, const std::string& second,
+                    const Allocation& allocation);
 
 /// Whether the clock covers all of the mark's accesses to the bytes that conflict with `access`, by the task's ledger.
 bool is_known(const Mark& mark, ByteRange bytes, const AccessClass& access, const Clock& known, const Places& places);
@@ -18,6 +21,8 @@ bool is_known(const Mark& mark, ByteRange bytes, const AccessClass& access, cons
 /// Reports each pair of kernels and host stacks once as an error, and once as a warning.
 class TaskConflicts {
  public:
+  explicit TaskConflicts(Machine& machine) : machine_(machine) {}
+
   /// The setting in which visits are compared.
   struct Setting {
     const Places& places;
@@ -44,6 +49,7 @@ class TaskConflicts {
   void judge(std::span<const Suspect> suspects, const Setting& setting);
   void report(const Race& race, const Setting& setting);
 
+  Machine& machine_;
   std::map<Pair, std::set<Severity>> reported_;
   uint64_t errors_ = 0;
 };

@@ -22,9 +22,9 @@ constexpr uint64_t kMostThreadsFollowedInAdvance = 1 << 16;
 const Buffer& buffer_of(const Visit& visit) { return static_cast<const Buffer&>(*visit.use.allocation); }
 
 /// Whether the program has shown that it runs work side by side.
-bool may_overlap() {
-  const Machine& m = machine();
-  return m.streams.size() > 1 || m.devices.size() > 1 || m.queue.has_run_side_by_side() || m.peers.has_joined();
+bool may_overlap(Machine& machine) {
+  return machine.streams.size() > 1 || machine.devices.size() > 1 || machine.queue.has_run_side_by_side() ||
+         machine.peers.has_joined();
 }
 
 bool footprints_conflict(const Step& earlier, const Step& later) {
@@ -48,11 +48,11 @@ bool has_strong_instructions(const Step& step) {
 }  // namespace
 
 bool TaskRaces::wants_overwritten(const Footprint& footprint, const Kernel* kernel) {
-  if (!machine().checking() || (kernel == nullptr && recent_.empty())) return false;
+  if (!machine_.checking() || (kernel == nullptr && recent_.empty())) return false;
   const bool is_strong = kernel != nullptr && has_strong_instructions(*kernel, footprint);
-  const auto is_shared = [](const AllocationUse& use) { return machine().peers.shares(*use.allocation); };
+  const auto is_shared = [&](const AllocationUse& use) { return machine_.peers.shares(*use.allocation); };
   if (is_strong && (followed_ != 0 || std::ranges::any_of(footprint, is_shared))) return true;
-  return recent_.wants(footprint, kernel, may_overlap() || (is_strong && triggers_dependents(*kernel)));
+  return recent_.wants(footprint, kernel, may_overlap(machine_) || (is_strong && triggers_dependents(*kernel)));
 }
 
 std::vector<Step*> TaskRaces::rivals_of(Step& step) {
@@ -73,8 +73,8 @@ bool TaskRaces::needs_ledgers(const Step& rival, const Step& step) const {
 }
 
 bool TaskRaces::cannot_be_followed_later(const Step& step, bool is_repeatable) const {
-  const auto is_shared = [](const auto& visit) {
-    return visit->element_sizes != 0 && machine().peers.shares(buffer_of(*visit));
+  const auto is_shared = [&](const auto& visit) {
+    return visit->element_sizes != 0 && machine_.peers.shares(buffer_of(*visit));
   };
   if (followed_ != 0 || std::ranges::any_of(step.visits, is_shared)) return true;
   const auto is_short_lived = [](const auto& visit) {
@@ -87,8 +87,8 @@ bool TaskRaces::cannot_be_followed_later(const Step& step, bool is_repeatable) c
   const Launch& launch = *step.launch;
   const bool is_gone_soon = !is_repeatable || std::ranges::any_of(step.visits, is_short_lived) ||
                             (launch.cooperative && std::ranges::any_of(step.visits, is_the_programs));
-  return is_gone_soon && may_overlap() && launch.grid.count() * launch.block.count() <= kMostThreadsFollowedInAdvance &&
-         has_fences(*launch.kernel);
+  return is_gone_soon && may_overlap(machine_) &&
+         launch.grid.count() * launch.block.count() <= kMostThreadsFollowedInAdvance && has_fences(*launch.kernel);
 }
 
 bool TaskRaces::is_worth_reordering(std::span<Step* const> rivals, const Step& step) {
@@ -100,7 +100,7 @@ bool TaskRaces::is_worth_reordering(std::span<Step* const> rivals, const Step& s
   }
   bool is_worth = false;
   for (const uint64_t other : others) is_worth |= reorderings_[{other, kernel.serial}]++ < kMostReorderings;
-  return is_worth && machine().settings.schedules != 0;
+  return is_worth && machine_.settings.schedules != 0;
 }
 
 /// Where a ledger is missing, the launch may have acquired anything that the other knew.
@@ -132,11 +132,10 @@ void TaskRaces::check_early(Step& step, const TaskEffects& effects) {
     recent_.follow(*other, earlier, order);
     recent_.follow(step, earlier, order);
   };
-  check_dependent_launch(step.task, effects.early, *effects.overlap, follow_both);
+  check_dependent_launch(machine_, step.task, effects.early, *effects.overlap, follow_both);
 }
 
 void TaskRaces::add_visits(const Step& step) {
-  Machine& m = machine();
   const TaskRecord& task = *step.task;
   for (const auto& visit : step.visits) {
     auto& buffer = static_cast<Buffer&>(*visit->use.allocation);
@@ -145,18 +144,17 @@ void TaskRaces::add_visits(const Step& step) {
     // An operator's view is its own, and what it writes shows in the bytes.
     const bool is_operator = buffer.view && !task.kernel;
     if (!is_operator && (task.role == Role::launch || task.role == Role::copy))
-      follow_definedness(task, buffer, visit->use);
-    if (buffer.host_can_touch() && !buffer.view) m.guard.protect(buffer, visit->use);
-    if (!is_operator) check_view(buffer, visit);
-    conflicts.add(buffer.history, visit, {.places = order.exchange.places, .host = m.queue.horizon()});
+      follow_definedness(machine_, task, buffer, visit->use);
+    if (buffer.host_can_touch() && !buffer.view) machine_.guard.protect(buffer, visit->use);
+    if (!is_operator) check_view(machine_, buffer, visit);
+    conflicts.add(buffer.history, visit, {.places = order.exchange.places, .host = machine_.queue.horizon()});
   }
-  m.peers.add(step.task, step.visits);
+  machine_.peers.add(step.task, step.visits);
 }
 
 std::vector<std::shared_ptr<const Visit>> TaskRaces::add(TaskRecord record, TaskEffects effects) {
-  Machine& m = machine();
-  if (!m.checking() || (effects.footprint.empty() && effects.begins && !effects.needs_ledger)) return {};
-  if (!record.kernel) resolve_aliases(effects.footprint, m.memory.space);
+  if (!machine_.checking() || (effects.footprint.empty() && effects.begins && !effects.needs_ledger)) return {};
+  if (!record.kernel) resolve_aliases(effects.footprint, machine_.memory.space);
   const auto task = std::make_shared<TaskRecord>(std::move(record));
   Step unkept{
       .task = task, .overwritten = std::move(effects.overwritten), .begins = effects.begins, .ends = effects.ends};
@@ -184,7 +182,7 @@ std::vector<std::shared_ptr<const Visit>> TaskRaces::add(TaskRecord record, Task
   // After a race, other orders would only show what follows from it.
   if (reorders && task->ledger && conflicts.errors() == errors) {
     rivals.push_back(&step);
-    try_other_orders(rivals, recent_, order.exchange, conflicts);
+    try_other_orders(machine_, rivals, recent_, order.exchange, conflicts);
   }
   if (!task->signals.empty()) signalling_.push_back(task);
   if (signalling_.size() > kRememberedLaunches) signalling_.pop_front();
@@ -200,10 +198,10 @@ void TaskRaces::begin_following(const TaskRecord& task) {
 }
 
 void TaskRaces::retire() {
-  const Queue& queue = machine().queue;
+  const Queue& queue = machine_.queue;
   recent_.retire(queue.horizon());
   std::erase_if(signalling_, [&](const auto& task) { return queue.horizon().covers(task->epoch); });
-  if (queue.horizon().covers(queue.submitted()) && !machine().peers.has_joined()) {
+  if (queue.horizon().covers(queue.submitted()) && !machine_.peers.has_joined()) {
     order.clear();
   } else {
     order.retire(queue.horizon());
@@ -216,7 +214,7 @@ std::vector<Signal> TaskRaces::signals_not_before(const TaskRecord& task) const 
   for (const auto& other : signalling_) {
     if (other->gpu != task.gpu || task.follows(other->epoch)) continue;
     for (const Signal& signal : other->signals) {
-      if (machine().memory.find(signal.address) != nullptr && seen.insert(signal.address).second)
+      if (machine_.memory.find(signal.address) != nullptr && seen.insert(signal.address).second)
         signals.push_back(signal);
     }
   }
@@ -224,11 +222,11 @@ std::vector<Signal> TaskRaces::signals_not_before(const TaskRecord& task) const 
 }
 
 bool TaskRaces::host_has_acquired(const Mark& mark, ByteRange bytes, bool writes) const {
-  Clock known = machine().queue.known_to_caller(), unsure;
+  Clock known = machine_.queue.known_to_caller(), unsure;
   order.complete(known, unsure);
   if (is_known(mark, bytes, {.writes = writes}, known, order.exchange.places)) return true;
   if (!unsure.covers(mark.epoch())) return false;
-  note_undecided(name_of(*mark.visit->task), "the host", *mark.visit->use.allocation);
+  note_undecided(machine_, name_of(*mark.visit->task), "the host", *mark.visit->use.allocation);
   return true;
 }
 

@@ -11,6 +11,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// What a task has just done: all of it, or one stretch of a launch that waits for others.
 struct TaskEffects {
   Footprint footprint;
@@ -28,6 +30,8 @@ struct TaskEffects {
 
 class TaskRaces {
  public:
+  explicit TaskRaces(Machine& machine) : conflicts(machine), machine_(machine), recent_(machine) {}
+
   /// Before a task starts: adds to its record what the tasks before it have acquired.
   void prepare(TaskRecord& record) const { order.complete(record.known, record.unsure); }
   /// Whether a task that makes these uses is to save what it overwrites. `kernel` is null if it is no launch.
@@ -60,6 +64,7 @@ class TaskRaces {
   void check_early(Step& step, const TaskEffects& effects);
   void add_visits(const Step& step);
 
+  Machine& machine_;
   RecentTasks recent_;
   unsigned followed_ = 0;  // launches that are suspended
   std::deque<std::shared_ptr<const TaskRecord>> signalling_;

@@ -15,10 +15,10 @@ namespace {
 
 enum class News : uint8_t { task, host, event };
 
-Places& places() { return machine().races.order.exchange.places; }
+Places& places(Machine& machine) { return machine.races.order.exchange.places; }
 
-auto windows_of(const Allocation& allocation) {
-  auto& shared = places().shared;
+auto windows_of(Machine& machine, const Allocation& allocation) {
+  auto& shared = places(machine).shared;
   return std::ranges::subrange(shared.lower_bound(allocation.address),
                                shared.lower_bound(allocation.address + allocation.size));
 }
@@ -63,7 +63,7 @@ struct Peers::State {
   bool has_turn = false;
 };
 
-Peers::Peers() = default;
+Peers::Peers(Machine& machine) : machine_(machine) {}
 Peers::~Peers() = default;
 
 void Peers::join() {
@@ -75,11 +75,11 @@ void Peers::join() {
 void Peers::share(const Buffer& buffer, ByteRange bytes, int file, uint64_t offset) {
   join();
   struct stat status{};
-  if (!machine().checking() || fstat(file, &status) != 0) return;
+  if (!machine_.checking() || fstat(file, &status) != 0) return;
   const Places::Window window{bytes.end - bytes.first, Places::in_file(status.st_ino, offset)};
-  if (!places().shared.emplace(buffer.address + bytes.first, window).second) return;
+  if (!places(machine_).shared.emplace(buffer.address + bytes.first, window).second) return;
   std::vector<std::shared_ptr<const Visit>> unawaited;
-  buffer.history.for_each(bytes, machine().queue.host(), [&](const Mark& mark, ByteRange) {
+  buffer.history.for_each(bytes, machine_.queue.host(), [&](const Mark& mark, ByteRange) {
     if (std::ranges::count(unawaited, mark.visit) == 0) unawaited.push_back(mark.visit);
   });
   std::ranges::sort(unawaited, {}, [](const auto& visit) { return visit->task->epoch.time; });
@@ -95,15 +95,14 @@ void Peers::share(const Buffer& buffer, ByteRange bytes, int file, uint64_t offs
 
 void Peers::forget(const Buffer& buffer) {
   if (!state_) return;
-  const auto windows = windows_of(buffer);
-  places().shared.erase(windows.begin(), windows.end());
+  const auto windows = windows_of(machine_, buffer);
+  places(machine_).shared.erase(windows.begin(), windows.end());
 }
 
-bool Peers::shares(const Allocation& allocation) const { return state_ && !windows_of(allocation).empty(); }
+bool Peers::shares(const Allocation& allocation) const { return state_ && !windows_of(machine_, allocation).empty(); }
 
 void Peers::catch_up() {
-  Machine& m = machine();
-  Exchange& exchange = m.races.order.exchange;
+  Exchange& exchange = machine_.races.order.exchange;
   exchange.blocks = std::max(exchange.blocks, state_->log.board().blocks);
   exchange.write_count = std::max(exchange.write_count, state_->log.board().write_count);
   read_messages(state_->log.read(), state_->decoders, [&](PeerReader& reader) {
@@ -111,32 +110,33 @@ void Peers::catch_up() {
       case News::task: {
         SharedTask shared = reader.take_task(exchange);
         for (AllocationUse& use : shared.uses) {
-          m.races.conflicts.add(state_->history, std::make_shared<const Visit>(shared.task, std::move(use), PlaceId{0}),
-                                {.places = places(), .host = m.queue.horizon()});
+          machine_.races.conflicts.add(state_->history,
+                                       std::make_shared<const Visit>(shared.task, std::move(use), PlaceId{0}),
+                                       {.places = places(machine_), .host = machine_.queue.horizon()});
         }
         return;
       }
       case News::host: {
         const Clock awaited = reader.take_clock();
-        return m.queue.learn_from_peer(awaited, reader.take_clock());
+        return machine_.queue.learn_from_peer(awaited, reader.take_clock());
       }
       case News::event: {
         const auto event = reader.take<uint64_t>();
-        return m.queue.note_finished(state_->events[event] = reader.take_clock());
+        return machine_.queue.note_finished(state_->events[event] = reader.take_clock());
       }
     }
   });
 }
 
 void Peers::take_turn(const std::function<void()>& body) {
-  if (!state_ || state_->has_turn || !machine().checking()) return body ? body() : void();
+  if (!state_ || state_->has_turn || !machine_.checking()) return body ? body() : void();
   const std::scoped_lock held(state_->log);
   const auto end_turn = [](State* state) { state->has_turn = false; };
   const std::unique_ptr<State, decltype(end_turn)> turn(state_.get(), end_turn);
   state_->has_turn = true;
   catch_up();
   if (body) body();
-  const Exchange& exchange = machine().races.order.exchange;
+  const Exchange& exchange = machine_.races.order.exchange;
   state_->log.board().blocks = exchange.blocks;
   state_->log.board().write_count = exchange.write_count;
   if (state_->writer.bytes.empty()) return;
@@ -149,42 +149,41 @@ void Peers::take_turn(const std::function<void()>& body) {
 void Peers::add(const std::shared_ptr<const TaskRecord>& task, std::span<const std::shared_ptr<const Visit>> visits) {
   if (!state_) return;
   HEDDLE_ASSERT(state_->has_turn);
-  Machine& m = machine();
   SharedTask shared{task};
   for (const auto& visit : visits) {
     const Allocation& allocation = *visit->use.allocation;
-    for (const auto& [address, window] : windows_of(allocation)) {
+    for (const auto& [address, window] : windows_of(machine_, allocation)) {
       const uint64_t offset = address - allocation.address;
       const PlaceId origin = window.first - offset;
       shared.uses.push_back(seen_through(visit->use, {offset, offset + window.size}, origin));
-      m.races.conflicts.add(state_->history, std::make_shared<const Visit>(task, shared.uses.back(), origin),
-                            {.places = places(), .host = m.queue.horizon()});
+      machine_.races.conflicts.add(state_->history, std::make_shared<const Visit>(task, shared.uses.back(), origin),
+                                   {.places = places(machine_), .host = machine_.queue.horizon()});
       if (visit->element_sizes != 0 && !task->ledger && has_fences(*task->kernel))
-        note_undecided(name_of(*task), "another process", allocation);
+        note_undecided(machine_, name_of(*task), "another process", allocation);
     }
   }
   if (shared.uses.empty()) return;
   state_->writer.put(News::task);
-  state_->writer.put_task(shared, m.races.order.exchange);
+  state_->writer.put_task(shared, machine_.races.order.exchange);
 }
 
 void Peers::put_with_acquired(const Clock& clock) {
   Clock known = clock, unsure;
-  machine().races.order.complete(known, unsure);
+  machine_.races.order.complete(known, unsure);
   state_->writer.put_clock(known);
 }
 
 void Peers::tell_what_host_knows() {
-  if (!state_ || !machine().checking()) return;
+  if (!state_ || !machine_.checking()) return;
   take_turn([&] {
     state_->writer.put(News::host);
-    put_with_acquired(machine().queue.host());
-    state_->writer.put_clock(machine().queue.by_free());
+    put_with_acquired(machine_.queue.host());
+    state_->writer.put_clock(machine_.queue.by_free());
   });
 }
 
 void Peers::record_event(uint64_t event, const Clock& clock) {
-  if (!state_ || !machine().checking()) return;
+  if (!state_ || !machine_.checking()) return;
   take_turn([&] {
     state_->events[event] = clock;
     state_->writer.put(News::event);

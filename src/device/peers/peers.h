@@ -14,12 +14,14 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Names a device in all processes, even if they number it differently.
 uint32_t gpu_of(unsigned device);
 
 class Peers {
  public:
-  Peers();
+  explicit Peers(Machine& machine);
   ~Peers();
 
   void join();
@@ -51,6 +53,7 @@ class Peers {
   void catch_up();
   void put_with_acquired(const Clock& clock);
 
+  Machine& machine_;
   std::unique_ptr<State> state_;
 };
 

@@ -16,12 +16,12 @@ namespace {
 using Access = Operand::Access;
 using Value = OperandDetails::Value;
 
-Buffer& buffer_of(const Operand& operand) {
+Buffer& buffer_of(Machine& machine, const Operand& operand) {
   const uint64_t reach = operand.view(0).reach();
-  Buffer* buffer = machine().memory.find(operand.address);
+  Buffer* buffer = machine.memory.find(operand.address);
   if (buffer != nullptr && buffer->contains(operand.address, reach)) return *buffer;
   const Role role = operand.access == Access::read ? Role::read : Role::write;
-  report_memory_error("tensor-without-memory", host_site(role), operand.address, reach);
+  report_memory_error(machine, "tensor-without-memory", host_site(role), operand.address, reach);
   throw already_reported(Status::illegal_address);
 }
 
@@ -85,26 +85,26 @@ Operands operands_in(std::span<uint64_t> words) {
   return operands;
 }
 
-bool open_operands(const Operands& operands) {
+bool open_operands(Machine& machine, const Operands& operands) {
   bool reads_undefined = false;
   for (Operand* operand : operands) {
-    Buffer& buffer = buffer_of(*operand);
+    Buffer& buffer = buffer_of(machine, *operand);
     const TensorView view = operand->view(buffer.address);
     operand->bytes = buffer.bytes + view.offset;
-    if (buffer.host_can_touch() && !buffer.registered && machine().checking())
-      machine().memory.host_definedness.find_host_writes(buffer);
+    if (buffer.host_can_touch() && !buffer.registered && machine.checking())
+      machine.memory.host_definedness.find_host_writes(buffer);
     if (operand->access != Access::overwrite) reads_undefined |= first_undefined(buffer, view).has_value();
   }
   return reads_undefined;
 }
 
-Footprint close_operands(const Operands& operands) {
-  const bool checking = machine().checking();
+Footprint close_operands(Machine& machine, const Operands& operands) {
+  const bool checking = machine.checking();
   Footprint footprint;
   footprint.reserve(operands.size());
   for (const Operand* operand : operands) {
     if (!checking && operand->access != Access::result) continue;
-    Buffer& buffer = buffer_of(*operand);
+    Buffer& buffer = buffer_of(machine, *operand);
     const TensorView view = operand->view(buffer.address);
     std::vector<ByteRange> ranges = view.ranges();
     if (operand->access == Access::result) {
@@ -125,8 +125,8 @@ Footprint close_operands(const Operands& operands) {
   return footprint;
 }
 
-uint64_t find_undefined(const Operand& operand, Value* values) {
-  const Buffer& buffer = buffer_of(operand);
+uint64_t find_undefined(Machine& machine, const Operand& operand, Value* values) {
+  const Buffer& buffer = buffer_of(machine, operand);
   const Definedness& definedness = buffer.definedness;
   const TensorView view = operand.view(buffer.address);
   const std::optional<uint64_t> first = first_undefined(buffer, view);
@@ -146,8 +146,8 @@ uint64_t find_undefined(const Operand& operand, Value* values) {
   return add_origin(key, {Undefined::unwritten_memory, host_site(Role::origin, stack), name_of(buffer)}).index;
 }
 
-void report_undefined_answer(const Operand& operand, uint64_t origin) {
-  const Buffer& buffer = buffer_of(operand);
+void report_undefined_answer(Machine& machine, const Operand& operand, uint64_t origin) {
+  const Buffer& buffer = buffer_of(machine, operand);
   const UndefinedOrigin& source = origin_of({.index = static_cast<uint32_t>(origin)});
   Finding finding{.kind = Kind::uninitialized_read,
                   .cause = "undefined-value-reaches-host",
@@ -155,7 +155,7 @@ void report_undefined_answer(const Operand& operand, uint64_t origin) {
                   .sites = {source.site, host_site(Role::use)}};
   describe_origin(finding, source);
   describe_allocation(finding, buffer, first_undefined(buffer, operand.view(buffer.address)).value_or(0));
-  machine().journal.record(std::move(finding));
+  machine.journal.record(std::move(finding));
 }
 
 }  // namespace heddle::device

@@ -10,6 +10,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// What few operands need. Each array has a byte for each element, in the order of the indices, or is null.
 struct OperandDetails {
   enum Value : uint8_t { defined, copied, computed };  // from an undefined one
@@ -46,13 +48,13 @@ using Operands = boost::container::small_vector<Operand*, 8>;
 Operands operands_in(std::span<uint64_t> words);
 
 /// Reports and refuses an operand that is not the device's. Returns whether one that is read has undefined bytes.
-bool open_operands(const Operands& operands);
+bool open_operands(Machine& machine, const Operands& operands);
 /// Delivers the results, and returns what was touched.
-Footprint close_operands(const Operands& operands);
+Footprint close_operands(Machine& machine, const Operands& operands);
 
 /// Fills in a value for each element. Returns their origin, or 0 if all are defined.
-uint64_t find_undefined(const Operand& operand, OperandDetails::Value* values);
+uint64_t find_undefined(Machine& machine, const Operand& operand, OperandDetails::Value* values);
 /// What an operator tells the host depends on undefined elements of this operand.
-void report_undefined_answer(const Operand& operand, uint64_t origin);
+void report_undefined_answer(Machine& machine, const Operand& operand, uint64_t origin);
 
 }  // namespace heddle::device

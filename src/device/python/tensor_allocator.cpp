@@ -25,16 +25,15 @@ std::shared_ptr<const TaskRecord> as_allocation(const TaskRecord& use) {
 }  // namespace
 
 uint64_t TensorAllocator::allocate(Stream& stream, uint64_t size) {
-  Machine& m = machine();
   release_unused();
-  Buffer& buffer =
-      m.memory.allocate({.size = size, .device = stream.device, .pool = m.devices[stream.device].default_pool});
+  Buffer& buffer = machine_.memory.allocate(
+      {.size = size, .device = stream.device, .pool = machine_.devices[stream.device].default_pool});
   tensor_layouts().add(buffer, stream.name);
   Block& block = blocks_[buffer.address] = {.home = stream.shared_from_this()};
   if (stream.capture) {
     block.share = {as_pointer(buffer.address), [this](void* first) { release(as_address(first)); }};
     stream.capture->graph->retained.push_back(block.share);
-  } else if (m.checking()) {
+  } else if (machine_.checking()) {
     inherit(buffer, stream);
   }
   return buffer.address;
@@ -50,7 +49,7 @@ void TensorAllocator::record_stream(uint64_t address, Stream& stream) {
 void TensorAllocator::free(uint64_t address) {
   const auto block = blocks_.extract(address);
   if (block.empty() || block.mapped().share) return;
-  if (const Buffer* buffer = machine().memory.find(address); buffer != nullptr && machine().checking())
+  if (const Buffer* buffer = machine_.memory.find(address); buffer != nullptr && machine_.checking())
     bequeath(*buffer, block.mapped());
   release(address);
 }
@@ -61,7 +60,7 @@ std::vector<TensorAllocator::Legacy>& TensorAllocator::legacies_of(const Stream&
 
 void TensorAllocator::bequeath(const Buffer& buffer, const Block& block) {
   std::vector<Legacy>& legacies = legacies_of(*block.home, buffer.size);
-  buffer.history.for_each({0, buffer.size}, machine().queue.host(), [&](const Mark& mark, ByteRange) {
+  buffer.history.for_each({0, buffer.size}, machine_.queue.host(), [&](const Mark& mark, ByteRange) {
     const std::shared_ptr<const TaskRecord>& task = mark.visit->task;
     const auto covers_it = [&](const auto& stream) { return stream->position.clock.covers(task->epoch); };
     if (task->role == Role::allocation || task->foreign || std::ranges::any_of(block.recorded, covers_it)) return;
@@ -79,7 +78,7 @@ void TensorAllocator::bequeath(const Buffer& buffer, const Block& block) {
 }
 
 void TensorAllocator::inherit(Buffer& buffer, const Stream& stream) {
-  const Queue& queue = machine().queue;
+  const Queue& queue = machine_.queue;
   std::vector<Legacy>& legacies = legacies_of(stream, buffer.size);
   std::erase_if(legacies, [&](const Legacy& legacy) { return queue.host().covers(legacy.task->epoch); });
   for (Legacy& legacy : legacies) {
@@ -93,23 +92,17 @@ void TensorAllocator::inherit(Buffer& buffer, const Stream& stream) {
 }
 
 void TensorAllocator::release(uint64_t address) {
-  releases_.push_back({address, machine().queue.idle() ? Clock() : machine().queue.submitted(), HostStack::here()});
+  releases_.push_back({address, machine_.queue.idle() ? Clock() : machine_.queue.submitted(), HostStack::here()});
   release_unused();
 }
 
 void TensorAllocator::release_unused() {
-  Machine& m = machine();
-  for (; !releases_.empty() && m.queue.finished().covers(releases_.front().after); releases_.pop_front()) {
-    Buffer* buffer = m.memory.find(releases_.front().address);
+  for (; !releases_.empty() && machine_.queue.finished().covers(releases_.front().after); releases_.pop_front()) {
+    Buffer* buffer = machine_.memory.find(releases_.front().address);
     if (buffer == nullptr) continue;  // the device has been reset
     tensor_layouts().retire(*buffer);
-    m.memory.release(*buffer, std::move(releases_.front().stack));
+    machine_.memory.release(*buffer, std::move(releases_.front().stack));
   }
-}
-
-TensorAllocator& tensor_allocator() {
-  static auto& instance = *new TensorAllocator;
-  return instance;
 }
 
 }  // namespace heddle::device

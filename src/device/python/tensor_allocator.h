@@ -19,8 +19,12 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 class TensorAllocator {
  public:
+  explicit TensorAllocator(Machine& machine) : machine_(machine) {}
+
   /// Refuses if the device is full.
   uint64_t allocate(Stream& stream, uint64_t size);
   void record_stream(uint64_t address, Stream& stream);
@@ -50,12 +54,12 @@ class TensorAllocator {
   void release(uint64_t address);
   void release_unused();
 
+  Machine& machine_;
   std::unordered_map<uint64_t, Block> blocks_;                                 // by address
   std::unordered_map<uint64_t, std::array<std::vector<Legacy>, 2>> legacies_;  // by Stream::id and pool
   std::deque<Release> releases_;                                               // that wait for queued work to run
 };
 
 /// The machine's lock guards it.
-TensorAllocator& tensor_allocator();
 
 }  // namespace heddle::device

@@ -26,38 +26,39 @@ std::string name_of(const Executable& executable) {
   return std::string(kInGraph) + " (number " + std::to_string(numbers[executable.graph]) + ")";
 }
 
-void run(const Graph& graph, Position& position, const GraphLaunch& origin);
+void run(Machine& machine, const Graph& graph, Position& position, const GraphLaunch& origin);
 
-uint32_t read_condition(uint64_t address, const Position& position) {
-  machine().queue.finish(position.clock);
+uint32_t read_condition(Machine& machine, uint64_t address, const Position& position) {
+  machine.queue.finish(position.clock);
   uint32_t value = 0;
-  std::memcpy(&value, required(machine().memory.find(address)).bytes, sizeof value);
+  std::memcpy(&value, required(machine.memory.find(address)).bytes, sizeof value);
   return value;
 }
 
-void run(const Conditional& conditional, unsigned device, Position& position, const GraphLaunch& origin) {
+void run(Machine& machine, const Conditional& conditional, unsigned device, Position& position,
+         const GraphLaunch& origin) {
   const auto& bodies = conditional.bodies;
   if (conditional.kind == Conditional::Kind::loop) {
-    while (read_condition(conditional.condition, position) != 0 &&
-           machine().devices[device].failure == Status::success) {
-      run(*bodies[0], position, origin);
+    while (read_condition(machine, conditional.condition, position) != 0 &&
+           machine.devices[device].failure == Status::success) {
+      run(machine, *bodies[0], position, origin);
     }
     return;
   }
-  const uint32_t value = read_condition(conditional.condition, position);
+  const uint32_t value = read_condition(machine, conditional.condition, position);
   const uint32_t body = conditional.kind == Conditional::Kind::choice ? value : uint32_t{value == 0};
-  if (body < bodies.size()) run(*bodies[body], position, origin);
+  if (body < bodies.size()) run(machine, *bodies[body], position, origin);
 }
 
-void run(const Node& node, Position& position, const GraphLaunch& origin) {
+void run(Machine& machine, const Node& node, Position& position, const GraphLaunch& origin) {
   if (!node.enabled) return;
   if (const auto* work = std::get_if<Work>(&node.action)) {
     // The line that added a node tells it from the others; the line that launched the graph does not.
-    machine().queue.submit(*work, position, {node.device, origin.name, node.added_at});
+    machine.queue.submit(*work, position, {node.device, origin.name, node.added_at});
   } else if (const auto* child = std::get_if<ChildGraph>(&node.action)) {
-    run(*child->graph, position, origin);
+    run(machine, *child->graph, position, origin);
   } else if (const auto* conditional = std::get_if<Conditional>(&node.action)) {
-    run(*conditional, node.device, position, origin);
+    run(machine, *conditional, node.device, position, origin);
   } else if (const auto* record = std::get_if<RecordEvent>(&node.action)) {
     Event& event = *record->event;
     event.capture.reset();
@@ -68,11 +69,10 @@ void run(const Node& node, Position& position, const GraphLaunch& origin) {
   }
 }
 
-void run(const Graph& graph, Position& position, const GraphLaunch& origin) {
+void run(Machine& machine, const Graph& graph, Position& position, const GraphLaunch& origin) {
   for (const auto& [address, value] : graph.condition_resets) {
     const FillWork reset{.to = {address}, .extent = {sizeof value}, .value = value, .element_size = sizeof value};
-    machine().queue.submit(reset, position,
-                           {required(machine().memory.find(address)).device, origin.name, origin.stack});
+    machine.queue.submit(reset, position, {required(machine.memory.find(address)).device, origin.name, origin.stack});
   }
   position.overlap.reset();
   const Position start = position;
@@ -80,21 +80,21 @@ void run(const Graph& graph, Position& position, const GraphLaunch& origin) {
   for (const Node* node : graph.sorted()) {
     Position end = node->dependencies.empty() ? start : ends[node->dependencies[0]];
     for (const Node* dependency : node->dependencies) end.clock.join(ends[dependency].clock);
-    run(*node, end, origin);
+    run(machine, *node, end, origin);
     position.clock.join(end.clock);
     ends[node] = std::move(end);
   }
 }
 
 /// An allocation node cannot run while the memory from its last launch is still live.
-void free_leftovers(const Executable& executable, Position& position, const GraphLaunch& origin) {
+void free_leftovers(Machine& machine, const Executable& executable, Position& position, const GraphLaunch& origin) {
   for (const auto& node : executable.graph->nodes()) {
     const auto* allocation = std::get_if<AllocateWork>(std::get_if<Work>(&node->action));
     if (allocation == nullptr) continue;
-    machine().queue.finish(position.clock);
-    if (machine().memory.find(allocation->request.address) == nullptr) continue;
+    machine.queue.finish(position.clock);
+    if (machine.memory.find(allocation->request.address) == nullptr) continue;
     if (!executable.frees_on_launch) throw misuse(Status::invalid_value, "graph-allocation-still-live");
-    machine().queue.submit(FreeWork{allocation->request.address}, position, {node->device, origin.name, origin.stack});
+    machine.queue.submit(FreeWork{allocation->request.address}, position, {node->device, origin.name, origin.stack});
   }
 }
 
@@ -107,7 +107,7 @@ std::vector<std::shared_ptr<Graph>> nested_graphs(const Action& action) {
 }
 
 Graph::~Graph() {
-  for (const auto& node : nodes_) machine().graphs.nodes.erase(node.get());
+  for (const auto& node : nodes_) machine_.graphs.nodes.erase(node.get());
 }
 
 Node& Graph::add(Action action, std::vector<Node*> dependencies, unsigned device) {
@@ -120,18 +120,18 @@ Node& Graph::add(Action action, std::vector<Node*> dependencies, unsigned device
                                                .action = std::move(action),
                                                .dependencies = std::move(dependencies),
                                                .device = device,
-                                               .added_at = machine().stack_if_checking()}));
-  return *(machine().graphs.nodes[nodes_.back().get()] = nodes_.back().get());
+                                               .added_at = machine_.stack_if_checking()}));
+  return *(machine_.graphs.nodes[nodes_.back().get()] = nodes_.back().get());
 }
 
 void Graph::remove(const Node& node) {
   for (const auto& other : nodes_) std::erase(other->dependencies, &node);
-  machine().graphs.nodes.erase(&node);
+  machine_.graphs.nodes.erase(&node);
   std::erase_if(nodes_, [&](const auto& other) { return other.get() == &node; });
 }
 
 std::shared_ptr<Graph> Graph::clone() const {
-  auto copy = std::make_shared<Graph>();
+  auto copy = std::make_shared<Graph>(machine_);
   copy->retained = retained;
   copy->condition_resets = condition_resets;
   std::unordered_map<const Node*, Node*> twins;
@@ -198,19 +198,20 @@ void Graph::require_no_allocations() const {
 void launch(Executable& executable, Stream& stream) {
   forbid_capture(stream);
   if (executable.failed_update) {
-    machine().journal.record({.kind = Kind::api_misuse,
-                              .cause = "graph-update-ignored",
-                              .sites = {host_site(Role::fault), host_site(Role::signal, *executable.failed_update)}});
+    stream.machine.journal.record(
+        {.kind = Kind::api_misuse,
+         .cause = "graph-update-ignored",
+         .sites = {host_site(Role::fault), host_site(Role::signal, *executable.failed_update)}});
   }
-  const GraphLaunch origin{name_of(executable), machine().stack_if_checking()};
+  const GraphLaunch origin{name_of(executable), stream.machine.stack_if_checking()};
   enqueue(stream, [&](Position& position) {
     position.clock.join(executable.last_launch);
-    free_leftovers(executable, position, origin);
-    run(*executable.graph, position, origin);
+    free_leftovers(stream.machine, executable, position, origin);
+    run(stream.machine, *executable.graph, position, origin);
     executable.last_launch = position.clock;
   });
   // The program may destroy the graph now, and with it the objects that its host functions use.
-  if (!executable.graph->retained.empty()) machine().queue.call_host_functions(executable.last_launch);
+  if (!executable.graph->retained.empty()) stream.machine.queue.call_host_functions(executable.last_launch);
 }
 
 Node& Graphs::node(const void* handle) const {
@@ -222,8 +223,8 @@ Node& Graphs::node(const void* handle) const {
 uint64_t Graphs::plan_allocation(Request& request) {
   require(request.size != 0);
   require(request.size <= memory_per_device(), Status::out_of_memory);
-  request.pool = machine().devices[request.device].graph_pool;
-  request.address = machine().memory.reserve(request.size);
+  request.pool = machine_.devices[request.device].graph_pool;
+  request.address = machine_.memory.reserve(request.size);
   planned[request.address] = request.size;
   return request.address;
 }

@@ -8,6 +8,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// What reports call the stream of a graph's task.
 constexpr const char* kInGraph = "a graph";
 
@@ -53,7 +55,7 @@ class Graph {
  public:
   static constexpr const char* kNoun = "a graph";
 
-  Graph() = default;
+  explicit Graph(Machine& machine) : machine_(machine) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph();
@@ -75,6 +77,7 @@ class Graph {
   std::weak_ptr<struct Executable> executable;                  // the latest that was made from it
 
  private:
+  Machine& machine_;
   std::vector<std::unique_ptr<Node>> nodes_;
 };
 
@@ -94,7 +97,10 @@ struct Executable {
 void launch(Executable& executable, Stream& stream);
 
 /// What the program holds of graphs.
-struct Graphs {
+class Graphs {
+ public:
+  explicit Graphs(Machine& machine) : machine_(machine) {}
+
   std::unordered_map<const void*, Node*> nodes;  // declared first: a dying graph takes its nodes out
   Handles<Graph, Status::invalid_value> graphs;
   Handles<Executable, Status::invalid_value> executables;
@@ -105,6 +111,9 @@ struct Graphs {
   /// Fixes the address that an allocation node will have in every launch.
   uint64_t plan_allocation(Request& request);
   bool will_allocate(uint64_t address) const;
+
+ private:
+  Machine& machine_;
 };
 
 }  // namespace heddle::device

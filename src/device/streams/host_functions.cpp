@@ -22,8 +22,8 @@ constexpr auto kLongestDeferral = 2s;
 thread_local const Clock* known_to_function = nullptr;
 
 /// The pinned and managed memory that the work is likely to use.
-std::vector<Buffer*> host_memory_of(const Work& work) {
-  const Memory& memory = machine().memory;
+std::vector<Buffer*> host_memory_of(Machine& machine, const Work& work) {
+  const Memory& memory = machine.memory;
   std::vector<Buffer*> buffers;
   if (const auto* copy = std::get_if<CopyWork>(&work)) {
     buffers = {memory.find(copy->to.address), memory.find(copy->from.address)};
@@ -43,10 +43,7 @@ std::vector<Buffer*> host_memory_of(const Work& work) {
 }  // namespace
 
 void Queue::defer(Task& task) {
-  // Before the destructors of the objects that the function may use.
-  [[maybe_unused]] static const int registered = std::atexit([] {
-    if (owns_machine()) with_machine([] { machine().queue.call_host_functions(machine().queue.submitted()); });
-  });
+  call_host_functions_at_exit();
   task.deferred = true;
   if (deferred_++ == 0) first_deferred_ = std::chrono::steady_clock::now();
 }
@@ -54,9 +51,9 @@ void Queue::defer(Task& task) {
 /// Work that has not run has no footprint yet. If the host touches its memory, the fault makes it run.
 void Queue::guard_memory_of(const Task& task) {
   if (deferred_ == 0) return;
-  for (Buffer* buffer : host_memory_of(task.work)) {
-    const HostGuard::Opening opening(machine().guard);
-    machine().guard.protect(*buffer, {.allocation = buffer, .writes = {{0, buffer->size}}});
+  for (Buffer* buffer : host_memory_of(machine_, task.work)) {
+    const HostGuard::Opening opening(machine_.guard);
+    machine_.guard.protect(*buffer, {.allocation = buffer, .writes = {{0, buffer->size}}});
   }
 }
 
@@ -78,7 +75,7 @@ void Queue::call_host_functions(Clock clock) {
   run_waiting();
   const auto is_running = [&](const Task& task) { return task.returned && clock.covers(task.record.epoch); };
   while (std::ranges::any_of(waiting_, is_running) &&
-         progress_.wait_for(machine().mutex, kPatienceWithFunction) != std::cv_status::timeout) {
+         progress_.wait_for(machine_.mutex, kPatienceWithFunction) != std::cv_status::timeout) {
   }
 }
 
@@ -109,7 +106,7 @@ bool Queue::advance(Task& task, const HostWork& work) {
     runs_host_function = true;
     known_to_function = &*known;
     work.function(work.argument);
-    with_machine([&] {
+    locked(machine_, [&] {
       known_to_function = nullptr;
       host_functions_.erase(known);
       *returned = true;

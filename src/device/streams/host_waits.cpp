@@ -19,9 +19,8 @@ class Patience {
   void note_progress() { *this = {}; }
 
   /// `blocked` threads of this process wait in CUDA, the caller among them.
-  bool has_run_out(unsigned blocked) {
+  bool has_run_out(unsigned blocked, Peers& peers) {
     if (!std::has_single_bit(++tries_) && tries_ % kTriesPerLook != 0) return false;
-    Peers& peers = machine().peers;
     const OtherThreads others = other_threads({}, blocked);
     const auto now = steady_clock::now();
     if (others.count < blocked && (!peers.has_joined() || (peers.are_all_stuck() && now - since_ > kForLatePeers)))
@@ -70,7 +69,7 @@ void Queue::finish(Clock clock) {
   for (Patience patience; !finished_.covers(clock);) {
     const uint64_t before = moves();
     // Asked first: a thread that has just ended may have left the awaited value behind.
-    const bool is_hopeless = host_functions_.empty() && patience.has_run_out(blocked_threads_);
+    const bool is_hopeless = host_functions_.empty() && patience.has_run_out(blocked_threads_, machine_.peers);
     if (exploring_) explore_waiting();
     run_waiting();
     if (finished_.covers(clock)) break;
@@ -78,7 +77,7 @@ void Queue::finish(Clock clock) {
       if (release_host_functions(submitted()) || resort_to_waiting()) continue;
       give_up();
     }
-    progress_.wait_for(machine().mutex, kRetryInterval);
+    progress_.wait_for(machine_.mutex, kRetryInterval);
     if (moves() != before || !host_functions_.empty()) patience.note_progress();
   }
   --blocked_threads_;
@@ -95,24 +94,23 @@ void Queue::linger() {
   constexpr unsigned kMostLingering = 8;
   static int64_t looks = kFirstLooks;
   static unsigned lingering = 0;
-  Machine& m = machine();
   if (patience <= 0us) return;
   looks += kLooksPerWait;
-  const std::vector<int32_t> processes = m.peers.processes();
+  const std::vector<int32_t> processes = machine_.peers.processes();
   ++lingering;
   for (auto spent = 0us; spent < kLongest && patience > 0us;) {
     const Clock before = submitted();
-    const uint64_t moves_before = m.peers.moves();
+    const uint64_t moves_before = machine_.peers.moves();
     const bool is_crowded = lingering > kMostLingering, may_look = looks > 0 && !is_crowded;
     const auto step = is_crowded ? kLongest : kStep;
-    m.mutex.unlock();
+    machine_.mutex.unlock();
     const OtherThreads others = may_look ? other_threads(processes) : OtherThreads{.count = 1};
     if (others.any_runs || !may_look) std::this_thread::sleep_for(step);
-    m.mutex.lock();
+    machine_.mutex.lock();
     spent += step;
     patience -= step;
     if (may_look && !others.any_runs) looks -= others.count;
-    if (others.any_runs || !before.covers(submitted()) || m.peers.moves() != moves_before) continue;
+    if (others.any_runs || !before.covers(submitted()) || machine_.peers.moves() != moves_before) continue;
     patience -= others.count == 0 ? kLongest : kPriceOfLooking;
     break;
   }
@@ -120,9 +118,9 @@ void Queue::linger() {
 }
 
 void Queue::wait_unasked(Clock clock) {
-  machine().guard.note_progress();
+  machine_.guard.note_progress();
   finish(clock);
-  if (machine().checking() && !host_.covers(clock)) linger();
+  if (machine_.checking() && !host_.covers(clock)) linger();
   retire(clock);
 }
 
@@ -132,14 +130,14 @@ void Queue::wait(Clock clock) {
 }
 
 void Queue::wait_to_free(Clock clock) {
-  if (!machine().checking()) return wait_unasked(std::move(clock));
-  machine().guard.note_progress();
+  if (!machine_.checking()) return wait_unasked(std::move(clock));
+  machine_.guard.note_progress();
   finish(clock);
   if (host_.covers(clock) || by_free_.covers(clock)) return;
   linger();
-  machine().guard.check_registered();
+  machine_.guard.check_registered();
   by_free_.join(clock);
-  machine().peers.tell_what_host_knows();
+  machine_.peers.tell_what_host_knows();
 }
 
 }  // namespace heddle::device

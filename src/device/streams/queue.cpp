@@ -22,26 +22,24 @@ struct Overloaded : Cases... {
 
 Footprint whole_of(Buffer& buffer) { return {{.allocation = &buffer, .writes = {{0, buffer.size}}}}; }
 
-std::optional<SavedWrites> save_destination(Pitched to, Extent extent) {
-  TaskRaces& races = machine().races;
+std::optional<SavedWrites> save_destination(Machine& machine, Pitched to, Extent extent) {
+  TaskRaces& races = machine.races;
   if (!races.keeps_recent_tasks()) return std::nullopt;
-  const Footprint footprint = destination_of(to, extent);
-  return races.wants_overwritten(footprint, nullptr)
-             ? std::make_optional<SavedWrites>(footprint, machine().settings.jobs)
-             : std::nullopt;
+  const Footprint footprint = destination_of(machine, to, extent);
+  return races.wants_overwritten(footprint, nullptr) ? std::make_optional<SavedWrites>(footprint, machine.settings.jobs)
+                                                     : std::nullopt;
 }
 
 }  // namespace
 
-Queue::Queue() {
+Queue::Queue(Machine& machine) : machine_(machine) {
   if (process_settings().mode == Mode::explore)
     exploring_ = std::make_unique<Exploring>(process_settings(), process_journal());
 }
 Queue::~Queue() = default;
 
 void Queue::submit(Work work, Position& position, Submitter submitter) {
-  Machine& m = machine();
-  m.peers.take_turn();
+  machine_.peers.take_turn();
   // A suspended launch may be waiting for something that the host has written. Resuming it first keeps this task from
   // being taken for what woke it.
   run_waiting();
@@ -57,7 +55,7 @@ void Queue::submit(Work work, Position& position, Submitter submitter) {
                  .stream = std::move(submitter.stream),
                  .stack = std::move(submitter.stack)};
   const bool is_host_function = std::holds_alternative<HostWork>(task.work);
-  if (m.checking()) {
+  if (machine_.checking()) {
     if (std::holds_alternative<KernelWork>(task.work)) task.overlaps.own = std::make_shared<Overlap>();
     task.overlaps.ahead = std::exchange(position.overlap, task.overlaps.own);
     if (is_host_function) defer(task);
@@ -70,54 +68,53 @@ void Queue::submit(Work work, Position& position, Submitter submitter) {
   }
   run_waiting();
   if (deferred_ != 0) last_submitted_ = std::chrono::steady_clock::now();
-  if (is_host_function && !m.checking()) call_host_functions(position.clock);
+  if (is_host_function && !machine_.checking()) call_host_functions(position.clock);
 }
 
 /// Returns whether the task is finished.
 bool Queue::advance(Task& task) {
   if (task.held || task.deferred || !finished_.covers(task.after)) return false;
   if (task.job && task.moves_seen == moves() && !task.job->sees_the_host()) return false;
-  Machine& m = machine();
   const HostStack& stack = task.record.stack;
   const auto transfer = [&](const auto& work, const char* operation) {
-    std::optional<SavedWrites> overwritten = save_destination(work.to, work.extent);
-    return task.finish(Role::copy, operation, perform(work, stack), std::move(overwritten));
+    std::optional<SavedWrites> overwritten = save_destination(machine_, work.to, work.extent);
+    return task.finish(machine_.races, Role::copy, operation, perform(machine_, work, stack), std::move(overwritten));
   };
   const Overloaded step{
       [&](KernelWork& work) { return advance(task, work); },
       [&](HostWork& work) { return advance(task, work); },
       [&](CopyWork& work) { return transfer(work, "a copy"); },
       [&](FillWork& work) { return transfer(work, "a memset"); },
-      [&](NativeWork& work) { return task.finish(Role::copy, work.operation, work.run()); },
+      [&](NativeWork& work) { return task.finish(machine_.races, Role::copy, work.operation, work.run()); },
       [&](AllocateWork& work) {
-        Buffer* buffer = m.memory.find(work.request.address);
-        if (buffer == nullptr) buffer = &m.memory.allocate(work.request);
-        return task.finish(Role::allocation, "the allocation", whole_of(*buffer));
+        Buffer* buffer = machine_.memory.find(work.request.address);
+        if (buffer == nullptr) buffer = &machine_.memory.allocate(work.request);
+        return task.finish(machine_.races, Role::allocation, "the allocation", whole_of(*buffer));
       },
       [&](FreeWork& work) {
-        Buffer& buffer = m.memory.find_to_free(work.address, false);
+        Buffer& buffer = machine_.memory.find_to_free(work.address, false);
         const HostStack freed_at = stack.returns.empty() ? HostStack::here() : stack;
-        task.finish(Role::free, "the free", whole_of(buffer));
-        m.memory.release(buffer, freed_at);
+        task.finish(machine_.races, Role::free, "the free", whole_of(buffer));
+        machine_.memory.release(buffer, freed_at);
         return true;
       },
   };
   const Epoch epoch = task.record.epoch;
-  Device& device = m.devices[task.record.device];
+  Device& device = machine_.devices[task.record.device];
   const bool started = task.job || task.returned;
   bool has_ended = true;
   // After a fault the device starts nothing more.
   if (started || device.failure == Status::success) {
     const auto run = [&] {
       try {
-        const HostGuard::Opening opening(m.guard);
-        if (!started) m.races.prepare(task.record);
+        const HostGuard::Opening opening(machine_.guard);
+        if (!started) machine_.races.prepare(task.record);
         has_ended = std::visit(step, task.work);
       } catch (const Refusal& refusal) {
         device.failure = refusal.status == Status::out_of_memory ? refusal.status : Status::illegal_address;
       }
     };
-    m.peers.take_turn(std::cref(run));
+    machine_.peers.take_turn(std::cref(run));
   }
   if (!has_ended) return false;
   finished_.join(epoch);
@@ -144,10 +141,10 @@ bool Queue::advance(Task& task, KernelWork& work) {
 void Queue::note_move(unsigned device) {
   ++moves_;
   ++moves_by_device_[device];
-  machine().peers.note_move();
+  machine_.peers.note_move();
 }
 
-uint64_t Queue::moves() const { return moves_ + machine().peers.moves(); }
+uint64_t Queue::moves() const { return moves_ + machine_.peers.moves(); }
 
 void Queue::run_waiting() {
   if (idle()) return;
@@ -161,7 +158,7 @@ void Queue::run_waiting() {
     }
   }
   if (!horizon_before.covers(horizon())) relax();
-  if (idle()) machine().memory.sweep();
+  if (idle()) machine_.memory.sweep();
 }
 
 /// The host may write the flag that a launch waits for, and then wait for an answer without calling CUDA.
@@ -171,8 +168,8 @@ void Queue::keep_running_in_background() {
     pthread_setname_np(pthread_self(), kOwnThreadName.data());
     for (bool needed = true; needed;) {
       std::this_thread::sleep_for(kRetryInterval);
-      with_machine([&] {
-        if (exploring_ && exploring_->has_waited_too_long()) explore_waiting();
+      locked(machine_, [&] {
+        if (exploring_ && exploring_->has_waited_too_long(*this)) explore_waiting();
         if (host_seems_to_wait()) release_host_functions(submitted());
         run_waiting();
         needed = in_background_ = !idle();
@@ -182,7 +179,7 @@ void Queue::keep_running_in_background() {
 }
 
 void Queue::expect_wait_for(const Clock& clock) {
-  if (machine().checking()) unawaited_copies_[HostStack::here().returns] = clock;
+  if (machine_.checking()) unawaited_copies_[HostStack::here().returns] = clock;
 }
 
 void Queue::note_asked(const Clock& clock) {
@@ -190,30 +187,29 @@ void Queue::note_asked(const Clock& clock) {
 }
 
 void Queue::finish_launches() {
-  Machine& m = machine();
   if (exploring_) explore_waiting();
   call_host_functions(submitted());
-  if (m.peers.has_joined()) {
+  if (machine_.peers.has_joined()) {
     finish(submitted());
     retire(submitted());
   }
   while (host_functions_.empty() && resort_to_waiting()) run_waiting();
   if (host_functions_.empty()) give_up();
-  m.launcher.finish();
+  machine_.launcher.finish();
   for (const auto& [stack, clock] : unawaited_copies_) {
-    m.journal.record({.kind = Kind::data_race,
-                      .cause = "pageable-copy-never-awaited",
-                      .severity = Severity::warning,
-                      .sites = {host_site(Role::copy, {stack})}});
+    machine_.journal.record({.kind = Kind::data_race,
+                             .cause = "pageable-copy-never-awaited",
+                             .severity = Severity::warning,
+                             .sites = {host_site(Role::copy, {stack})}});
   }
 }
 
 bool Queue::query(const Clock& clock) {
-  machine().guard.note_progress();
+  machine_.guard.note_progress();
   note_asked(clock);
   if (host_.covers(clock)) return true;
   if (exploring_ && !explore_query(clock)) return false;
-  const bool first_time = machine().checking() && !queried_.covers(clock);
+  const bool first_time = machine_.checking() && !queried_.covers(clock);
   queried_.join(clock);
   if (!first_time) release_host_functions(clock);
   run_waiting();
@@ -224,14 +220,14 @@ bool Queue::query(const Clock& clock) {
 
 void Queue::retire(const Clock& clock) {
   if (host_.covers(clock)) return;
-  machine().guard.check_registered();
+  machine_.guard.check_registered();
   host_.join(clock);
-  machine().peers.tell_what_host_knows();
+  machine_.peers.tell_what_host_knows();
   relax();
 }
 
 void Queue::learn_from_peer(const Clock& awaited, const Clock& by_free) {
-  machine().guard.check_registered();
+  machine_.guard.check_registered();
   finished_.join(awaited);
   host_.join(awaited);
   by_free_.join(by_free);
@@ -239,9 +235,9 @@ void Queue::learn_from_peer(const Clock& awaited, const Clock& by_free) {
 }
 
 void Queue::relax() {
-  if (!machine().checking()) return;
-  machine().races.retire();
-  machine().guard.relax();
+  if (!machine_.checking()) return;
+  machine_.races.retire();
+  machine_.guard.relax();
   for (const Task& task : waiting_) guard_memory_of(task);
 }
 

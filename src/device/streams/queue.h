@@ -19,6 +19,8 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 /// Where a task comes from.
 struct Submitter {
   unsigned device = 0;
@@ -28,7 +30,7 @@ struct Submitter {
 
 class Queue {
  public:
-  Queue();
+  explicit Queue(Machine& machine);
   ~Queue();
 
   /// Orders the work after `position` and the host, and moves `position` past it.
@@ -103,6 +105,7 @@ class Queue {
   std::vector<Task*> next_batch();
   void search(const std::vector<Task*>& batch);
 
+  Machine& machine_;
   std::unique_ptr<struct Exploring> exploring_;
   Chains chains_;
   Clock finished_, host_, by_free_, queried_;

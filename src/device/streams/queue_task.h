@@ -22,10 +22,11 @@ struct Queue::Task {
   bool deferred = false;
   std::shared_ptr<bool> returned;  // once it has been called
 
-  bool finish(Role role, const char* operation, Footprint footprint, std::optional<SavedWrites> overwritten = {}) {
+  bool finish(TaskRaces& races, Role role, const char* operation, Footprint footprint,
+              std::optional<SavedWrites> overwritten = {}) {
     record.role = role;
     record.operation = operation;
-    machine().races.add(std::move(record), {std::move(footprint), std::move(overwritten)});
+    races.add(std::move(record), {std::move(footprint), std::move(overwritten)});
     return true;
   }
 };

@@ -32,13 +32,13 @@ void forbid_capture(const Event& event) {
 
 Clock clock_of(const Event& event) {
   Clock clock = event.clock;
-  if (event.shared_id != 0) clock.join(machine().peers.clock_of_event(event.shared_id));
+  if (event.shared_id != 0) clock.join(event.machine.peers.clock_of_event(event.shared_id));
   return clock;
 }
 
 /// The legacy default stream waits for every blocking stream, and they wait for it.
 const Clock& catch_up(Stream& stream) {
-  Device& device = machine().devices[stream.device];
+  Device& device = stream.machine.devices[stream.device];
   Clock& clock = stream.position.clock;
   if (stream.kind == Stream::Kind::blocking) clock.join(device.legacy->position.clock);
   if (stream.kind != Stream::Kind::legacy) return clock;
@@ -48,7 +48,7 @@ const Clock& catch_up(Stream& stream) {
 }
 
 void publish(const Stream& stream) {
-  Device& device = machine().devices[stream.device];
+  Device& device = stream.machine.devices[stream.device];
   device.all_work.join(stream.position.clock);
   if (stream.kind == Stream::Kind::blocking) device.blocking_work.join(stream.position.clock);
 }
@@ -98,9 +98,9 @@ bool is_joined(const Capture& capture) {
 
 }  // namespace
 
-std::shared_ptr<Stream> make_stream(unsigned device, Stream::Kind kind, std::string name) {
+std::shared_ptr<Stream> make_stream(Machine& machine, unsigned device, Stream::Kind kind, std::string name) {
   static uint64_t streams = 0, unnamed = 0;
-  auto stream = std::make_shared<Stream>();
+  auto stream = std::make_shared<Stream>(machine);
   stream->kind = kind;
   stream->device = device;
   stream->id = ++streams;
@@ -109,7 +109,7 @@ std::shared_ptr<Stream> make_stream(unsigned device, Stream::Kind kind, std::str
 }
 
 void enqueue(Stream& stream, const std::function<void(Position&)>& submit) {
-  machine().devices[stream.device].require_working();
+  stream.machine.devices[stream.device].require_working();
   // Submitting can let go of the lock, and another thread may then use or destroy the stream.
   const auto keep = stream.shared_from_this();
   catch_up(stream);
@@ -120,7 +120,8 @@ void enqueue(Stream& stream, const std::function<void(Position&)>& submit) {
 void enqueue(Stream& stream, Work work) {
   if (stream.capture) return capture(stream, std::move(work));
   enqueue(stream, [&](Position& position) {
-    machine().queue.submit(std::move(work), position, {stream.device, stream.name, machine().stack_if_checking()});
+    stream.machine.queue.submit(std::move(work), position,
+                                {stream.device, stream.name, stream.machine.stack_if_checking()});
   });
 }
 
@@ -138,8 +139,8 @@ void record(Event& event, Stream& stream) {
   event.recorded = std::chrono::steady_clock::now();
   if (!event.shared) return;
   const auto [id, clock] = std::pair(event.shared_id, event.clock);
-  machine().queue.finish(clock);
-  if (id != 0) machine().peers.record_event(id, clock);
+  stream.machine.queue.finish(clock);
+  if (id != 0) stream.machine.peers.record_event(id, clock);
 }
 
 void wait(Stream& stream, const Event& event) {
@@ -150,10 +151,10 @@ void wait(Stream& stream, const Event& event) {
 
 uint64_t allocate_in_order(Stream& stream, uint64_t size, std::shared_ptr<Pool> pool) {
   require_usable(stream);
-  if (!stream.capture) forbid_during_capture();
+  if (!stream.capture) forbid_during_capture(stream.machine);
   Request request{.size = size, .device = pool->device, .pool = std::move(pool)};
   const uint64_t address =
-      stream.capture ? machine().graphs.plan_allocation(request) : machine().memory.allocate(request).address;
+      stream.capture ? stream.machine.graphs.plan_allocation(request) : stream.machine.memory.allocate(request).address;
   request.address = address;
   enqueue(stream, AllocateWork{std::move(request)});
   return address;
@@ -161,47 +162,47 @@ uint64_t allocate_in_order(Stream& stream, uint64_t size, std::shared_ptr<Pool> 
 
 void free_in_order(Stream& stream, uint64_t address) {
   if (stream.capture) {
-    require(machine().graphs.will_allocate(address));
+    require(stream.machine.graphs.will_allocate(address));
   } else {
     require_usable(stream);
-    forbid_during_capture();
-    machine().memory.find_to_free(address, false);
+    forbid_during_capture(stream.machine);
+    stream.machine.memory.find_to_free(address, false);
   }
   enqueue(stream, FreeWork{address});
 }
 
 void synchronize(Stream& stream) {
   const unsigned device = stream.device;
-  machine().queue.wait(work_of(stream));
-  machine().devices[device].require_working();
+  stream.machine.queue.wait(work_of(stream));
+  stream.machine.devices[device].require_working();
 }
 
-void synchronize(const Event& event) {
+void synchronize(const Event& event, const Device& current) {
   forbid_capture(event);
-  forbid_during_capture();
-  machine().queue.wait(clock_of(event));
-  current_device().require_working();
+  forbid_during_capture(event.machine);
+  event.machine.queue.wait(clock_of(event));
+  current.require_working();
 }
 
-void synchronize_device(unsigned device) {
-  for (const auto& capture : machine().captures) {
+void synchronize_device(Machine& machine, unsigned device) {
+  for (const auto& capture : machine.captures) {
     if (capture->streams[0]->device == device) invalidate(*capture, Status::capture_unsupported);
   }
-  machine().queue.wait(machine().devices[device].all_work);
-  machine().devices[device].require_working();
+  machine.queue.wait(machine.devices[device].all_work);
+  machine.devices[device].require_working();
 }
 
 bool query(Stream& stream) {
-  forbid_during_capture();
-  machine().devices[stream.device].require_working();
-  return machine().queue.query(work_of(stream));
+  forbid_during_capture(stream.machine);
+  stream.machine.devices[stream.device].require_working();
+  return stream.machine.queue.query(work_of(stream));
 }
 
-bool query(const Event& event) {
+bool query(const Event& event, const Device& current) {
   forbid_capture(event);
-  forbid_during_capture();
-  current_device().require_working();
-  return machine().queue.query(clock_of(event));
+  forbid_during_capture(event.machine);
+  current.require_working();
+  return event.machine.queue.query(clock_of(event));
 }
 
 void forbid_capture(const Stream& stream) {
@@ -211,7 +212,7 @@ void forbid_capture(const Stream& stream) {
 
 Capture* capture_behind(const Stream& stream) {
   if (stream.kind != Stream::Kind::legacy) return nullptr;
-  for (const auto& capture : machine().captures) {
+  for (const auto& capture : stream.machine.captures) {
     for (const auto& other : capture->streams) {
       if (other->kind == Stream::Kind::blocking && other->device == stream.device) return capture.get();
     }
@@ -237,9 +238,9 @@ CaptureMode& thread_capture_mode() {
   return mode;
 }
 
-void forbid_during_capture() {
+void forbid_during_capture(Machine& machine) {
   if (thread_capture_mode() == CaptureMode::relaxed) return;
-  for (const auto& capture : machine().captures) {
+  for (const auto& capture : machine.captures) {
     const bool binds_this_thread =
         capture->thread == std::this_thread::get_id()
             ? capture->mode != CaptureMode::relaxed
@@ -254,7 +255,7 @@ void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Nod
   require(!stream.capture, Status::illegal_state);
   stream.capture = std::make_shared<Capture>(++count, std::move(graph), std::vector{stream.shared_from_this()}, mode);
   stream.capture_tail = std::move(tail);
-  machine().captures.push_back(stream.capture);
+  stream.machine.captures.push_back(stream.capture);
 }
 
 void capture(Stream& stream, Action action) {
@@ -279,20 +280,20 @@ std::shared_ptr<Graph> end_capture(Stream& stream) {
     member->capture.reset();
     member->capture_tail.clear();
   }
-  std::erase(machine().captures, capture);
+  std::erase(stream.machine.captures, capture);
   std::shared_ptr<Graph> graph = std::move(capture->graph);
   if (joined && !capture->invalidated) return graph;
-  machine().graphs.some_failed = true;
+  stream.machine.graphs.some_failed = true;
   throw capture->invalidated ? failure_of(*capture, Status::capture_invalidated, "capture-refused")
                              : failure_of(*capture, Status::capture_unjoined, "capture-not-joined");
 }
 
-void report_open_captures() {
-  for (const auto& capture : machine().captures) {
+void report_open_captures(Machine& machine) {
+  for (const auto& capture : machine.captures) {
     if (capture->reported || capture->graph->nodes().empty()) continue;
-    machine().journal.record({.kind = Kind::api_misuse,
-                              .cause = "capture-never-ended",
-                              .sites = {host_site(Role::signal, capture->began_at)}});
+    machine.journal.record({.kind = Kind::api_misuse,
+                            .cause = "capture-never-ended",
+                            .sites = {host_site(Role::signal, capture->began_at)}});
   }
 }
 

@@ -9,12 +9,18 @@
 
 namespace heddle::device {
 
+struct Machine;
+
 struct Capture;
+struct Device;
 
 struct Stream : std::enable_shared_from_this<Stream> {
   enum class Kind : uint8_t { legacy, blocking, non_blocking };
   static constexpr const char* kNoun = "a stream";
 
+  explicit Stream(Machine& machine) : machine(machine) {}
+
+  Machine& machine;
   Kind kind = Kind::blocking;
   bool per_thread = false;
   unsigned device = 0;
@@ -30,6 +36,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
 struct Event {
   static constexpr const char* kNoun = "an event";
 
+  Machine& machine;
   bool timed = true;
   bool shared = false;             // with other processes,
   uint64_t shared_id = 0;          // which know it by this once it has a handle
@@ -54,7 +61,7 @@ struct Capture {
   bool reported = false;  // that it is invalidated
 };
 
-std::shared_ptr<Stream> make_stream(unsigned device, Stream::Kind kind, std::string name = {});
+std::shared_ptr<Stream> make_stream(Machine& machine, unsigned device, Stream::Kind kind, std::string name = {});
 
 void enqueue(Stream& stream, Work work);
 /// Calls `submit` with the stream's position, after and before the ordering that the default stream brings.
@@ -69,16 +76,16 @@ void free_in_order(Stream& stream, uint64_t address);
 
 // These refuse if the device has failed.
 void synchronize(Stream& stream);
-void synchronize(const Event& event);
-void synchronize_device(unsigned device);
+void synchronize(const Event& event, const Device& current);
+void synchronize_device(Machine& machine, unsigned device);
 bool query(Stream& stream);
-bool query(const Event& event);
+bool query(const Event& event, const Device& current);
 
 void begin_capture(Stream& stream, std::shared_ptr<Graph> graph, std::vector<Node*> tail, CaptureMode mode);
 /// The calling thread's.
 CaptureMode& thread_capture_mode();
 /// For a call that allocates, frees or waits: a graph would not repeat it. Refuses it as the capture modes say.
-void forbid_during_capture();
+void forbid_during_capture(Machine& machine);
 /// For a call on the stream that a graph cannot hold.
 void forbid_capture(const Stream& stream);
 /// Refuses the legacy default stream while a blocking stream is being captured, and a stream whose capture has failed.
@@ -92,6 +99,6 @@ void capture(Stream& stream, Action action);
 void extend_capture_tail(Stream& stream, const std::vector<Node*>& nodes);
 std::shared_ptr<Graph> end_capture(Stream& stream);
 /// The process is ending.
-void report_open_captures();
+void report_open_captures(Machine& machine);
 
 }  // namespace heddle::device

@@ -49,7 +49,7 @@ curandStatus_t set(curandGenerator_t generator, T Options::* option, std::type_i
 
 curandStatus_t generate(curandGenerator_t generator, const Request& request) {
   if (generator == nullptr) return CURAND_STATUS_NOT_INITIALIZED;
-  const auto refuse = [&](curandStatus_t status, const char* name, Cause cause) {
+  const auto refuse = [&](curandStatus_t status, const char* name, heddle::Cause cause) {
     if (!generator->is_on_host) heddle_routine_refused(cause, kRoutine, name, request.numbers);
     return status;
   };
