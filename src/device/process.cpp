@@ -5,6 +5,7 @@
 #include "device/forks.h"
 #include "device/host/host_faults.h"
 #include "device/python/tally.h"
+#include "jit/jit.h"
 
 namespace heddle::device {
 namespace {
@@ -16,6 +17,7 @@ Machine& make_machine() {
   auto& machine = *new Machine(process_settings(), process_journal());
   catch_host_faults();
   watch_forks();
+  jit::prepare_for_work(machine.settings);
   return machine;
 }
 

@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include <atomic>
 #include <fstream>
+#include <mutex>
 
 #include "support/error.h"
 
@@ -61,6 +63,11 @@ Image compile(const Recipe& recipe) {
 }
 
 void warm_up_compiler() {
+  // A program may fork before its first CUDA call, and the child must not inherit a half-loaded compiler.
+  static auto& warming_up = *new std::mutex;
+  const auto unlock = [] { warming_up.unlock(); };
+  pthread_atfork([] { warming_up.lock(); }, unlock, unlock);
+  const std::scoped_lock lock(warming_up);
   compiler_identity();
   exported<WarmUp>(kWarmUpSymbol)();
 }

@@ -1,5 +1,7 @@
 #include "jit/jit.h"
 
+#include <thread>
+
 #include "engine/chooser.h"
 #include "engine/threads.h"
 #include "jit/compiler_library.h"
@@ -15,6 +17,8 @@ constexpr uint64_t kBackEdgesPerLook = 512;  // at the clock, while there is no 
 constexpr uint64_t kMostPatience = 256;
 constexpr uint32_t kShortRun = 32;  // instructions; fewer do not repay a change of tier
 constexpr uint64_t kMuchData = uint64_t{4} << 20;
+constexpr unsigned kManyJobs = 4;
+constexpr std::chrono::milliseconds kShortProgram(4);  // one that ends sooner is not worth a core's work
 constexpr uint64_t kLeastWork = 64;  // warp instructions; fewer take less time than setting compiled code up
 
 class Tier final : public FastTier, NextBlocks {
@@ -132,19 +136,32 @@ bool reads_active_mask(const Instruction& instruction) {
   return instruction.op == Op::special && static_cast<Special>(instruction.argument) == Special::activemask;
 }
 
+bool may_compile(const Settings& settings) { return settings.jit != JitUse::never && settings.mode != Mode::explore; }
+
+void warm_up_once() try {
+  static std::atomic<bool> has_begun = false;
+  if (!has_begun.exchange(true)) warm_up_compiler();
+} catch (const std::exception&) {
+  return;  // the first compilation meets the same trouble, and deals with it
+}
+
 }  // namespace
+
+void prepare_for_work(const Settings& settings) {
+  if (settings.jobs < kManyJobs || !may_compile(settings)) return;
+  run_in_background([] {
+    std::this_thread::sleep_for(kShortProgram);
+    warm_up_once();
+  });
+}
 
 void expect_work(uint64_t allocated_bytes, const Settings& settings) {
   static std::atomic<bool> has_begun = false;
   const bool is_likely = allocated_bytes * (settings.jobs - 1) >= kMuchData;
-  if (!is_likely || settings.jit == JitUse::never || settings.mode == Mode::explore || has_begun.exchange(true)) return;
+  if (!is_likely || !may_compile(settings) || has_begun.exchange(true)) return;
   run_in_background([jobs = settings.jobs] {
-    try {
-      on_threads(jobs, [](unsigned /*index*/) {});
-      warm_up_compiler();
-    } catch (const std::exception&) {
-      return;  // the first compilation meets the same trouble, and deals with it
-    }
+    on_threads(jobs, [](unsigned /*index*/) {});
+    warm_up_once();
   });
 }
 

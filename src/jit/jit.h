@@ -25,6 +25,8 @@ struct Flavor {
 void equip(Worker& worker, unsigned workers, const Settings& settings, const Suspects* watched = nullptr,
            Flavor flavor = {});
 
+/// A program has started. With cores to spare, one loads the compiler while the program prepares its input.
+void prepare_for_work(const Settings& settings);
 /// The program holds this much memory. If that suggests large launches, an idle core starts the workers and
 /// loads the compiler.
 void expect_work(uint64_t allocated_bytes, const Settings& settings);

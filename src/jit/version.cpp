@@ -1,5 +1,7 @@
 #include "jit/version.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <future>
@@ -230,9 +232,12 @@ bool Version::build_in_background(const Recipe& recipe, const Settings& settings
 
 void Version::attempt(const std::function<void()>& work, bool must_succeed) try {
   work();
-} catch (const std::exception&) {
+} catch (const std::exception& error) {
+  const bool is_news = !failed_;
   failed_ = true;
   if (must_succeed) throw;
+  // The verdict stays right, but nobody would learn why it takes ten times as long.
+  if (is_news) fmt::print(stderr, "heddle: {} is interpreted, which is slow: {}\n", recipe_.kernel->name, error.what());
 }
 
 void Version::install(std::optional<Image> image) {

@@ -75,7 +75,9 @@ def marked_lines(source: Path, marker: str = "// <-") -> set[int]:
     return {number for number, line in enumerate(source.read_text().splitlines(), 1) if marker in line}
 
 
-def execute(*words: Word, cwd: Path = ROOT, env: dict[str, str] | None = None, timeout: float = 300) -> Result:
+def execute(
+    *words: Word, cwd: Path = ROOT, env: dict[str, str] | None = None, timeout: float = 300, may_interpret: bool = False
+) -> Result:
     """Runs any command. On a timeout, its children are ended too."""
     with subprocess.Popen(
         [str(word) for word in words],
@@ -92,6 +94,8 @@ def execute(*words: Word, cwd: Path = ROOT, env: dict[str, str] | None = None, t
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise
+    # The JIT gives way to the interpreter when it fails, and no result would show that.
+    assert may_interpret or "is interpreted, which is slow" not in stderr, stderr
     return Result(process.returncode, stdout, stderr, {})
 
 
