@@ -25,6 +25,7 @@ namespace {
 struct Life {
   uint32_t index = 0;      // in Report::processes
   bool explained = false;  // it ran its exit handlers, or said why it would not
+  bool is_idle = false;    // it has only imported a package that uses CUDA
 };
 
 std::map<std::string, std::string> device_environment(const std::string& session) {
@@ -89,6 +90,7 @@ std::map<uint32_t, Life> read_journal(std::string_view journal, const Counters& 
                                         std::string(body.substr(entry.number)));
         break;
       case Entry::Type::end: life.explained = true; break;
+      case Entry::Type::idle: life.is_idle = entry.number != 0; break;
     }
   }
   return lives;
@@ -142,7 +144,7 @@ void judge_ending(const Target& target, const Ending& ending, const std::map<uin
         quoted_command({report.command.front()}), ending.status));
   } else {
     for (const auto& [number, life] : lives) {
-      if (life.explained) continue;
+      if (life.explained || life.is_idle) continue;
       const Words& arguments = report.processes.at(life.index).arguments;
       report.add_gap(fmt::format("{} crashed, called _exit or is still running; some of its work may be unchecked",
                                  arguments == target.command ? "the program" : "`" + quoted_command(arguments) + "`"));

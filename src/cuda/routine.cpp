@@ -6,6 +6,7 @@
 
 #include "cuda/runtime/api.h"
 #include "device/findings.h"
+#include "device/forks.h"
 #include "device/host/host_threads.h"
 #include "device/misuse.h"
 #include "engine/fault.h"
@@ -190,6 +191,17 @@ int heddle_enqueue_routine(void* handle, const char* name, const Routine& routin
       return memory.take_footprint();
     };
     enqueue(stream, NativeWork{name, run});
+  });
+}
+
+void heddle_make_hidden_state(const char* name, HiddenState& state) {
+  api([&] {
+    Buffer& buffer =
+        machine().memory.allocate({.size = 1, .device = current_device().ordinal, .internal = true, .name = name});
+    state.reset(new Strided{buffer.address, 1}, [&buffer](const Strided* bytes) {
+      if (owns_machine()) with_machine([&] { machine().memory.release(buffer, {}); });
+      delete bytes;
+    });
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -44,6 +45,10 @@ class RoutineMemory {
   [[noreturn]] virtual void fail(Cause cause, std::map<std::string, std::string> facts) = 0;
 };
 
+/// Stands for the device memory that a library keeps behind a handle. Each routine that uses the handle writes it, so
+/// two streams that share the handle race. It is freed with the last pointer to it.
+using HiddenState = std::shared_ptr<const Strided>;
+
 using Routine = std::function<void(RoutineMemory&)>;
 
 }  // namespace heddle
@@ -51,6 +56,8 @@ using Routine = std::function<void(RoutineMemory&)>;
 /// `name` has to last. Returns a cudaError_t.
 extern "C" [[gnu::visibility("default")]] int heddle_enqueue_routine(void* stream, const char* name,
                                                                      const heddle::Routine& routine);
+/// Reports call it `name`. It stays null if the device has failed.
+extern "C" [[gnu::visibility("default")]] void heddle_make_hidden_state(const char* name, heddle::HiddenState& state);
 /// For use inside a routine.
 extern "C" [[gnu::visibility("default")]] void heddle_multiply_on_tensor_cores(
     const heddle::matrix::WholeProduct& product);

@@ -94,6 +94,14 @@ class FileJournal final : public Journal {
     append(Entry::Type::attachment, topic.size(), topic + bytes);
   }
 
+  void excuse_while_idle() {
+    if (!has_worked_ && !is_excused_.exchange(true)) append(Entry::Type::idle, 1, "");
+  }
+  void note_work() {
+    if (has_worked_.load(std::memory_order_relaxed) || has_worked_.exchange(true)) return;
+    if (is_excused_) append(Entry::Type::idle, 0, "");
+  }
+
   void end() {
     // A forked child shares this object, and cannot speak for its parent.
     if (getpid() != pid_) return;
@@ -124,6 +132,7 @@ class FileJournal final : public Journal {
   uint32_t process_ = 0;
   pid_t pid_ = 0;
   bool has_errors_ = false;
+  std::atomic<bool> has_worked_ = false, is_excused_ = false;
   std::mutex mutex_;
   std::unordered_map<std::string, uint32_t> numbers_;
   std::unordered_set<std::string> reasons_;
@@ -145,6 +154,10 @@ Journal& process_journal() {
 }
 
 void restart_process_journal() { opened->start(); }
+
+void excuse_process_while_idle() { static_cast<FileJournal&>(process_journal()).excuse_while_idle(); }
+
+void note_process_at_work() { static_cast<FileJournal&>(process_journal()).note_work(); }
 
 [[gnu::destructor]] void end_process_journal() {
   if (opened != nullptr) opened->end();

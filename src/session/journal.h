@@ -39,5 +39,9 @@ Journal& process_journal();
 void restart_process_journal();
 /// Says that the process has ended in good order. `exit` does so by itself.
 void end_process_journal();
+/// Importing a Python package opens the device, even in a worker that never uses it. Such a process may be killed
+/// without making the run incomplete, until it calls the second of these, which is cheap.
+void excuse_process_while_idle();
+void note_process_at_work();
 
 }  // namespace heddle

@@ -45,6 +45,7 @@ struct Entry {
     incomplete,  // the reason
     attachment,  // the topic, of `number` bytes, and then the rest
     end,         // the process has run its exit handlers
+    idle,        // it may be killed without loss if `number` is 1, and no longer if it is 0
   };
   Type type;
   uint32_t process;  // counts them from 0

@@ -6,6 +6,7 @@ import pytest
 from harness import COULD_NOT, FOUND_ERRORS, PROGRAMS, nvcc
 
 MISUSE = "tensor_memory_misuse.cu"
+CUTLASS_STREAM_K, CUTE_TUTORIAL = "_ZN7cutlass12Sm100StreamKEv", "_Z11gemm_deviceIN4cute9SM100_MMAEEvv"
 WARNINGS = [
     "tensor-load-only-used",
     "ordered-by-tensor-core",
@@ -100,8 +101,8 @@ def test_misuse(heddle, cause):
 @pytest.mark.parametrize(
     ("symbol", "cause"),
     [
-        ("_ZN7cutlass12Sm100StreamKEv", "tensor-store-in-flight"),
-        ("_Z11gemm_deviceIN4cute9SM100_MMAEEvv", "missing-proxy-fence"),
+        (CUTLASS_STREAM_K, "tensor-store-in-flight"),
+        (CUTE_TUTORIAL, "missing-proxy-fence"),
     ],
 )
 def test_a_vendors_idiom_is_a_warning(heddle, symbol, cause):
@@ -109,6 +110,23 @@ def test_a_vendors_idiom_is_a_warning(heddle, symbol, cause):
     result = heddle.check("--pedantic", program, cause.replace("-", "_"))
     result.assert_clean()
     assert cause in causes(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "cause"),
+    [
+        (CUTE_TUTORIAL, "pair-allocates-early"),
+        (CUTE_TUTORIAL, "lapped-waiter"),
+        (CUTLASS_STREAM_K, "mbarrier-init-not-released"),
+        (CUTLASS_STREAM_K, "exit-with-copy-in-flight"),
+    ],
+)
+def test_a_pairs_mistake_is_a_warning_only_in_the_vendors_kernel(heddle, symbol, cause):
+    scenario = cause.replace("-", "_")
+    vendors = heddle.check("--pedantic", built("blackwell_idioms.cu", 100, f"-Dpair={symbol}", plain=True), scenario)
+    vendors.assert_clean()
+    assert cause in causes(vendors.warnings)
+    assert causes(heddle.check(built("blackwell_idioms.cu"), scenario).errors) == {cause}
 
 
 def test_a_failed_request_names_no_block(heddle):

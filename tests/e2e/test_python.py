@@ -92,6 +92,18 @@ def test_operators_in_two_streams_race_only_where_their_views_meet(heddle, colum
     assert (result.report["verdict"], "byte 12 of 128" in result.stderr) == ("findings" if races else "clean", races)
 
 
+@pytest.mark.parametrize(
+    ("work", "verdict"), [("pass", "clean"), ("cuda.cuMemAlloc_v2(byref(c_void_p()), 4)", "incomplete")]
+)
+def test_a_worker_may_be_killed_until_it_uses_the_device(heddle, work, verdict):
+    start = "from ctypes import *; from heddle import device; device.follow_python(); cuda = device.library()"
+    worker = f"{start}; {work}; import os; os.kill(os.getpid(), 15)"
+    result = heddle.check(
+        sys.executable, "-c", f"import subprocess, sys; subprocess.run([sys.executable, '-c', {worker!r}])"
+    )
+    assert result.report["verdict"] == verdict, result.stderr
+
+
 @needs_packages
 def test_triton_on_cpu_tensors(heddle):
     source = PROGRAMS / "python/test_triton_kernels.py"
@@ -142,6 +154,14 @@ def test_extensions_triton_and_inductor(heddle):
     assert "tensor of float32 with shape [4, 8]" in result.stderr and "[4, 0]" in result.stderr
     assert "source[100]" in result.stderr
     assert re.search(r"^checked \d+ launches of \d+ kernels: .*triton_\w+_fused", result.stdout, re.MULTILINE)
+
+
+@needs_packages
+def test_gluon_on_a_b200(heddle):
+    source = PROGRAMS / "python/test_gluon_kernels.py"
+    result = check_with_pytest(heddle, source, options=["--gpu", "b200"])
+    [early] = [error for error in result.errors if error["cause"] == "product-not-awaited"]
+    assert marked_lines(source, "# <-") <= lines_of(early, source)
 
 
 @needs_packages

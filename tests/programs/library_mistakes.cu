@@ -65,7 +65,7 @@ void blas(const std::string& name, float* x, float* y) {
   if (name == "other_device") cudaSetDevice(1), cublasSscal(h, 64, &kOne, x, 1);  // other_device: foreign-memory
 }
 
-void random_numbers(const std::string& name, float* x) {
+void random_numbers(const std::string& name, float* x, float* y) {
   curandGenerator_t g;
   curandCreateGenerator(&g, CURAND_RNG_PSEUDO_DEFAULT);
   if (name == "valid_random_input") x = floats(0), curandGenerateUniform(g, x, 64), twice<<<1, 64>>>(x), fetch(x);
@@ -73,6 +73,8 @@ void random_numbers(const std::string& name, float* x) {
   if (name == "odd_count") curandGenerateNormal(g, x, 63, 0, 1);  // odd_count: random-count
   if (name == "long_words") curandGenerateLongLong(g, reinterpret_cast<unsigned long long*>(x), 2);  // long_words: random-word-size
   if (name == "random_beside_a_kernel") curandGenerateUniform(g, x, 64), twice<<<1, 64, 0, other_stream()>>>(x);  // random_beside_a_kernel: unordered-streams
+  if (name == "generator_in_two_streams") curandGenerateUniform(g, x, 64), curandSetStream(g, other_stream()), curandGenerateUniform(g, y, 64);  // generator_in_two_streams: unordered-streams
+  if (name == "valid_generator_handed_over") curandGenerateUniform(g, x, 64), cudaDeviceSynchronize(), curandSetStream(g, other_stream()), curandGenerateUniform(g, y, 64), curandDestroyGenerator(g);
   if (name == "unsupported_function") curandGeneratePoisson(g, reinterpret_cast<unsigned*>(x), 64, 1);
 }
 
@@ -88,6 +90,9 @@ void transforms(const std::string& name, float* x, float* y) {
   if (name == "input_used_again") cufftExecC2R(back, complex(x), y), twice<<<1, 64>>>(x), fetch(x);  // input_used_again: undefined-value-reaches-host
   if (name == "misaligned_reals") cufftExecC2R(back, complex(x), y + 1);  // misaligned_reals: transform-arguments
   if (name == "plan_of_another_type") cufftExecC2R(forth, complex(x), y);  // plan_of_another_type: transform-type
+  const auto in_place = [&](float* values) { cufftExecC2C(pair, complex(values), complex(values), CUFFT_FORWARD); };
+  if (name == "plan_in_two_streams") in_place(x), cufftSetStream(pair, other_stream()), cufftExecC2C(pair, complex(y), complex(y), CUFFT_FORWARD);  // plan_in_two_streams: unordered-streams
+  if (name == "valid_plan_with_two_work_areas") cufftSetWorkArea(pair, nullptr), in_place(x), cufftSetStream(pair, other_stream()), in_place(y);
   if (name == "destroyed_plan") cufftDestroy(back), cufftExecC2R(back, complex(x), y);  // destroyed_plan: transform-without-plan
 }
 
@@ -116,7 +121,7 @@ void sparse(const std::string& name, float* x, float* y) {
 int main(int, char** argv) {
   float *x = floats(), *y = floats();
   blas(argv[1], x, y);
-  random_numbers(argv[1], x);
+  random_numbers(argv[1], x, y);
   transforms(argv[1], x, y);
   sparse(argv[1], x, y);
   cudaDeviceReset();

@@ -87,6 +87,7 @@ void heddle_forgive_leaks() {
 void heddle_follow_python(unsigned count, const char* const* frameworks) {
   follow_python({frameworks, frameworks + count});
   python_tally().start();
+  heddle::excuse_process_while_idle();
 }
 
 void heddle_stop_following_python() { stop_following_python(); }

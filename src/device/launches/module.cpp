@@ -148,13 +148,16 @@ Module& Modules::add(std::vector<const void*> images, std::string origin) {
 
 void Modules::unload(Module& module) {
   std::erase(loaded_, &module);
-  std::erase_if(functions_, [&](const auto& entry) { return entry.second->module == &module; });
+  const auto exposed = handles_.extract(&module);
+  if (exposed.empty()) return;
+  for (const void* handle : exposed.mapped()) functions_.erase(handle);
 }
 
 void Modules::expose(const void* handle, Function& function) {
   function.handle = handle;
-  functions_.emplace(handle, &function);
-  functions_.emplace(&function, &function);
+  for (const void* name : {handle, static_cast<const void*>(&function)}) {
+    if (functions_.emplace(name, &function).second) handles_[function.module].push_back(name);
+  }
 }
 
 Function& Modules::function(const void* handle) const {

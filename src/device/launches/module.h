@@ -91,6 +91,7 @@ class Modules {
  private:
   Machine& machine_;
   std::unordered_map<const void*, Function*> functions_;
+  std::unordered_map<const Module*, std::vector<const void*>> handles_;  // the keys of `functions_`
   std::vector<std::unique_ptr<Module>> all_;
   std::vector<Module*> loaded_;
   std::optional<unsigned> capability_;

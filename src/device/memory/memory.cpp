@@ -72,6 +72,7 @@ Buffer& Memory::adopt(void* bytes, uint64_t size, unsigned device, unsigned flag
 }
 
 Buffer& Memory::add(std::shared_ptr<Buffer> buffer) {
+  note_process_at_work();
   if (!buffer->internal) buffer->allocated_at = HostStack::here();
   charge(machine_, *buffer, static_cast<int64_t>(buffer->size));
   space.add(buffer);

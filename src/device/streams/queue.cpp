@@ -39,6 +39,7 @@ Queue::Queue(Machine& machine) : machine_(machine) {
 Queue::~Queue() = default;
 
 void Queue::submit(Work work, Position& position, Submitter submitter) {
+  note_process_at_work();
   machine_.peers.take_turn();
   // A suspended launch may be waiting for something that the host has written. Resuming it first keeps this task from
   // being taken for what woke it.

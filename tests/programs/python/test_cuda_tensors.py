@@ -87,6 +87,18 @@ def test_half_types_compute_in_float32():
     assert torch.equal(torch.mm(values, values.T, out_dtype=torch.float32), values.float() @ values.float().T)
 
 
+def test_the_gradient_of_a_bfloat16_loss_is_as_exact_as_an_h100s():
+    scores, labels = torch.randn(16, 32000, device="cuda").bfloat16(), torch.arange(16, device="cuda")
+
+    def gradient(values):
+        values = values.clone().requires_grad_()
+        F.cross_entropy(values, labels, reduction="sum").backward()
+        return values.grad.double()
+
+    exact = gradient(scores.double())
+    assert ((gradient(scores) - exact) / exact).abs().max() <= 0.035
+
+
 def test_what_a_gpu_refuses():
     values = torch.ones(4, 4, device="cuda")
     for mistake, message in [

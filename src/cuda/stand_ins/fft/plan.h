@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "cuda/routine.h"
 #include "cuda/stand_ins/stand_in.h"
 
 namespace heddle::fft {
@@ -22,6 +23,7 @@ struct Plan {
   int64_t batch = 1;
   cudaStream_t stream = nullptr;
   std::vector<int> devices;  // if it is for several
+  HiddenState work_area;     // null once the program supplies one, which need hold no byte
 };
 
 /// Null if there is none.

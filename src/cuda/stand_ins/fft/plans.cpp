@@ -123,10 +123,12 @@ std::shared_ptr<Plan> heddle::fft::find_plan(cufftHandle handle) {
 }
 
 cufftResult cufftCreate(cufftHandle* handle) {
+  auto plan = std::make_shared<Plan>();
+  heddle_make_hidden_state("the plan's work area", plan->work_area);
   if (handle == nullptr) return CUFFT_INVALID_VALUE;
   const std::scoped_lock lock(plans().mutex);
   *handle = ++plans().last;
-  plans().by_handle[*handle] = std::make_shared<Plan>();
+  plans().by_handle[*handle] = std::move(plan);
   return CUFFT_SUCCESS;
 }
 
@@ -146,7 +148,10 @@ cufftResult cufftGetSize(cufftHandle handle, size_t* size) {
   return plan ? no_work_area(*plan, CUFFT_SUCCESS, size) : CUFFT_INVALID_PLAN;
 }
 
-cufftResult cufftSetWorkArea(cufftHandle handle, void* /*area*/) { return status_of(handle); }
+cufftResult cufftSetWorkArea(cufftHandle handle, void* /*area*/) {
+  if (const auto plan = find_plan(handle)) plan->work_area.reset();
+  return status_of(handle);
+}
 cufftResult cufftXtSetWorkArea(cufftHandle handle, void** /*areas*/) { return status_of(handle); }
 cufftResult cufftSetAutoAllocation(cufftHandle handle, int /*allocates*/) { return status_of(handle); }
 

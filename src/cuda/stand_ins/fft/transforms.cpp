@@ -31,6 +31,7 @@ Array elements_of(const Plan& plan, const Layout& layout, const void* address, b
 
 void run(const Plan& plan, const void* input, const void* output, bool is_inverse, RoutineMemory& memory) {
   const bool is_in_place = input == output, gives_real = !is_complex(plan.output.type);
+  if (plan.work_area) memory.write(*plan.work_area);
   const Array from = elements_of(plan, plan.input, input, is_in_place);
   Operands<Complex>::run(memory, [&](Operands<Complex>& io) {
     std::vector<Complex> values = io.read(from, is_in_place || gives_real ? Sharing::replaced : Sharing::none);

@@ -14,6 +14,7 @@ struct curandGenerator_st {
   bool is_on_host = false;
   cudaStream_t stream = nullptr;
   std::shared_ptr<Sequence> sequence;  // from the first request on; routines that have yet to run share it
+  heddle::HiddenState states;          // of its threads on the device; a quasirandom generator has none
   uint64_t position = 0;               // in the sequence
 
   bool is_quasirandom() const { return options.type >= CURAND_RNG_QUASI_DEFAULT; }
@@ -75,7 +76,11 @@ curandStatus_t generate(curandGenerator_t generator, const Request& request) {
     return CURAND_STATUS_SUCCESS;
   }
   heddle_routine_accepted(kRoutine, request.numbers);
-  const auto routine = [request, sequence = generator->sequence](heddle::RoutineMemory& memory) {
+  if (!generator->states && !generator->is_quasirandom())
+    heddle_make_hidden_state("the generator's state", generator->states);
+  const auto routine = [request, sequence = generator->sequence,
+                        states = generator->states](heddle::RoutineMemory& memory) {
+    if (states) memory.write(*states);
     const auto address = reinterpret_cast<uint64_t>(request.numbers);
     Request viewed = request;
     viewed.numbers = memory.write({address, std::min(request.count, UINT64_MAX / 8) * (request.is_wide ? 8 : 4)});

@@ -1,0 +1,63 @@
+// Four mistakes of a pair of blocks that CUTLASS or CuTe's tutorials make too, each named after its cause.
+//
+//   blackwell_idioms CAUSE
+#include "blackwell.cuh"
+
+enum Mistake { none, pair_allocates_early, mbarrier_init_not_released, lapped_waiter, exit_with_copy_in_flight };
+
+// A test renames it to a vendor's symbol.
+extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* out) {
+  __shared__ uint32_t slot;
+  __shared__ uint64_t from_peer, rounds;
+  __shared__ __align__(16) int row[4];
+  const int thread = threadIdx.x, warp = thread / 32;
+  if (mistake != pair_allocates_early) cluster_sync();
+  if (warp == 0) allocate<2>(&slot, 32);
+
+  if (thread == 0) init(&from_peer, 1), init(&rounds, 1);
+  __syncthreads();
+  if (mistake == mbarrier_init_not_released) {
+    PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+  } else {
+    cluster_sync();
+  }
+  if (thread == 0) {
+    PTX("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;"
+        "  mbarrier.arrive.release.cluster.shared::cluster.b64 _, [there]; }",
+        "r"(shared(&from_peer)), "r"(blockIdx.x ^ 1));
+    wait(&from_peer, 0);
+  }
+
+  for (int round = 0; round < 2; ++round) {
+    if (thread == 0) PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(shared(&rounds)));
+    if (thread == 32) wait(&rounds, round);
+    if (mistake == lapped_waiter && round == 0) {
+      // A relaxed signal keeps the waiter in step here, but it orders nothing.
+      if (thread == 32) PTX("st.relaxed.gpu.u32 [%0], 1;", "l"(out + 8 + blockIdx.x));
+      while (thread == 0 && static_cast<volatile int*>(out)[8 + blockIdx.x] == 0) {
+      }
+    } else {
+      __syncthreads();
+    }
+  }
+  cluster_sync();
+  if (warp == 0) deallocate<2>(slot, 32);
+
+  if (thread != 0) return;
+  for (int& word : row) word = 1;
+  PTX("fence.proxy.async; cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16; cp.async.bulk.commit_group;",
+      "l"(out + 4 * blockIdx.x), "r"(shared(row)));
+  if (mistake != exit_with_copy_in_flight) PTX("cp.async.bulk.wait_group.read 0;");
+}
+
+int main(int, char** words) {
+  Mistake mistake = none;
+#define CHOOSE(name) \
+  if (strcmp(words[1], #name) == 0) mistake = name;
+  CHOOSE(pair_allocates_early) CHOOSE(mbarrier_init_not_released) CHOOSE(lapped_waiter) CHOOSE(exit_with_copy_in_flight)
+  int* out = managed<int>(10);
+  out[8] = out[9] = 0;
+  pair<<<2, 64>>>(mistake, out);
+  puts(cudaDeviceSynchronize() == cudaSuccess && out[7] == 1 ? "ok" : "wrong");
+  cudaFree(out);
+}
