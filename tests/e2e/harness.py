@@ -66,6 +66,30 @@ class Result:
         """For a program that makes wrong calls on purpose, to check their statuses."""
         assert (self.stdout, {error["cause"] for error in self.errors}) == ("ok\n", set(causes)), self.stderr
 
+    def assert_finds_only(self, cause: str, source: Path, scenario: str) -> None:
+        assert (self.status, {error["cause"] for error in self.errors}) == (FOUND_ERRORS, {cause}), self.stderr
+        assert_names_its_lines(self.errors[0], source, scenario)
+        assert "wrong" not in self.stdout
+
+
+def assert_names_its_lines(finding: Json, source: Path, scenario: str) -> None:
+    """Those whose comment has the scenario among its words."""
+    comments = (line.partition("// ")[2].split() for line in source.read_text().splitlines())
+    marked = {number for number, words in enumerate(comments, 1) if scenario in words}
+    assert marked and marked <= lines_of(finding, source)
+
+
+def catalogue() -> set[str]:
+    """The causes, as the build has listed them from src/report/causes."""
+    return set(re.findall(r"[\w-]+", (BUILD / "generated/session/cause_names.inc").read_text()))
+
+
+def note_causes(report: str) -> None:
+    """For tests/after_all, which checks that every cause has been produced."""
+    if "HEDDLE_TEST_CAUSES" in os.environ:
+        with open(os.environ["HEDDLE_TEST_CAUSES"], "a") as causes:
+            causes.write("".join(f"{cause}\n" for cause in set(re.findall(r'"cause": *"([\w-]+)"', report))))
+
 
 def lines_of(finding: Json, source: Path) -> set[int]:
     return {place["line"] for place in finding["locations"] if Path(place["file"]).name == source.name}
@@ -116,6 +140,7 @@ class Heddle:
         result = self(command, "--json", path, *words, **options)
         assert path.exists(), result.stderr
         result.report = json.loads(path.read_text())
+        note_causes(path.read_text())
         return result
 
     def check(self, *words: Word, **options: Any) -> Result:

@@ -1,7 +1,7 @@
 """Order that rests on kernels, host functions or cudaFree, and kernels that wait for other devices and processes."""
 
 import pytest
-from harness import FOUND_ERRORS, PROGRAMS, lines_of, nvcc
+from harness import PROGRAMS, assert_names_its_lines, nvcc
 
 SOURCE = PROGRAMS / "between_launches.cu"
 
@@ -38,19 +38,9 @@ def program():
     return nvcc(SOURCE, "-g", "-arch=sm_90")
 
 
-def assert_names_its_lines(finding, scenario):
-    comments = (line.partition("// ")[2].split() for line in SOURCE.read_text().splitlines())
-    marked = {number for number, words in enumerate(comments, 1) if scenario in words}
-    assert marked and marked <= lines_of(finding, SOURCE)
-
-
 @pytest.mark.parametrize("scenario", ERRORS)
 def test_error(heddle, program, scenario):
-    result = heddle.check("--devices", 2, program, scenario)
-    assert result.status == FOUND_ERRORS, result.stderr
-    assert {error["cause"] for error in result.errors} == {ERRORS[scenario]}, result.stderr
-    assert_names_its_lines(result.errors[0], scenario)
-    assert "wrong" not in result.stdout
+    heddle.check("--devices", 2, program, scenario).assert_finds_only(ERRORS[scenario], SOURCE, scenario)
 
 
 @pytest.mark.parametrize("scenario", WARNINGS)
@@ -58,7 +48,7 @@ def test_warning(heddle, program, scenario):
     result = heddle.check("--devices", 2, program, scenario)
     result.assert_clean()
     assert [warning["cause"] for warning in result.warnings] == [WARNINGS[scenario]]
-    assert_names_its_lines(result.warnings[0], scenario)
+    assert_names_its_lines(result.warnings[0], SOURCE, scenario)
 
 
 @pytest.mark.parametrize("scenario", [*ERRORS, *WARNINGS])

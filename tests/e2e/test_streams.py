@@ -1,7 +1,7 @@
 """Order between streams and the host, and the host's use of device memory."""
 
 import pytest
-from harness import FOUND_ERRORS, PROGRAMS, lines_of, nvcc
+from harness import FOUND_ERRORS, PROGRAMS, assert_names_its_lines, nvcc
 
 SOURCE = PROGRAMS / "streams.cu"
 
@@ -59,19 +59,9 @@ def program():
     return nvcc(SOURCE, "-g")
 
 
-def assert_names_its_lines(finding, scenario):
-    comments = (line.partition("// ")[2].split() for line in SOURCE.read_text().splitlines())
-    marked = {number for number, words in enumerate(comments, 1) if scenario in words}
-    assert marked and marked <= lines_of(finding, SOURCE)
-
-
 @pytest.mark.parametrize("scenario", ERRORS)
 def test_error(heddle, program, scenario):
-    result = heddle.check("--devices", 2, program, scenario)
-    assert result.status == FOUND_ERRORS, result.stderr
-    assert {error["cause"] for error in result.errors} == {ERRORS[scenario]}, result.stderr
-    assert_names_its_lines(result.errors[0], scenario)
-    assert "wrong" not in result.stdout
+    heddle.check("--devices", 2, program, scenario).assert_finds_only(ERRORS[scenario], SOURCE, scenario)
 
 
 @pytest.mark.parametrize("scenario", WARNINGS)
@@ -79,7 +69,7 @@ def test_warning(heddle, program, scenario):
     result = heddle.check(program, scenario)
     result.assert_clean()
     assert [warning["cause"] for warning in result.warnings] == [WARNINGS[scenario]]
-    assert_names_its_lines(result.warnings[0], scenario)
+    assert_names_its_lines(result.warnings[0], SOURCE, scenario)
 
 
 @pytest.mark.parametrize("scenario", [*ERRORS, *WARNINGS, *WAITS, "large_launches_share_a_flag"])
@@ -94,7 +84,7 @@ def test_waiting_for_other_work_is_a_hang_but_still_runs(heddle, program, scenar
     result = heddle.check(program, scenario)
     assert (result.status, result.stdout) == (FOUND_ERRORS, "ok\n"), result.stderr
     (hang,) = (error for error in result.errors if error["kind"] == "hang")
-    assert_names_its_lines(hang, scenario)
+    assert_names_its_lines(hang, SOURCE, scenario)
     heddle.run(program, scenario).assert_clean()
 
 

@@ -103,6 +103,12 @@ Schedule schedule_with_delays(const Launch& launch, const Settings& settings, st
   return schedule;
 }
 
+uint64_t cluster_of(const Launch& launch, uint64_t block) {
+  const Dim3 at = launch.grid.position_of(block), extent = launch.cluster;
+  const Dim3 clusters{launch.grid.x / extent.x, launch.grid.y / extent.y, launch.grid.z / extent.z};
+  return clusters.index_of({at.x / extent.x, at.y / extent.y, at.z / extent.z});
+}
+
 WarpRules rules_for(const Settings& settings, bool checks) {
   return {.tracks_definedness = checks,
           .lockstep_width = settings.lockstep_width,

@@ -14,6 +14,8 @@ Schedule focus(const Launch& launch, const Settings& settings, Schedule schedule
 /// These clusters take turns.
 Schedule schedule_with_delays(const Launch& launch, const Settings& settings, std::vector<uint64_t> clusters,
                               std::vector<Delay> delays);
+/// The number by which a schedule names the cluster that holds this block.
+uint64_t cluster_of(const Launch& launch, uint64_t block);
 
 WarpRules rules_for(const Settings& settings, bool checks);
 

@@ -24,12 +24,6 @@ bool reads_active_mask(const Kernel& kernel) {
 /// The committed pass has let clusters take over the work of others, which hides the races between their work.
 bool has_cancelled(const Launch& launch) { return launch.kernel->cancels_clusters && launch.clusters() > 1; }
 
-uint64_t cluster_of(const Launch& launch, uint64_t block) {
-  const Dim3 at = launch.grid.position_of(block), extent = launch.cluster;
-  const Dim3 clusters{launch.grid.x / extent.x, launch.grid.y / extent.y, launch.grid.z / extent.z};
-  return clusters.index_of({at.x / extent.x, at.y / extent.y, at.z / extent.z});
-}
-
 bool all_delayed_spin(const Stall& stall, const std::vector<Delay>& delays) {
   std::set<std::pair<uint64_t, uint32_t>> spinning;
   for (const Waiter& waiter : stall.waiters) {

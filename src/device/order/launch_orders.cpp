@@ -84,12 +84,6 @@ ContendedLines contended_by(std::span<const Member> members) {
   return contended;
 }
 
-uint64_t cluster_of(const Launch& launch, uint64_t block) {
-  const Dim3 grid = launch.grid, size = launch.cluster, at = grid.position_of(block);
-  return Dim3{grid.x / size.x, grid.y / size.y, grid.z / size.z}.index_of(
-      {at.x / size.x, at.y / size.y, at.z / size.z});
-}
-
 std::vector<uint64_t> choose_clusters(const Member& member, const ContendedLines& contended) {
   std::map<uint32_t, std::set<uint64_t>> by_instruction;
   std::vector<uint64_t> clusters;

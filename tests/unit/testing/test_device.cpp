@@ -1,6 +1,7 @@
 #include "testing/test_device.h"
 
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -25,6 +26,14 @@ TestDevice::TestDevice(Mode mode) {
 }
 
 TestDevice::~TestDevice() = default;
+
+void TestDevice::record(Finding finding) {
+  // For tests/after_all, which checks that every cause has been produced.
+  static std::set<Cause> noted;
+  if (const char* path = std::getenv("HEDDLE_TEST_CAUSES"); path != nullptr && noted.insert(finding.cause).second)
+    std::ofstream(path, std::ios::app) << finding.cause.text() + "\n";
+  findings.push_back(std::move(finding));
+}
 
 uint64_t TestDevice::allocate(uint64_t bytes, bool defined) {
   constexpr uint64_t kGap = 1 << 20;

@@ -55,7 +55,7 @@ class TestDevice : public Journal {
   /// Of the findings so far: sorted, and each once.
   std::vector<std::string> causes(Severity severity = Severity::error) const;
 
-  void record(Finding finding) override { findings.push_back(std::move(finding)); }
+  void record(Finding finding) override;
   void incomplete(const std::string& reason) override { gaps.push_back(reason); }
   void count(const Tally& /*tally*/) override {}
 
