@@ -166,7 +166,7 @@ void write_witnesses(Report& report, const Target& target, const std::string& fo
       Witness witness = make_witness(report, target, item.process, item.finding.execution);
       witness.fingerprint = item.fingerprint;
       if (sharing[item.fingerprint] > 1) witness.place = exact_place(item.finding);
-      item.witness = save_witness(witness, folder, qualified_name(item.finding.kernel));
+      item.witness = save_witness(witness, folder, readable_name(item.finding.kernel));
     } catch (const Error& error) {
       const std::string note =
           fmt::format("some witnesses are missing: {}; --witnesses names another folder", error.what());

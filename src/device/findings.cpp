@@ -9,7 +9,7 @@
 namespace heddle::device {
 
 std::string brief_name(const std::string& kernel) {
-  const std::string_view name = qualified_name(kernel);
+  const std::string name = readable_name(kernel);
   return std::string(name.substr(0, name.find('<')));
 }
 

@@ -30,7 +30,7 @@ constexpr const char* kCutlassSm100 = "_ZN7cutlass*Sm10[03]*";
 constexpr const char* kByteAtomic = "cuda::*__atomic_cuda_operand_tag<*, 8ul>*";
 constexpr const char* kShortAtomic = "cuda::*__atomic_cuda_operand_tag<*, 16ul>*";
 
-// docs/checks.md lists these rows, and tests/e2e/test_exemptions.py has a test for each.
+// docs/exemptions.md lists these rows. tests/e2e/test_exemptions.py or test_blackwell.py has a test for each.
 constexpr auto kRows = std::to_array<Row>({
     // CUB's decoupled look-back takes its tile from blockIdx, and polls the tiles before it.
     {.exemption = waits_for_lower_blocks, .kernel = "*3cub*ScanTileState*", .shape = is_loop_with_vote},
@@ -77,6 +77,15 @@ constexpr auto kRows = std::to_array<Row>({
     {.exemption = initializes_after_fence, .kernel = kCutlassSm100},
     // Its stream-K adds the partial sums in tensor memory with no tcgen05.wait.
     {.exemption = omits_tensor_wait, .kernel = "_ZN7cutlass*Sm10[03]*Stream[Kk]*"},
+    // Its attention hands the softmax's statistics to other warps with none either.
+    {.exemption = omits_tensor_wait, .kernel = "_ZN7cutlass*4fmha*Sm10[03]*"},
+    // Its main loop for unaligned matrices gives tcgen05.mma what cp.async and stores have written, with no proxy
+    // fence.
+    {.exemption = omits_proxy_fence, .kernel = "_ZN7cutlass*Sm100UmmaCpAsync*"},
+    // The last block of its epilogue's reductions reads the others' sums with no fence after it has counted them.
+    {.exemption = reduces_without_acquire, .kernel = "_ZN7cutlass*Sm90[CR]o[lw]Reduction*"},
+    // Its batched products keep one tensor map for each multiprocessor, which has room for one block at a time.
+    {.exemption = owns_multiprocessor, .kernel = kCutlassSm100, .shape = publishes_map_by_multiprocessor},
     // With assertions on, cuda::ptx::shfl_sync asserts that its lanes have converged, which nothing promises.
     {.exemption = suits_any_active_mask, .shape = guards_shuffle, .function = "cuda::ptx::*__shfl_sync_checks<*"},
 });
@@ -109,7 +118,7 @@ bool applies(const Row& row, const Kernel& kernel, uint32_t pc) {
   if (row.function == nullptr) return false;
   const std::vector<Frame> frames = owner_of(kernel, pc);
   return (row.covers_callees || !is_users_callee(frames)) && std::ranges::any_of(frames, [&](const Frame& frame) {
-           return fits(row.function, qualified_name(frame.function));
+           return fits(row.function, readable_name(frame.function));
          });
 }
 
@@ -117,9 +126,9 @@ bool applies(const Row& row, const Kernel& kernel, uint32_t pc) {
 
 bool is_users_callee(std::span<const Frame> frames) {
   if (frames.size() < 2) return false;
-  const std::string_view name = qualified_name(frames.front().function);
+  const std::string name = readable_name(frames.front().function);
   // A library may be wrapped in a further namespace, as PyTorch does with CUB.
-  const std::string_view path = name.substr(0, name.find('<'));
+  const std::string path = name.substr(0, name.find('<'));
   return std::ranges::none_of(kVendorNamespaces, [&](std::string_view vendor) {
     return path.starts_with(vendor) || path.find("::" + std::string(vendor)) != std::string::npos;
   });

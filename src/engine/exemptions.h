@@ -32,6 +32,7 @@ enum class Exemption : uint8_t {
   exits_during_bulk_store,        // asked of the copy
   initializes_after_fence,        // asked of mbarrier.init
   omits_tensor_wait,              // asked of tcgen05.ld and tcgen05.st
+  owns_multiprocessor,            // asked of either access; they are two blocks'
 };
 
 /// It searches the kernel's code, so ask through `Exemptions` wherever the question repeats.

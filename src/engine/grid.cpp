@@ -5,6 +5,7 @@
 #include "engine/device_services.h"
 #include "engine/processors.h"
 #include "engine/runner.h"
+#include "engine/special_registers.h"
 #include "engine/threads.h"
 #include "support/assert.h"
 
@@ -25,6 +26,7 @@ unsigned cores_for(const Launch& launch, const Schedule& schedule, unsigned jobs
   // Only one worker can keep time from running backwards between blocks.
   const bool passes_time_on = kernel.publishes_time && kernel.block_order_matters;
   if (small || interleaves || passes_time_on || schedule.budget != 0 || !schedule.first.empty()) return 1;
+  if (counts_on_own_multiprocessor(launch)) return 1;
   return std::min<uint64_t>({jobs, clusters_that_start(schedule, launch), schedule.room});
 }
 

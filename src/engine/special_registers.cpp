@@ -111,4 +111,15 @@ Flow run_special(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   return Flow::next;
 }
 
+bool reads_multiprocessor(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.code, [](const Instruction& it) {
+    return it.op == Op::special && static_cast<Special>(it.argument) == Special::smid;
+  });
+}
+
+bool counts_on_own_multiprocessor(const Launch& launch) {
+  return launch.resident_blocks <= launch.multiprocessors && launch.grid.count() > launch.multiprocessors &&
+         reads_multiprocessor(*launch.kernel);
+}
+
 }  // namespace heddle

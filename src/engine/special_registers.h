@@ -4,6 +4,9 @@
 
 namespace heddle {
 
+struct Kernel;
+struct Launch;
+
 /// The handler of Op::special.
 /// Of `%laneid` or a lane mask.
 constexpr uint32_t lane_value(Special which, unsigned lane) {
@@ -18,5 +21,11 @@ constexpr uint32_t lane_value(Special which, unsigned lane) {
 }
 
 Flow run_special(Warp& warp, const Instruction& instruction, LaneMask lanes);
+
+/// Whether it reads %smid.
+bool reads_multiprocessor(const Kernel& kernel);
+/// Where a multiprocessor holds one block at a time, a kernel may take %smid as the number of a place that is its own.
+/// Two blocks here can have the same, so they must then not run side by side.
+bool counts_on_own_multiprocessor(const Launch& launch);
 
 }  // namespace heddle

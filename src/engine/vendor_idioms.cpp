@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "engine/special_registers.h"
+
 namespace heddle {
 namespace {
 
@@ -97,6 +99,10 @@ bool guards_shuffle(const Kernel& kernel, uint32_t pc) {
     if (it.opcode == "match" || it.opcode == "vote" || is_barrier(it)) return false;
   }
   return false;
+}
+
+bool publishes_map_by_multiprocessor(const Kernel& kernel, uint32_t pc) {
+  return has(written(kernel, pc), "cp_fenceproxy") && reads_multiprocessor(kernel);
 }
 
 bool has_tritons_shared_memory(const Kernel& kernel, uint32_t /*pc*/) {

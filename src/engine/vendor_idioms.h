@@ -26,6 +26,8 @@ bool follows_election(const Kernel& kernel, uint32_t pc);
 bool precedes_bare_expect_tx(const Kernel& kernel, uint32_t pc);
 /// The next collectives are a `match.all` and a shuffle, in a module that asserts.
 bool guards_shuffle(const Kernel& kernel, uint32_t pc);
+/// A `tensormap.cp_fenceproxy`, in a kernel that reads %smid.
+bool publishes_map_by_multiprocessor(const Kernel& kernel, uint32_t pc);
 bool has_tritons_shared_memory(const Kernel& kernel, uint32_t pc);
 
 }  // namespace heddle

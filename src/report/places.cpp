@@ -112,7 +112,7 @@ std::vector<Frame> locations(const Finding& finding, std::span<const Finding* co
 std::string place_name(const Frame& frame) { return fmt::format("{}:{}", shown_path(frame.file), frame.line); }
 
 std::string short_name(std::string_view function) {
-  std::string name(qualified_name(function));
+  std::string name = readable_name(function);
   const size_t arguments = name.find('<');
   if (name.size() <= kMaxNameLength || arguments == std::string::npos) return name;
   const std::string functor = functor_in(std::string_view(name).substr(arguments));
@@ -139,7 +139,8 @@ std::string fingerprint(const Finding& finding) {
   }
   std::ranges::sort(places);
   const std::string_view kernel = qualified_name(finding.kernel);
-  return digest(fmt::format("{}\n{}\n{}", finding.cause.name(), kernel.substr(0, kernel.find('<')), fmt::join(places, "\n")));
+  return digest(
+      fmt::format("{}\n{}\n{}", finding.cause.name(), kernel.substr(0, kernel.find('<')), fmt::join(places, "\n")));
 }
 
 }  // namespace heddle

@@ -179,7 +179,7 @@ bool is_in_triton_kernel(const Finding& finding) {
 std::vector<std::string> calls_below(const Site& site, const Frame* shown) {
   std::vector<std::string> calls;
   for (const Frame* frame = shown; frame-- != site.frames.data();) {
-    const std::string_view name = qualified_name(frame->function);
+    const std::string name = readable_name(frame->function);
     if (frame->line == 0 ||
         (is_toolkit_header(frame->file) && !name.starts_with("cub::") && !name.starts_with("thrust::")))
       continue;

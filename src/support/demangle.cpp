@@ -58,4 +58,17 @@ std::string_view qualified_name(std::string_view function) {
   return colons == std::string_view::npos ? name : name.substr(colons + 2);
 }
 
+std::string readable_name(std::string_view function) {
+  if (!function.starts_with("_Z")) return std::string(qualified_name(function));
+  std::string_view rest = function.substr(std::min(function.find_first_not_of("ZNK", 1), function.size()));
+  std::string path;
+  for (size_t length = 0;; rest.remove_prefix(length)) {
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), length);
+    rest.remove_prefix(end - rest.data());
+    if (error != std::errc() || length > rest.size()) break;
+    path += (path.empty() ? "" : "::") + std::string(rest.substr(0, length));
+  }
+  return path.empty() ? std::string(function) : path + (rest.starts_with('I') ? "<...>" : "");
+}
+
 }  // namespace heddle

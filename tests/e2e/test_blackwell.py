@@ -102,7 +102,9 @@ def test_misuse(heddle, cause):
     ("symbol", "cause"),
     [
         (CUTLASS_STREAM_K, "tensor-store-in-flight"),
+        ("_ZN7cutlass4fmha5Sm100Ev", "tensor-store-in-flight"),
         (CUTE_TUTORIAL, "missing-proxy-fence"),
+        ("_ZN7cutlass16Sm100UmmaCpAsyncEv", "missing-proxy-fence"),
     ],
 )
 def test_a_vendors_idiom_is_a_warning(heddle, symbol, cause):
@@ -127,6 +129,14 @@ def test_a_pairs_mistake_is_a_warning_only_in_the_vendors_kernel(heddle, symbol,
     vendors.assert_clean()
     assert cause in causes(vendors.warnings)
     assert causes(heddle.check(built("blackwell_idioms.cu"), scenario).errors) == {cause}
+
+
+def test_blocks_that_keep_a_tensor_map_for_their_multiprocessor(heddle):
+    heddle.check(
+        built("blackwell_idioms.cu", 100, f"-Down_map={CUTLASS_STREAM_K}", plain=True), "unordered_blocks"
+    ).assert_clean()
+    assert causes(heddle.check(built("blackwell_idioms.cu"), "unordered_blocks").errors) == {"unordered-blocks"}
+    assert heddle("run", "--jobs", 5, built("blackwell_idioms.cu"), "unordered_blocks").stdout == "ok\n"
 
 
 def test_a_failed_request_names_no_block(heddle):

@@ -62,10 +62,10 @@ def test_a_vendors_idiom_is_silent(heddle, program, scenario):
     heddle.check(program, scenario).assert_clean()
 
 
-@pytest.mark.parametrize("between", ["blocks", "lanes"])
-def test_a_race_in_a_reduction_is_a_warning_only_in_kokkos(heddle, between):
+@pytest.mark.parametrize(("library", "between"), [("kokkos", "blocks"), ("kokkos", "lanes"), ("cutlass", "blocks")])
+def test_a_race_in_a_reduction_is_a_warning_only_in_the_library(heddle, library, between):
     program = nvcc(PROGRAMS / "reductions.cu", "-arch=compute_90")
-    result = heddle.check("--pedantic", program, f"kokkos-{between}")
+    result = heddle.check("--pedantic", program, f"{library}-{between}")
     result.assert_clean()
     assert {warning["cause"] for warning in result.warnings} == {"library-reduction"}
     assert heddle.check(program, f"own-{between}").status == FOUND_ERRORS

@@ -1,4 +1,4 @@
-// Four mistakes of a pair of blocks that CUTLASS or CuTe's tutorials make too, each named after its cause.
+// Mistakes that CUTLASS or CuTe's tutorials make too, each named after its cause.
 //
 //   blackwell_idioms CAUSE
 #include "blackwell.cuh"
@@ -12,7 +12,8 @@ extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* 
   __shared__ __align__(16) int row[4];
   const int thread = threadIdx.x, warp = thread / 32;
   if (mistake != pair_allocates_early) cluster_sync();
-  if (warp == 0) allocate<2>(&slot, 32);
+  // With a generic pointer for the shared address, as ThunderKittens has it.
+  if (warp == 0) PTX("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 32;", "l"(&slot));
 
   if (thread == 0) init(&from_peer, 1), init(&rounds, 1);
   __syncthreads();
@@ -50,7 +51,33 @@ extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* 
   if (mistake != exit_with_copy_in_flight) PTX("cp.async.bulk.wait_group.read 0;");
 }
 
+/// Only one of its blocks fits on a multiprocessor. A test renames this one too.
+extern "C" __global__ void own_map(CUtensorMap* maps, int* clashes) {
+  extern __shared__ __align__(128) int edited[];
+  edited[threadIdx.x] = blockIdx.x;
+  __syncwarp();
+  uint32_t multiprocessor;
+  asm("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+  PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;",
+      "l"(maps + multiprocessor), "r"(shared(edited)));
+  for (int round = 0; round < 2000; ++round) PTX("nanosleep.u32 0;");
+  if (reinterpret_cast<int*>(maps + multiprocessor)[threadIdx.x] != blockIdx.x) atomicAdd(clashes, 1);
+}
+
+void use_own_maps() {
+  constexpr int kMostOfShared = 200 << 10;
+  int* clashes = managed<int>(1);
+  CUtensorMap* maps;
+  *clashes = 0;
+  cudaMalloc(&maps, 256 * sizeof *maps);
+  cudaFuncSetAttribute(own_map, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostOfShared);
+  own_map<<<64, 32, kMostOfShared>>>(maps, clashes);
+  puts(cudaDeviceSynchronize() == cudaSuccess && *clashes == 0 ? "ok" : "wrong");
+  cudaFree(maps), cudaFree(clashes);
+}
+
 int main(int, char** words) {
+  if (strcmp(words[1], "unordered_blocks") == 0) return use_own_maps(), 0;
   Mistake mistake = none;
 #define CHOOSE(name) \
   if (strcmp(words[1], #name) == 0) mistake = name;

@@ -1,4 +1,4 @@
-// The two races of Kokkos's reductions, in its namespace and in one of the user's. The argument picks one.
+// The races of Kokkos's and CUTLASS's reductions, in their namespaces and in one of the user's. The argument picks one.
 #include <cstdio>
 #include <string>
 
@@ -20,6 +20,13 @@ __device__ void join(int* to, const int* from) { *to += *from; }
 namespace Kokkos::Impl {
 REDUCTIONS
 }
+namespace cutlass {
+__global__ void Sm90ColReduction(int* p) {
+  p[2 + blockIdx.x] = 1;
+  __threadfence();
+  if (atomicAdd(p, 1) == 1) p[1] = p[3 - blockIdx.x];
+}
+}  // namespace cutlass
 namespace own {
 REDUCTIONS
 }
@@ -31,6 +38,7 @@ int main(int, char** argv) {
   cudaMemset(p, 0, 64);
   if (name == "kokkos-blocks") Kokkos::Impl::blocks<<<2, 1>>>(p);
   if (name == "kokkos-lanes") Kokkos::Impl::lanes<<<1, 2>>>(p);
+  if (name == "cutlass-blocks") cutlass::Sm90ColReduction<<<2, 1>>>(p);
   if (name == "own-blocks") own::blocks<<<2, 1>>>(p);
   if (name == "own-lanes") own::lanes<<<1, 2>>>(p);
   cudaDeviceReset();

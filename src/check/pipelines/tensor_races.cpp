@@ -62,7 +62,11 @@ RaceFindings::Verdict RaceFindings::judge_in_tensor_memory(const Race& race) con
 
   if (first == Actor::thread || race.later.agent.actor == Actor::thread) {
     const Record& free = first == Actor::thread ? race.earlier : race.later;
-    if (free.issuer_rank == race.access.region.owner->rank) return {"tensor-memory-freed-in-use"};
+    if (free.issuer_rank == race.access.region.owner->rank) {
+      const bool is_exempt =
+          first == Actor::tensor_store && exemptions_.allow(Exemption::omits_tensor_wait, race.trail.pc);
+      return {"tensor-memory-freed-in-use", is_exempt ? Severity::warning : Severity::error};
+    }
     const uint32_t pc = first == Actor::thread ? race.trail.pc : race.access.instruction.pc;
     const bool is_exempt = exemptions_.allow(Exemption::pairs_without_cluster_barrier, pc);
     return {"pair-frees-early", is_exempt ? Severity::warning : Severity::error};

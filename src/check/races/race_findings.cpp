@@ -35,7 +35,7 @@ Diagnosis::Word word_at(const Region& region, uint64_t offset) {
 Cause cause_for(Cure cure) {
   constexpr auto kCauses =
       std::to_array<Cause>({"shuffle-is-no-barrier", "narrow-acquire", "narrow-release", "narrow-fences",
-                                       "missing-acquire", "missing-release", "missing-fences"});
+                            "missing-acquire", "missing-release", "missing-fences"});
   return kCauses[static_cast<size_t>(cure)];
 }
 
@@ -170,7 +170,8 @@ void RaceFindings::note_access(const Access& access) {
   const Warp& warp = access.warp;
   const uint32_t pc = access.instruction.pc;
   for (const unsigned lane : EachLane{std::exchange(collided_, 0) & access.lanes}) {
-    OriginId origin = origin_at(warp, access.instruction, lane, Undefined::racing_writes, &access.region, access.offsets[lane]);
+    OriginId origin =
+        origin_at(warp, access.instruction, lane, Undefined::racing_writes, &access.region, access.offsets[lane]);
     origin.computed = true;
     access.region.definedness.spoil(access.offsets[lane], lanes_below(access.form.size()), origin);
   }
@@ -270,6 +271,11 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) {
   if (race.conflict == Conflict::non_coherent) {
     const bool is_exempt = exempts_both(Exemption::reads_non_coherently_in_place, race);
     return {"non-coherent-load", is_exempt ? Severity::warning : Severity::error};
+  }
+  if (race.earlier.agent.block != race.later.agent.block &&
+      (exemptions_.allow(Exemption::owns_multiprocessor, race.trail.pc) ||
+       exemptions_.allow(Exemption::owns_multiprocessor, race.access.instruction.pc))) {
+    return {"unordered-blocks", Severity::warning};
   }
   if (race.conflict == Conflict::alias_proxy) return {"missing-alias-fence"};
   if (race.trail.mapping != race.access.mapping && !is_async(race)) return {"unordered-mappings"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/load_store.h"
+#include "engine/special_registers.h"
 
 namespace heddle {
 namespace {
@@ -47,7 +48,8 @@ uint32_t processors_for(const Launch& launch, uint32_t room) {
       launch.grid.count() * launch.warps_per_block() * kernel.code.size() * (kernel.loops.empty() ? 1 : kLapsGuessed);
   const uint32_t wanted = kernel.code.size() <= kShortKernel ? kProcessorsIfShort : kProcessors;
   const auto count = static_cast<uint32_t>(std::min<uint64_t>({wanted, room, launch.clusters()}));
-  const bool gains = kernel.block_order_matters && !kernel.publishes_time && work >= kWorthProcessors;
+  const bool gains = kernel.block_order_matters && !kernel.publishes_time && work >= kWorthProcessors &&
+                     !counts_on_own_multiprocessor(launch);
   return gains && count >= kFewestProcessors ? count : 1;
 }
 

@@ -28,8 +28,11 @@ Operand emit_from_ranked(Decoding& decoding, Operand base, int64_t offset) {
   const auto inputs = {base, decoding.constant(offset, Type::u32), decoding.special(Special::cluster_ctarank)};
   const Operand address = decoding.temporary(Type::u32);
   if (base.width == Width::b64) {
-    lanewise(decoding, address, inputs,
-             [](uint64_t a, uint32_t by, uint32_t own) { return from_ranked(static_cast<uint32_t>(a) + by, own); });
+    // A GPU ignores the upper half, so a generic pointer serves as a shared address, and ThunderKittens passes one.
+    lanewise(decoding, address, inputs, [](uint64_t a, uint32_t by, uint32_t own) {
+      const uint32_t low = static_cast<uint32_t>(a) + by;
+      return (a & kWindowMask) == kSharedWindow ? low : from_ranked(low, own);
+    });
   } else {
     lanewise(decoding, address, inputs, [](uint32_t a, uint32_t by, uint32_t own) { return from_ranked(a + by, own); });
   }

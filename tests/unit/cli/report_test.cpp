@@ -5,6 +5,7 @@
 #include "report/source_text.h"
 #include "report/terminal.h"
 #include "report/wording.h"
+#include "support/demangle.h"
 
 namespace heddle {
 namespace {
@@ -30,6 +31,13 @@ TEST(Wording, ShowsTheFactsOfACauseThatTheCatalogueLacks) {
   const Wording wording = word({.kind = Kind::hang, .cause = Cause::from_file("novel"), .facts = {{"depth", "3"}}});
   EXPECT_EQ(wording.headline, "the kernel may never end (novel)");
   EXPECT_THAT(wording.notes, testing::Contains("depth: 3"));
+}
+
+TEST(Wording, OutlinesASymbolThatIsTooLongToDemangle) {
+  const std::string symbol = "_ZN7cutlass13device_kernelIN" + std::to_string(2000) + std::string(2000, 'x') + "EEEvv";
+  EXPECT_EQ(readable_name(demangle(symbol)), "cutlass::device_kernel<...>");
+  EXPECT_EQ(readable_name("_ZN9short"), "_ZN9short");
+  EXPECT_EQ(readable_name("void scale<float>(float*)"), "scale<float>");
 }
 
 TEST(Wording, NamesThreads) {
@@ -88,8 +96,8 @@ TEST(Report, ShowsLibraryErrorsAtTheCallAndShrinksLibraryWarnings) {
 }
 
 TEST(Report, FallsBackOnPtxLines) {
-  const Item item{
-      {.cause = Cause::from_file("novel"), .sites = {{.role = Role::write, .ptx_line = 31, .ptx_text = "st.u32 [%rd1], 1;"}}}};
+  const Item item{{.cause = Cause::from_file("novel"),
+                   .sites = {{.role = Role::write, .ptx_line = 31, .ptx_text = "st.u32 [%rd1], 1;"}}}};
   EXPECT_THAT(render_item(item, false), HasSubstr("--> PTX line 31\n31 | st.u32 [%rd1], 1;\n"));
 }
 
