@@ -32,6 +32,7 @@ class Layout {
   void run(BranchOrder branch_order) {
     split();
     skip_jumps();
+    separate_walks();
     search(branch_order);
     find_loops();
     const auto first_block = static_cast<uint32_t>(kernel_.blocks.size());
@@ -76,6 +77,36 @@ class Layout {
           to = nodes_[to].successors[0];
         }
       }
+    }
+  }
+
+  /// Whether the node is a loop by itself that reads another address in each round, as the search for a root does.
+  bool is_walk(uint32_t index) const {
+    const Node& node = nodes_[index];
+    if (std::ranges::count(node.successors, index) == 0) return false;
+    const std::span code(routine_.code.data() + node.first, node.end - node.first);
+    const auto is_computed_here = [&](const Operand& address) {
+      return address.is_register() && std::ranges::any_of(code, [&](const Instruction& it) {
+               return std::ranges::count(it.results(), address.offset, &Operand::offset) != 0;
+             });
+    };
+    return std::ranges::any_of(code, [&](const Instruction& it) {
+      return it.op == Op::load && it.memory.is_strong() && is_computed_here(it.input(0));
+    });
+  }
+
+  /// A retry loop that starts with a walk shares its header with it. As one loop, they would count as a wait, and yield
+  /// at each step of the walk. So the outer one gets an empty header of its own.
+  void separate_walks() {
+    for (uint32_t index = 1, count = nodes_.size(); index < count; ++index) {
+      const auto leads_here = [&](const Node& node) { return std::ranges::count(node.successors, index) != 0; };
+      if (!is_walk(index) || std::none_of(nodes_.begin() + index + 1, nodes_.begin() + count, leads_here)) continue;
+      const auto header = static_cast<uint32_t>(nodes_.size());
+      for (uint32_t from = 0; from < count; ++from) {
+        if (from != index) std::ranges::replace(nodes_[from].successors, index, header);
+      }
+      const uint32_t at = nodes_[index].first;
+      nodes_.push_back({.first = at, .end = at, .successors = {index}, .falls_through = true});
     }
   }
 

@@ -83,7 +83,7 @@ constexpr auto kRows = std::to_array<Row>({
     // fence.
     {.exemption = omits_proxy_fence, .kernel = "_ZN7cutlass*Sm100UmmaCpAsync*"},
     // The last block of its epilogue's reductions reads the others' sums with no fence after it has counted them.
-    {.exemption = reduces_without_acquire, .kernel = "_ZN7cutlass*Sm90[CR]o[lw]Reduction*"},
+    {.exemption = reduces_without_acquire, .function = "cutlass::*::Sm90[CR]o[lw]Reduction*", .covers_callees = true},
     // Its batched products keep one tensor map for each multiprocessor, which has room for one block at a time.
     {.exemption = owns_multiprocessor, .kernel = kCutlassSm100, .shape = publishes_map_by_multiprocessor},
     // With assertions on, cuda::ptx::shfl_sync asserts that its lanes have converged, which nothing promises.

@@ -79,6 +79,7 @@ class Grid {
   /// Only processors use these, in their turns.
   struct Crowding {
     uint64_t work = 0, waiting_turns = 0;
+    uint64_t next_proof = 0;    // of a stall, in rounds of one processor
     bool is_dismissed = false;  // the processors mostly wait, so one worker is to take over
   } crowding_;
 

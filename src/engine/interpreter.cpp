@@ -5,7 +5,7 @@
 
 #include "engine/chooser.h"
 #include "engine/fault.h"
-#include "engine/processors.h"
+#include "engine/posted_atomics.h"
 #include "engine/taint.h"
 
 namespace heddle {
@@ -41,6 +41,9 @@ class WarpTurn {
     warp.yielded = held_back;
     warp.stepped = 0;
     warp.block->has_met = false;
+    // Compiled code has left the block because of an earlier warp, and this one has yet to begin.
+    offers_ = worker_.fast_tier != nullptr && warp.index != 0 && warp.groups.size() == 1 &&
+              warp.groups[0].pc == kernel_.entry;
   }
 
   Stop run() {
@@ -162,6 +165,11 @@ class WarpTurn {
       } else {
         if (stops == Stops::for_chooser && !may_run(*at, lanes)) break;
         Processor* processor = stops == Stops::for_turn ? worker_.processor : nullptr;
+        // With one core, the exact detector may be listening, and it must hear of atomics in the order of their turns.
+        if (processor != nullptr && worker_.has_company && try_to_post_atomic(*processor, warp_, *at, lanes)) {
+          ++at;
+          continue;
+        }
         if (in_order(processor, *at, [&] { return execute(warp_, *at++, lanes); }) == Flow::regroup) break;
       }
     } while (at < meeting);

@@ -5,9 +5,12 @@
 #include <cstring>
 
 #include "engine/access.h"
+#include "engine/lane_survey.h"
 #include "engine/packing.h"
+#include "engine/posted_atomics.h"
 #include "engine/taint.h"
 #include "processor/traits.h"
+#include "support/assert.h"
 
 namespace heddle {
 namespace {
@@ -284,16 +287,22 @@ bool updates_words(const Instruction& instruction) {
          std::ranges::all_of(instruction.results(), is_word);
 }
 
-void update_words(Access& access) {
+/// With a processor, in its turn.
+void update_words(Access& access, Processor* processor = nullptr) {
   const Instruction& instruction = access.instruction;
   Warp& warp = access.warp;
   PerLane<uint32_t> unused;
-  if (access.pattern == Access::Pattern::scattered) prefetch_lanes(access.region, access.lanes, access.offsets.data());
-  const Updated updated = update_lanes<uint32_t>(
-      instruction.detail_as<AtomicForm>().in(access.region.space),
-      {access.region.bytes, access.offsets.data(), access.lanes, access.descending, is_contended(access)},
-      warp.read<uint32_t>(instruction.input(1)), warp.read<uint32_t>(instruction.inputs().back()),
-      instruction.result_count != 0 ? warp.reg<uint32_t>(instruction.result()) : unused.data());
+  if (access.pattern == Access::Pattern::scattered && processor == nullptr)
+    prefetch_lanes(access.region, access.lanes, access.offsets.data());
+  const AtomicForm& atomic = instruction.detail_as<AtomicForm>().in(access.region.space);
+  const AtomicLanes to{access.region.bytes, access.offsets.data(), access.lanes, access.descending,
+                       is_contended(access)};
+  const auto* operands = warp.read<uint32_t>(instruction.input(1));
+  const auto* replacements = warp.read<uint32_t>(instruction.inputs().back());
+  uint32_t* olds = instruction.result_count != 0 ? warp.reg<uint32_t>(instruction.result()) : unused.data();
+  const Updated updated = processor != nullptr
+                              ? post_update<uint32_t>(*processor, atomic, to, operands, replacements, olds)
+                              : update_lanes<uint32_t>(atomic, to, operands, replacements, olds);
   warp.block->worker->strong_changes += updated.changes;
   access.written = updated.written;
 }
@@ -410,6 +419,25 @@ Flow run_store(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     }
   }
   return Flow::next;
+}
+
+bool try_to_post_atomic(Processor& processor, Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (instruction.run != run_atomic || warp.tainted || !updates_words(instruction)) return false;
+  const PerLane<uint64_t> addresses = generic_addresses(warp, instruction.input(0), instruction.memory);
+  Accesses accesses(warp, instruction, instruction.memory, addresses, lanes);
+  const Accesses::Window window = accesses.window_at(addresses[first_lane(lanes)]);
+  PerLane<uint64_t> offsets;
+  if (window.region == nullptr || window.region->space != Space::global ||
+      !survey_lanes(addresses, lanes, sizeof(uint32_t), {window.first, window.size, window.origin}, offsets).is_inside)
+    return false;
+  const Definedness& definedness = window.region->definedness;
+  for (const unsigned lane : EachLane{definedness.all_defined() ? 0 : lanes}) {
+    if (definedness.undefined(offsets[lane], sizeof(uint32_t)) != 0) return false;
+  }
+  update_words(*accesses.next(), &processor);
+  const Access* further = accesses.next();  // which tells the observers
+  HEDDLE_ASSERT(further == nullptr);
+  return true;
 }
 
 Flow run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) {

@@ -12,6 +12,7 @@
 // it can stop in the middle of compiled code.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "engine/atomic_update.h"
@@ -60,6 +61,21 @@ class Processor {
 
   uint32_t reads_ = 0;
 };
+
+/// Does what `update_lanes` would in the processor's turn.
+template <class Word, class Lane>
+Updated post_update(Processor& processor, const AtomicForm& atomic, AtomicLanes to, const Lane* operands,
+                    const Lane* replacements, Lane* olds) {
+  WarpUpdate update;
+  update.form = &atomic;
+  update.to = to;
+  update.word_bytes = sizeof(Word);
+  std::copy_n(operands, kWarpSize, update.values.begin());
+  std::copy_n(replacements, kWarpSize, update.replacements.begin());
+  const Updated updated = processor.update(update);
+  for (const unsigned lane : EachLane{to.lanes}) olds[lane] = static_cast<Lane>(update.values[lane]);
+  return updated;
+}
 
 /// Runs `step` in the processor's turn, or at once if there is no processor.
 template <class Step>

@@ -310,6 +310,10 @@ std::optional<Grid::End> Runner::look_for_stall() {
     const auto restore = [&](Processor* it) { worker_.processor = it; };
     const std::unique_ptr<Processor, decltype(restore)> restorer(processor, restore);
     processor->take_turn(Turn::memory, [&] {
+      // All others wait meanwhile, so of those that have come this far only the first tries. One that is stuck will
+      // come further than the rest.
+      if (stretch_.rounds < grid_.crowding_.next_proof) return;
+      grid_.crowding_.next_proof = stretch_.next_proof;
       crowding_.is_dismissed |= proves_stall(rounds);
       report_crowding();
     });

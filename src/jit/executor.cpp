@@ -265,7 +265,8 @@ bool Executor::run_block(Block& first, NextBlocks* next) {
 }
 
 bool Executor::run_loop(Warp& warp) {
-  const uint32_t checkpoint = program_->find(Checkpoint::Kind::entry, warp.pc);
+  const uint32_t loop = program_->find(Checkpoint::Kind::entry, warp.pc);
+  const uint32_t checkpoint = loop == kNone && warp.pc == kernel_.entry ? 0 : loop;
   if (checkpoint == kNone || warp.yielded != 0) return false;
   move_to(*warp.block);
   Frame& own = frame_of(warp.index);

@@ -66,15 +66,9 @@ class Transfer {
 
   template <class Element>
   void post(Processor& processor) {
-    WarpUpdate update;  // NOLINT(cppcoreguidelines-pro-type-member-init): every member is set below
-    update.form = &atomic_form();
-    update.to = {region_->bytes, offsets_.data(), lanes_, session_.worker->rules.lanes_descending};
-    update.word_bytes = sizeof(Element);
-    std::copy_n(values<Element>(0), kWarpSize, update.values.begin());
-    std::copy_n(values<Element>(1), kWarpSize, update.replacements.begin());
-    const Updated updated = processor.update(update);
-    std::ranges::copy(update.values, values<Element>(0));
-    note(updated);
+    const AtomicLanes to{region_->bytes, offsets_.data(), lanes_, session_.worker->rules.lanes_descending};
+    note(
+        post_update<Element>(processor, atomic_form(), to, values<Element>(0), values<Element>(1), values<Element>(0)));
   }
 
   const AtomicForm& atomic_form() const {

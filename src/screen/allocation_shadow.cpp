@@ -221,6 +221,11 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
                              groups_.data() + (groups_.size() * (i + 1) / count));
       sweep_groups(groups, parts[i].use, parts[i].suspects, parts[i].signals);
     });
+    for (unsigned kind = 0; kind < kUses; ++kind) {
+      size_t total = 0;
+      for (Swept& part : parts) total += ranges_of(part.use, kind).size();
+      ranges_of(use, kind).reserve(total);
+    }
     for (Swept& part : parts) {
       for (unsigned kind = 0; kind < kUses; ++kind)
         std::ranges::copy(ranges_of(part.use, kind), std::back_inserter(ranges_of(use, kind)));
@@ -235,16 +240,30 @@ AllocationUse AllocationShadow::sweep(Suspects& suspects, std::vector<Signal>& s
 }
 
 /// Only written bytes go back: the host may be using the rest of a page.
-void AllocationShadow::roll_back(const AllocationUse& use) const {
-  for (const auto* ranges : use.written()) {
-    for (const ByteRange& range : *ranges) {
-      const uint64_t last = std::min(range.end, allocation.size);  // a narrow atomic's word may hang over the end
-      for (uint64_t first = range.first; first < last;) {
-        const uint64_t end = std::min(last, (first | (kPageBytes - 1)) + 1);
-        saved_[first >> kPageShift]->restore(allocation, first, end);
-        first = end;
+void AllocationShadow::roll_back(const AllocationUse& use, size_t threads) const {
+  const auto roll_back_between = [&](uint64_t lowest, uint64_t limit) {
+    for (const auto* ranges : use.written()) {
+      const auto start = std::ranges::upper_bound(*ranges, lowest, {}, &ByteRange::end);
+      for (auto range = start; range != ranges->end() && range->first < limit; ++range) {
+        const uint64_t last = std::min(range->end, limit);
+        for (uint64_t first = std::max(range->first, lowest); first < last;) {
+          const uint64_t end = std::min(last, (first | (kPageBytes - 1)) + 1);
+          saved_[first >> kPageShift]->restore(allocation, first, end);
+          first = end;
+        }
       }
     }
+  };
+  // Threads get whole groups of pages. The allocation's size is a limit too, since a narrow atomic's word may hang
+  // over.
+  const size_t count = std::clamp<size_t>(use.is_written() ? groups_.size() / kGroupsPerThread : 0, 1, threads);
+  const auto start_of = [&](size_t part) {
+    return part == count ? allocation.size : groups_[groups_.size() * part / count] * kPagesPerGroup * kPageBytes;
+  };
+  if (count == 1) {
+    roll_back_between(0, allocation.size);
+  } else {
+    on_threads(count, [&](size_t part) { roll_back_between(start_of(part), start_of(part + 1)); });
   }
   allocation.definedness.roll_back_origins();
 }

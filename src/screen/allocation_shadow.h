@@ -77,7 +77,7 @@ class AllocationShadow final : public Allocation::Attachment {
   // These are for one thread, after the workers have stopped.
   /// Reads the planes and clears them, with up to `threads` threads.
   AllocationUse sweep(Suspects& suspects, std::vector<Signal>& signals, size_t threads);
-  void roll_back(const AllocationUse& use) const;
+  void roll_back(const AllocationUse& use, size_t threads) const;
   /// Forgets the saved pages.
   void end_attempt();
 

@@ -61,7 +61,8 @@ std::vector<Signal> Screen::signals() const { return state_->finish().signals; }
 
 void Screen::roll_back() {
   const State& state = state_->finish();
-  for (size_t i = 0; i < state.footprint.size(); ++i) state.attempt.shadows[i]->roll_back(state.footprint[i]);
+  for (size_t i = 0; i < state.footprint.size(); ++i)
+    state.attempt.shadows[i]->roll_back(state.footprint[i], std::max<size_t>(state.watchers.size(), 1));
 }
 
 }  // namespace heddle

@@ -8,14 +8,14 @@ enum Mistake { none, pair_allocates_early, mbarrier_init_not_released, lapped_wa
 // A test renames it to a vendor's symbol.
 extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* out) {
   __shared__ uint32_t slot;
-  __shared__ uint64_t from_peer, rounds;
+  __shared__ uint64_t from_peer, rounds, third_has_run;
   __shared__ __align__(16) int row[4];
   const int thread = threadIdx.x, warp = thread / 32;
   if (mistake != pair_allocates_early) cluster_sync();
   // With a generic pointer for the shared address, as ThunderKittens has it.
   if (warp == 0) PTX("tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%0], 32;", "l"(&slot));
 
-  if (thread == 0) init(&from_peer, 1), init(&rounds, 1);
+  if (thread == 0) init(&from_peer, 1), init(&rounds, 1), init(&third_has_run, 1);
   __syncthreads();
   if (mistake == mbarrier_init_not_released) {
     PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
@@ -32,14 +32,10 @@ extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* 
   for (int round = 0; round < 2; ++round) {
     if (thread == 0) PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(shared(&rounds)));
     if (thread == 32) wait(&rounds, round);
-    if (mistake == lapped_waiter && round == 0) {
-      // A relaxed signal keeps the waiter in step here, but it orders nothing.
-      if (thread == 32) PTX("st.relaxed.gpu.u32 [%0], 1;", "l"(out + 8 + blockIdx.x));
-      while (thread == 0 && static_cast<volatile int*>(out)[8 + blockIdx.x] == 0) {
-      }
-    } else {
-      __syncthreads();
-    }
+    // Waiting for the third warp happens to give the second time to see the phase.
+    if (round == 0 && thread == 64) PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(shared(&third_has_run)));
+    if (round == 0 && thread == 0) wait(&third_has_run, 0);
+    if (mistake != lapped_waiter) __syncthreads();
   }
   cluster_sync();
   if (warp == 0) deallocate<2>(slot, 32);
@@ -82,9 +78,8 @@ int main(int, char** words) {
 #define CHOOSE(name) \
   if (strcmp(words[1], #name) == 0) mistake = name;
   CHOOSE(pair_allocates_early) CHOOSE(mbarrier_init_not_released) CHOOSE(lapped_waiter) CHOOSE(exit_with_copy_in_flight)
-  int* out = managed<int>(10);
-  out[8] = out[9] = 0;
-  pair<<<2, 64>>>(mistake, out);
+  int* out = managed<int>(8);
+  pair<<<2, 96>>>(mistake, out);
   puts(cudaDeviceSynchronize() == cudaSuccess && out[7] == 1 ? "ok" : "wrong");
   cudaFree(out);
 }

@@ -20,13 +20,13 @@ __device__ void join(int* to, const int* from) { *to += *from; }
 namespace Kokkos::Impl {
 REDUCTIONS
 }
-namespace cutlass {
+namespace cutlass::fusion {
 __global__ void Sm90ColReduction(int* p) {
   p[2 + blockIdx.x] = 1;
   __threadfence();
   if (atomicAdd(p, 1) == 1) p[1] = p[3 - blockIdx.x];
 }
-}  // namespace cutlass
+}  // namespace cutlass::fusion
 namespace own {
 REDUCTIONS
 }
@@ -38,7 +38,7 @@ int main(int, char** argv) {
   cudaMemset(p, 0, 64);
   if (name == "kokkos-blocks") Kokkos::Impl::blocks<<<2, 1>>>(p);
   if (name == "kokkos-lanes") Kokkos::Impl::lanes<<<1, 2>>>(p);
-  if (name == "cutlass-blocks") cutlass::Sm90ColReduction<<<2, 1>>>(p);
+  if (name == "cutlass-blocks") cutlass::fusion::Sm90ColReduction<<<2, 1>>>(p);
   if (name == "own-blocks") own::blocks<<<2, 1>>>(p);
   if (name == "own-lanes") own::lanes<<<1, 2>>>(p);
   cudaDeviceReset();

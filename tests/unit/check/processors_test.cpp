@@ -50,6 +50,28 @@ TEST(Processors, AgreeOnWhoWinsEachSwap) {
       "setp.ne.u32 %p0, %r0, %r3; @%p0 bra RETRY;");
 }
 
+TEST(Processors, AgreeOnTheRootsOfAUnionFind) {
+  // A word holds its parent's offset, or 0 at a root. The walk to a root shares its first instruction with the retry.
+  const std::string body =
+      "mul.lo.u32 %r1, %r31, 2654435761; shr.u32 %r1, %r1, 18; or.b32 %r1, %r1, 3; add.u32 %r1, %r1, 1;"
+      "WALK: mov.u32 %r0, %r1; cvt.u64.u32 %d1, %r0; add.u64 %d1, %d1, %out; ld.relaxed.gpu.global.u32 %r1, [%d1];"
+      "setp.ne.u32 %p0, %r1, 0; @%p0 bra WALK;"
+      "shr.u32 %r2, %r0, 3; shl.b32 %r2, %r2, 2; setp.eq.u32 %p0, %r2, 0; @%p0 bra DONE;"
+      "atom.global.cas.b32 %r3, [%d1], 0, %r2; mov.u32 %r1, %r0; setp.ne.u32 %p0, %r3, 0; @%p0 bra WALK;\nDONE:";
+  EXPECT_GT(std::ranges::max(results_of(body)), 4U);
+  const Launch launch = TestDevice().prepare(kernel_with(body), {{1}, {1}});
+  ASSERT_EQ(launch.kernel->loops.size(), 2U);
+  EXPECT_EQ(launch.kernel->loops[1].parent, 0U);
+}
+
+TEST(Processors, OrderNeighbouringWordsOfEverySize) {
+  results_of(kUneven +
+             "and.b32 %r2, %r2, 4088; cvt.u64.u32 %d1, %r2; add.u64 %d1, %d1, %out; cvt.u64.u32 %d2, %r31;"
+             "atom.global.exch.b64 %d3, [%d1], %d2; cvt.u32.u64 %r3, %d3; atom.global.max.u32 %r4, [%d1+8192], %r3;"
+             "st.relaxed.gpu.global.u32 [%d1+16384], %r4; ld.relaxed.gpu.global.u32 %r5, [%d1+16384];"
+             "add.u32 %r0, %r4, %r5;");
+}
+
 TEST(Processors, LeaveAContendedLockToOneWorker) {
   const std::vector<uint32_t> counts =
       results_of(kUneven +
