@@ -30,6 +30,8 @@ ADAPTERS = {
     "cutlass": "heddle.for_cute",
     "tilelang": "heddle.for_tilelang",
     "cuda.tile": "heddle.for_cutile",
+    "jax_plugins.xla_cuda12": "heddle.for_jax",
+    "jax_plugins.xla_cuda13": "heddle.for_jax",
 }
 # Their adapters also act before the import.
 PREPARED = {"cupy", "cutlass", "flag_gems", "numba.cuda", "tilelang", "torch"}

@@ -6,6 +6,7 @@
 
 #include "check/jobs.h"
 #include "check/lucky_alignment.h"
+#include "support/error.h"
 
 namespace heddle {
 
@@ -45,6 +46,12 @@ std::unique_ptr<Launcher::Job> Launcher::start(Launch launch, std::vector<Signal
                                                const std::function<KernelResources(const Launch&)>& describe) {
   const Settings& settings = state_->settings;
   Journal& journal = state_->journal;
+  if (launch.kernel->name.find("$_omp_fn$") != std::string::npos) {
+    throw Unsupported(
+        "a kernel of GCC's OpenMP offloading. GCC has all lanes of a warp repeat each thread's work in lockstep, and "
+        "its "
+        "runtime races by design, so heddle could not tell a race of yours from those");
+  }
   const bool is_selected = state_->selects(*launch.kernel);
   Profiler* profiler = is_selected && settings.advise ? &state_->advisor.profiler : nullptr;
   if (profiler != nullptr) profiler->add_launch(launch, describe);

@@ -1,6 +1,7 @@
 // The statements of a function's body.
 #include <array>
 #include <bit>
+#include <deque>
 #include <map>
 #include <utility>
 
@@ -116,6 +117,19 @@ class BodyParser {
     lexer_.expect(";");
   }
 
+  /// GCC declares the arguments of some calls as `.param .u64 %P<2>`, which stands for %P0 and %P1.
+  void declare_range(Token name, const Variable& variable) {
+    constexpr uint32_t kMostInRange = 64;
+    const uint32_t count = parse_count(lexer_);
+    if (count > kMostInRange) lexer_.fail_unsupported(name, "a range of more than 64 variables");
+    lexer_.expect(">");
+    for (uint32_t number = 0; number < count; ++number) {
+      name.text = names_in_ranges_.emplace_back(std::string(variable.name) + std::to_string(number));
+      scopes_.declare_variable(name, body_.variables.size());
+      body_.variables.push_back(variable);
+    }
+  }
+
   void parse_variables() {
     const Linkage linkage = accept_linkage(lexer_);
     const auto space = accept_space(lexer_);
@@ -123,8 +137,14 @@ class BodyParser {
     const Specifiers specifiers = parse_specifiers(lexer_);
     do {
       const Token name = lexer_.peek();
-      body_.variables.emplace_back(parse_variable(lexer_, *space, specifiers, budget_)).linkage = linkage;
-      scopes_.declare_variable(name, body_.variables.size() - 1);
+      Variable variable = parse_variable(lexer_, *space, specifiers, budget_);
+      variable.linkage = linkage;
+      if (lexer_.accept("<")) {
+        declare_range(name, variable);
+      } else {
+        scopes_.declare_variable(name, body_.variables.size());
+        body_.variables.push_back(std::move(variable));
+      }
     } while (lexer_.accept(","));
     lexer_.expect(";");
   }
@@ -211,6 +231,7 @@ class BodyParser {
   const Function& function_;
   Body body_;
   Lexer lexer_;
+  std::deque<std::string> names_in_ranges_;
   Scopes scopes_;
   OperandParser operands_;
   std::vector<Instruction> result_stores_;

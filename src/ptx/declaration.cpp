@@ -199,7 +199,8 @@ Variable parse_variable(Lexer& lexer, Space space, const Specifiers& specifiers,
                     .space = space,
                     .type = specifiers.type,
                     .managed = specifiers.managed};
-  if (lexer.at("<")) lexer.fail_unsupported(lexer.peek(), "a range of names outside .reg");
+  if (lexer.at("<") && space != Space::param)
+    lexer.fail_unsupported(lexer.peek(), "a range of names outside .reg and .param");
   variable.align = specifiers.align != 0 ? specifiers.align : element_bytes(specifiers.type) * specifiers.vector;
   variable.is_array = lexer.at("[");
   std::vector<uint64_t> sizes = parse_sizes(lexer, specifiers);

@@ -1,10 +1,11 @@
 """Kernels that do not come from nvcc. The Python packages need HEDDLE_PYTHON, which `./dev test-python` provides."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, ROOT, execute, lines_of, marked_lines
+from harness import BUILD, COULD_NOT, PROGRAMS, ROOT, execute, lines_of, marked_lines
 from test_python import PYTHON, check_python, check_with_pytest, needs_packages
 
 TOOLKIT = Path(shutil.which("nvcc")).resolve().parents[1]
@@ -42,6 +43,33 @@ def test_a_race_is_reported_at_its_line_and_in_its_language(heddle, package, wor
     assert marked_lines(source, "# <- race") <= lines_of(race, source)
     assert [word for word in words if word not in result.stderr] == [], result.stderr
     assert result.warnings == []
+
+
+@needs_packages
+def test_cutile(heddle):
+    if execute(PYTHON, "-c", "import cuda.tile").status != 0:
+        pytest.skip("cuTile's compiler needs a newer toolkit than PyTorch asks for, so it has to be installed by hand")
+    source = PROGRAMS / "python/test_cutile_kernels.py"
+    result = check_with_pytest(heddle, source)
+    [between_blocks] = [error for error in result.errors if error["cause"] == "unordered-blocks"]
+    assert lines_of(between_blocks, source) >= marked_lines(source, "# <- race")
+
+
+def test_jax_and_gccs_openmp_are_refused_with_their_reasons(heddle, tmp_path):
+    (tmp_path / "jax_plugins/xla_cuda13").mkdir(parents=True)
+    (tmp_path / "jax_plugins/xla_cuda13/__init__.py").touch()
+    launches = (
+        "from ctypes import byref, c_void_p\n"
+        "from heddle import device\n"
+        "cuda, module, kernel = device.library(), c_void_p(), c_void_p()\n"
+        "cuda.cuModuleLoadData(byref(module), b'.version 8.0 .target sm_90 .address_size 64 '\n"
+        "                      b'.entry main$_omp_fn$0() { ret; }')\n"
+        "cuda.cuModuleGetFunction(byref(kernel), module, b'main$_omp_fn$0')\n"
+        "cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)\n"
+    )
+    for script, reason in [("import jax_plugins.xla_cuda13", "JAX's CUDA plugin"), (launches, "GCC's OpenMP")]:
+        result = heddle.check(sys.executable, "-c", script, cwd=tmp_path)
+        assert result.status == COULD_NOT and reason in result.report["incomplete"][0], result.stderr
 
 
 @needs_packages

@@ -45,6 +45,12 @@ std::string repeated(const std::string& text, int times) {
   return result;
 }
 
+TEST(Parser, ARangeOfParametersDeclaresEachOfThem) {
+  const Kernel kernel("{ .param .u32 %P<2>; st.param.u32 [%P0], 1; st.param.u32 [%P1], 2; }");
+  EXPECT_EQ(kernel.body.variables.size(), 2U);
+  EXPECT_THROW(Kernel("{ .param .u32 %P<2>; st.param.u32 [%P2], 1; }"), Error);
+}
+
 TEST(Parser, ReadsTheHeaderAsEditorsSaveIt) {
   const auto module = parse_module("\xEF\xBB\xBF// x\r\n.version 9.0\r\n.target sm_90a, debug\r\n", "t");
   EXPECT_EQ(module->version, 90);
