@@ -13,12 +13,14 @@ namespace {
 thread_local unsigned current_ordinal = 0;
 thread_local unsigned calls_under_way = 0;
 
-Machine& make_machine() {
+Machine& make_machine() try {
   auto& machine = *new Machine(process_settings(), process_journal());
   catch_host_faults();
   watch_forks();
   jit::prepare_for_work(machine.settings);
   return machine;
+} catch (const std::exception& error) {
+  stop(error.what());
 }
 
 /// Runs after the program's own exit handlers, which may still free memory, and before the journal is closed.

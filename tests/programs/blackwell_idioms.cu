@@ -28,6 +28,7 @@ extern "C" __global__ __cluster_dims__(2, 1, 1) void pair(Mistake mistake, int* 
         "r"(shared(&from_peer)), "r"(blockIdx.x ^ 1));
     wait(&from_peer, 0);
   }
+  __syncthreads();
 
   for (int round = 0; round < 2; ++round) {
     if (thread == 0) PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(shared(&rounds)));
