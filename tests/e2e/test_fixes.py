@@ -38,6 +38,30 @@ def test_the_patch_puts_back_what_was_deleted(heddle, tmp_path):
     assert source.read_bytes() == as_on_windows(CORRECT.replace("  // needed", ""))
 
 
+def test_a_fix_has_no_edit_that_a_later_one_makes_needless(heddle, tmp_path):
+    (tmp_path / "bins.cu").write_text(
+        "__global__ void sort(int* out) {\n"
+        "  __shared__ int bins[16], start[16], sorted[128];\n"
+        "  const int t = threadIdx.x, key = (t * 2654435761u >> 9) % 16;\n"
+        "  if (t < 16) bins[t] = 0;\n"
+        "  const int rank = atomicAdd(&bins[key], 1);\n"
+        "  __syncthreads();\n"
+        "  if (t < 16) {\n"
+        "    int before = 0;\n"
+        "    for (int bin = 0; bin < t; ++bin) before += bins[bin];\n"
+        "    start[t] = before;\n"
+        "  }\n"
+        "  __syncthreads();\n"
+        "  sorted[start[key] + rank] = key;\n"
+        "  __syncthreads();\n"
+        "  out[t] = sorted[t];\n"
+        "}\n"
+        "int main() { int* out; cudaMalloc(&out, 512); sort<<<1, 128>>>(out); cudaDeviceSynchronize(); }\n"
+    )
+    [error] = heddle.check("bins.cu", cwd=tmp_path).errors
+    assert error["code"] == ["__syncthreads();"]
+
+
 def test_a_fix_is_withdrawn_if_the_program_still_fails(heddle, tmp_path):
     (tmp_path / "one.cu").write_text(CORRECT.replace("  __syncthreads();  // needed\n", "", 1))
     (tmp_path / "fix.patch").write_text("an earlier run's")

@@ -146,9 +146,22 @@ class Fixes::Search {
         best = std::move(attempt);
       }
     }
-    for (size_t index = 0; !best && steps > 1 && index < std::min(partial.size(), kMostFollowed); ++index)
+    for (size_t index = 0; !best && steps > 1 && index < std::min(partial.size(), kMostFollowed); ++index) {
       best = cure(place, partial[index], style, steps - 1);
+      if (best) drop_if_needless(*best, start.edits.size(), partial[index].edits.size(), place);
+    }
     return best;
+  }
+
+  /// A later edit can make an earlier one needless, as a block's barrier does a warp's.
+  void drop_if_needless(Attempt& attempt, size_t first, size_t end, const std::string& place) {
+    Proposal fewer = attempt.edits;
+    fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(first), fewer.begin() + static_cast<ptrdiff_t>(end));
+    std::optional<Rerun> rerun = reruns_.run(on_top(fewer));
+    if (rerun && is_harmless(*rerun) && is_gone(place, *rerun) &&
+        curable_in(*rerun).size() <= curable_in(attempt.rerun).size()) {
+      attempt = {std::move(fewer), std::move(*rerun), attempt.depth};
+    }
   }
 
   static bool has_helped_before(const std::vector<Attempt>& partial, const std::string& place, const Attempt& start) {
