@@ -1,3 +1,8 @@
+// Checks one launch. The friendly schedule runs first and is committed: the program gets its results. Its writes are
+// then set aside while hostile schedules and suggested fixes are tried from the same start, and put back afterwards.
+//
+// A launch that waits for other work cannot be rolled back once that work has seen its writes. It starts again and is
+// followed exactly, under the one schedule. So a race that needs a second pass leaves such a launch incomplete.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// The device runs inside the user's processes, which may crash. So they append their findings to a journal in a
+// temporary folder, and this file reads it afterwards. Whatever the journal leaves unaccounted for, such as a process
+// that never said that it ended, becomes a gap, and a report with a gap is never clean.
 #include "cli/execute.h"
 
 #include <fmt/format.h>

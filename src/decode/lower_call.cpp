@@ -1,3 +1,6 @@
+// Lowers `call`. A function that may be inlined is lowered again in the caller, so the analyses and the JIT see one
+// body. A function that heddle provides, such as `vprintf`, is an external. The rest are routines, called at run time
+// with a stack (engine/calls.h).
 #include <fmt/core.h>
 
 #include <algorithm>

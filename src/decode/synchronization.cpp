@@ -1,4 +1,9 @@
-// What a kernel's strong accesses and barriers are for, as far as its code shows.
+// What a kernel's strong accesses and barriers are for, as far as its code shows. The main question is which reads are
+// polls: reads in a loop whose value decides whether the thread reads the same address again. The scheduler lets other
+// threads run at a poll, and a volatile poll counts as synchronisation instead of as racing data.
+//
+// Addresses are compared by how they are computed, and values are not followed through calls or local memory. A debug
+// build has little else, so there every loop with a strong read or a call is taken to wait.
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
 #include <unordered_set>

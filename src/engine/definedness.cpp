@@ -1,3 +1,6 @@
+// Shadow memory for undefined values, after Memcheck's V bits (Seward and Nethercote, USENIX 2005). Nearly every byte
+// is wholly defined or has never been written, so one bit a byte is enough. A sparse map has the rest: bytes that are
+// partly defined, and where a stored undefined value came from.
 #include "engine/definedness.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Compiled code keeps a warp's registers in a frame of its own, which is filled from the interpreter's warp at a
+// checkpoint and handed back when the code stops. `run_block` takes all warps of a block from barrier to barrier
+// without the scheduler. `run_loop` takes one warp, from the kernel's entry or the head of a loop.
 #include "jit/executor.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// When to compile is the ski rental problem: interpret until the time lost, with what the launch still has ahead, would
+// have paid for compiling. That rule is applied three times: for a quick draft, for optimised code in place of a draft,
+// and for warier code in place of code whose speculations keep failing. A wrong guess costs time, never a result.
 #include "jit/version.h"
 
 #include <fmt/core.h>

@@ -8,9 +8,8 @@ from harness import catalogue
 
 # `./dev test-python` asserts that these are produced.
 NEED_PYTORCH = {"missing-record-stream", "outside-view", "tensor-used-too-soon", "tensor-without-memory"}
-KINDS = {"api-misuse"}  # its table has the words that all causes of that kind share
 
 
 def test_some_test_produces_every_cause():
     produced = set(Path(os.environ["HEDDLE_TEST_CAUSES"]).read_text().split())
-    assert sorted(catalogue() - produced - NEED_PYTORCH - KINDS) == []
+    assert sorted(catalogue() - produced - NEED_PYTORCH) == []

@@ -1,3 +1,7 @@
+// The detector says only that two accesses are unordered. This file decides why, and how much it matters: `judge` tries
+// the particular explanations before the general ones, and the first that fits gives the cause and the severity.
+//
+// A plain load whose value nothing uses is not reported, since the compiler may have put it there (see Diagnosis).
 #include "check/races/race_findings.h"
 
 #include <fmt/core.h>

@@ -96,7 +96,7 @@ def test_the_gradient_of_a_bfloat16_loss_is_as_exact_as_an_h100s():
         return values.grad.double()
 
     exact = gradient(scores.double())
-    assert ((gradient(scores) - exact) / exact).abs().max() <= 0.035
+    assert ((gradient(scores) - exact) / exact).abs().max() <= 0.03521  # PyTorch gives 0.035202 on an H100
 
 
 def test_what_a_gpu_refuses():
