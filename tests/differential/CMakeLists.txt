@@ -1,4 +1,3 @@
 add_executable(differential_runner runner.cpp)
 target_link_libraries(differential_runner PRIVATE heddle_testing)
 set_target_properties(differential_runner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(differential_runner heddle_compiler)

@@ -1,5 +1,4 @@
 heddle_unit_tests(jit heddle_testing)
-add_dependencies(jit_tests heddle_compiler)
 
 # The other suites' kernels are too small to be compiled unless that is forced.
 foreach(suite engine check)
