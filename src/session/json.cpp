@@ -18,7 +18,9 @@ struct nlohmann::adl_serializer<std::optional<T>> {
 template <>
 struct nlohmann::adl_serializer<heddle::Cause> {
   static void to_json(json& out, heddle::Cause cause) { out = cause.name(); }
-  static void from_json(const json& in, heddle::Cause& cause) { cause = heddle::Cause::from_file(in.get<std::string>()); }
+  static void from_json(const json& in, heddle::Cause& cause) {
+    cause = heddle::Cause::from_file(in.get<std::string>());
+  }
 };
 
 template <heddle::Named Enum>

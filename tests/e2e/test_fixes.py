@@ -62,6 +62,25 @@ def test_a_fix_has_no_edit_that_a_later_one_makes_needless(heddle, tmp_path):
     assert error["code"] == ["__syncthreads();"]
 
 
+@pytest.mark.parametrize(
+    ("kernel", "fix"),
+    [
+        ("refit", r"__threadfence\(\);  // after line 12\n.*__threadfence\(\);  // after line 13\n"),
+        ("buckets", "on line 24, replace `__threadfence_block` with `__threadfence`"),
+    ],
+)
+def test_signals_that_differ_by_lane_get_their_fences(heddle, kernel, fix):
+    result = heddle.check(nvcc(PROGRAMS / "lane_signals.cu"), kernel)
+    [error] = result.errors
+    assert "fix" in error and re.search(fix, result.stderr), result.stderr
+
+
+def test_a_barrier_is_no_fix_for_a_race_that_also_spans_blocks(heddle):
+    result = heddle.check(nvcc(PROGRAMS / "lane_signals.cu"), "lists")
+    [error] = result.errors
+    assert "fix" not in error and "blocks run in any order" in result.stderr
+
+
 def test_a_fix_is_withdrawn_if_the_program_still_fails(heddle, tmp_path):
     (tmp_path / "one.cu").write_text(CORRECT.replace("  __syncthreads();  // needed\n", "", 1))
     (tmp_path / "fix.patch").write_text("an earlier run's")

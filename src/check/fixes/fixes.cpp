@@ -53,7 +53,12 @@ class Fixes::Search {
     for (const Finding& finding : findings) {
       const std::string place = fixes::place_of(finding);
       note_known(place, finding);
-      if (is_wanted(finding) && state_.tried.insert(place).second) wanted_.push_back(&finding);
+      if (!is_wanted(finding)) continue;
+      const Finding*& widest = widest_.try_emplace(place, &finding).first->second;
+      if (finding.severity <= widest->severity && spans_blocks(finding) && !spans_blocks(*widest)) widest = &finding;
+    }
+    for (const auto& [place, finding] : widest_) {
+      if (state_.tried.insert(place).second) wanted_.push_back(finding);
     }
     // A barrier of the block also removes races within a warp, but not the other way round.
     std::ranges::sort(wanted_, {}, [&](const Finding* it) {
@@ -72,9 +77,7 @@ class Fixes::Search {
         continue;
       }
       std::vector<const Finding*> shown;
-      std::erase_if(wanted_, [&](const Finding* it) {
-        return rerun->findings.contains(fixes::place_of(*it)) && shown.emplace_back(it) != nullptr;
-      });
+      std::erase_if(wanted_, [&](const Finding* it) { return rerun->shows(*it) && shown.emplace_back(it) != nullptr; });
       fix_all(std::move(*rerun), shown);
     }
   }
@@ -146,9 +149,19 @@ class Fixes::Search {
         best = std::move(attempt);
       }
     }
-    for (size_t index = 0; !best && steps > 1 && index < std::min(partial.size(), kMostFollowed); ++index) {
-      best = cure(place, partial[index], style, steps - 1);
-      if (best) drop_if_needless(*best, start.edits.size(), partial[index].edits.size(), place);
+    return best || steps == 1 ? best : complete(place, partial, start.edits.size(), style, steps - 1);
+  }
+
+  /// Builds on attempts that were not enough. They all begin with the same `settled` edits.
+  std::optional<Attempt> complete(const std::string& place, std::span<const Attempt> partial, size_t settled,
+                                  Style style, unsigned steps) {
+    std::optional<Attempt> best;
+    for (const Attempt& start : partial.first(std::min(partial.size(), kMostFollowed))) {
+      std::optional<Attempt> attempt = cure(place, start, style, steps);
+      if (!attempt) continue;
+      drop_if_needless(*attempt, settled, start.edits.size(), place);
+      if (!best || curable_in(attempt->rerun).size() < curable_in(best->rerun).size()) best = std::move(attempt);
+      if (curable_in(best->rerun).empty()) break;
     }
     return best;
   }
@@ -177,7 +190,8 @@ class Fixes::Search {
     for (const auto& [place, finding] : left_.findings) {
       const bool is_removed =
           finding.severity == Severity::error ? is_gone(place, attempt.rerun) : !attempt.rerun.findings.contains(place);
-      if (!is_removed || !may_share_fix(finding)) continue;
+      if (!is_removed || !may_share_fix(finding) || (widest_.contains(place) && !left_.shows(*widest_.at(place))))
+        continue;
       Facts& facts = state_.by_place[place].facts;
       state_.by_place[place].ptx_lines = ptx_lines_of(finding);
       facts.try_emplace(kFixFact, encode_fix(fix));
@@ -244,6 +258,7 @@ class Fixes::Search {
   fixes::Proposals& proposals_;
   const Launch& launch_;
   fixes::Reruns reruns_;
+  std::map<std::string, const Finding*> widest_;  // by place: one between blocks, if there is any
   std::vector<const Finding*> wanted_;
   std::map<std::string, Severity> known_;  // without edits
   Grid::End end_ = Grid::End::finished;    // likewise

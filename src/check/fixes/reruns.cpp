@@ -9,6 +9,7 @@
 #include "check/fixes/proposals.h"
 #include "check/schedules/schedules.h"
 #include "engine/atomic_update.h"
+#include "session/wire.h"
 
 namespace heddle::fixes {
 namespace {
@@ -76,6 +77,11 @@ std::string place_of(const Finding& finding) {
   return fmt::format("{} {}", static_cast<int>(finding.kind), fmt::join(places, ", "));
 }
 
+bool Rerun::shows(const Finding& finding) const {
+  const std::string place = place_of(finding);
+  return spans_blocks(finding) ? between_blocks.contains(place) : findings.contains(place);
+}
+
 Reruns::Reruns(const Launch& launch, const Settings& settings, const Suspicions& suspicions, uint64_t work)
     : launch_(launch),
       settings_(settings),
@@ -111,6 +117,7 @@ std::optional<Rerun> Reruns::run_once(std::span<const Edit> edits, uint64_t budg
   Onlooker& onlooker = trial.find<Looking>()->listener;
   Rerun rerun{.end = trial.end, .splits = std::move(onlooker.splits)};
   for (const Finding& finding : trial.findings) {
+    if (spans_blocks(finding)) rerun.between_blocks.insert(place_of(finding));
     Finding& known = rerun.findings.try_emplace(place_of(finding), finding).first->second;
     if (std::pair(finding.severity, remedy_for(finding)) < std::pair(known.severity, remedy_for(known)))
       known = finding;
@@ -131,9 +138,7 @@ std::optional<Rerun> Reruns::reproduce(const Schedule& schedule, std::span<const
     schedule_.budget = budget;
     return run_once({}, budget);
   };
-  const auto has_shown = [&](const std::optional<Rerun>& rerun) {
-    return rerun && rerun->findings.contains(place_of(*races.front()));
-  };
+  const auto has_shown = [&](const std::optional<Rerun>& rerun) { return rerun && rerun->shows(*races.front()); };
   // Several reruns of each size must fit.
   const auto is_affordable = [&](uint64_t budget) { return static_cast<int64_t>(budget) < allowance_ / 4; };
   if (work_ > kSmallLaunch) {

@@ -20,8 +20,12 @@ struct Counter {
 struct Rerun {
   Grid::End end = Grid::End::finished;
   std::map<std::string, Finding> findings;  // by place: the gravest
+  std::set<std::string> between_blocks;     // the places at which some finding has two blocks
   std::set<uint32_t> splits;                // branches at which a warp parted
   std::vector<Counter> counters;            // that did not start at zero
+
+  /// A race within a block does not stand for one between blocks, which its fix would leave.
+  bool shows(const Finding& finding) const;
 };
 
 class Reruns {

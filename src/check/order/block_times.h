@@ -19,6 +19,7 @@ class BlockTimes {
     uint32_t published = 0;  // other blocks can never learn of anything later, once it has finished
     bool has_exits = false;
     bool finished = false;
+    bool is_traced = true;  // see Orderings
   };
 
   explicit BlockTimes(uint32_t first_id = 0) : first_id_(first_id) {}

@@ -67,6 +67,10 @@ void HappensBefore::learn(const Warp& warp, LaneMask lanes, const Clock& clock) 
   update(warp, lanes, [&](Knowledge& knowledge) { knowledge.known.join(clock); });
 }
 
+void HappensBefore::add_past(Clock& clock, const Warp& warp, LaneMask lanes, uint32_t time) const {
+  if (traces(warp)) clock.join({times_.agent_of(warp), lanes, time});
+}
+
 void HappensBefore::add_landed(Clock& clock, const Knowledge& knowledge, const Warp& warp, LaneMask lanes) const {
   for (const Actor actor : {Actor::copy, Actor::bulk_read, Actor::bulk_write}) {
     if (const uint32_t time = knowledge.landed[Knowledge::index_of(actor)]; time != 0)
@@ -92,14 +96,14 @@ Clock HappensBefore::released_by(const Warp& warp, LaneMask lanes, Order order, 
   Clock clock;
   if (assumed_.releases || releases(order)) {
     clock = known_by_any(warp, lanes);
-    clock.join({times_.agent_of(warp), lanes, times_.of(*warp.block).now});
+    add_past(clock, warp, lanes, times_.of(*warp.block).now);
     return clock;
   }
   const unsigned level = assumed_.wide_releases ? 0 : level_of(scope, false);
   for (const Share& share : shares_of(warp)) {
     if ((share.lanes & lanes) == 0 || share.knowledge.released_at[level] == 0) continue;
     clock.join(share.knowledge.released[level]);
-    clock.join({times_.agent_of(warp), share.lanes & lanes, share.knowledge.released_at[level]});
+    add_past(clock, warp, share.lanes & lanes, share.knowledge.released_at[level]);
   }
   return clock;
 }
@@ -137,7 +141,7 @@ void HappensBefore::gather(Gathered& gathered, const Warp& warp, LaneMask lanes)
       all.join(fenced.met);
       if (fenced.own == 0) continue;
       if (fenced.own == share.knowledge.released_at[level]) all.join(share.knowledge.released[level]);
-      all.join({times_.agent_of(warp), share.lanes & lanes, fenced.own});
+      add_past(all, warp, share.lanes & lanes, fenced.own);
     }
   }
 }
@@ -156,7 +160,7 @@ void HappensBefore::spread(const Gathered& gathered, const Warp& warp, LaneMask 
 void HappensBefore::meet(const Warp& warp, LaneMask lanes) {
   Gathered gathered;
   gather(gathered, warp, lanes);
-  gathered.known.join({times_.agent_of(warp), lanes, times_.of(*warp.block).now});
+  add_past(gathered.known, warp, lanes, times_.of(*warp.block).now);
   spread(gathered, warp, lanes);
 }
 
@@ -167,7 +171,7 @@ void HappensBefore::on_collective(const Warp& warp, const Instruction& instructi
 void HappensBefore::on_barrier_arrive(const Warp& warp, unsigned number) {
   Gathered& gathered = blocks_[warp.block->serial].arrivals[number];
   gather(gathered, warp, warp.live);
-  gathered.known.join({times_.agent_of(warp), warp.live, times_.of(*warp.block).now});
+  add_past(gathered.known, warp, warp.live, times_.of(*warp.block).now);
 }
 
 void HappensBefore::on_barrier(const BarrierPhase& phase) {
@@ -178,9 +182,10 @@ void HappensBefore::on_barrier(const BarrierPhase& phase) {
   for (const unsigned index : EachLane{phase.waiting}) {
     const Warp& warp = block.warps[index];
     gather(gathered, warp, warp.live);
-    if (!everyone) gathered.known.join({times_.agent_of(warp), warp.live, life.now});
+    if (!everyone) add_past(gathered.known, warp, warp.live, life.now);
   }
-  if (everyone) gathered.known.join({{times_.id_of(block), Agent::kWholeBlock}, kAllLanes, life.now});
+  if (everyone && traces(block.warps.front()))
+    gathered.known.join({{times_.id_of(block), Agent::kWholeBlock}, kAllLanes, life.now});
   for (const unsigned index : EachLane{phase.waiting}) spread(gathered, block.warps[index], block.warps[index].live);
 }
 
@@ -230,6 +235,7 @@ void HappensBefore::acquire(const Access& access, LaneMask lanes, const Releases
 }
 
 void HappensBefore::publish(Releases& releases, const Warp& warp, unsigned level, const Clock& clock) {
+  if (clock.empty()) return;
   if (level == widest_) {
     releases.wide.join(clock);
     return;
@@ -255,16 +261,16 @@ void HappensBefore::publish(Releases& releases, const Warp& warp, unsigned level
   narrow.push_back({level, group, clock});
 }
 
-bool HappensBefore::publishes(const Knowledge& knowledge, const MemoryForm& write) const {
-  return assumed_.releases || releases(write.order) || knowledge.released_at[0] != 0 ||
-         !knowledge.fenced[0].met.empty();
+bool HappensBefore::publishes(const Knowledge& knowledge, const Access& write) const {
+  const bool releasing = assumed_.releases || releases(write.form.order) || knowledge.released_at[0] != 0;
+  return (releasing && (traces(write.warp) || !knowledge.known.empty())) || !knowledge.fenced[0].met.empty();
 }
 
 void HappensBefore::release(const Access& access, unsigned lane, Locations& locations) {
   const Warp& warp = access.warp;
   const Knowledge& knowledge = knowledge_of(warp, lane);
   const bool releasing = assumed_.releases || releases(access.form.order);
-  const bool has_news = publishes(knowledge, access.form);
+  const bool has_news = publishes(knowledge, access);
   const PlaceId address = place_of(access, lane);
   if (!has_news && !locations.contains(address)) return;
 
@@ -279,20 +285,20 @@ void HappensBefore::release(const Access& access, unsigned lane, Locations& loca
   if (!has_news) return;
 
   BlockTimes::Life& life = times_.of(*warp.block);
-  life.published = life.now;
+  if (traces(warp)) life.published = life.now;
   location.latest.fenced.join(knowledge.fenced[widest_ - kDeviceLevel].met);
   if (outside_ && !knowledge.fenced[0].met.empty())
     publish(location.latest, warp, Releases::kFencedInDevice, knowledge.fenced[0].met);
   const unsigned reach = level_of(access.form.scope, assumed_.releases || assumed_.wide_releases);
   Clock clock;
   uint32_t clock_time = 0;
-  for (unsigned level = 0; level <= widest_; ++level) {
+  for (unsigned level = narrowest_; level <= widest_; ++level) {
     const bool by_itself = releasing && level <= reach;
     const uint32_t time = by_itself ? life.now : knowledge.released_at[level];
     if (time == 0) break;
     if (time != clock_time) {
       clock = by_itself ? knowledge.known : knowledge.released[level];
-      clock.join({agent, lane_bit(lane), time});
+      add_past(clock, warp, lane_bit(lane), time);
       if (by_itself) add_landed(clock, knowledge, warp, lane_bit(lane));
       clock_time = time;
     }
@@ -306,7 +312,7 @@ void HappensBefore::on_strong_access(const Access& access, LaneMask stale) {
   // No fence would make a signal of such a sum, and pretending so would chain every thread's clock to every other's.
   const bool is_unread = access.instruction.result_count == 0 && access.form.order == Order::relaxed;
   if ((assumed_.acquires || assumed_.releases) && is_unread && sums_floats(access.instruction)) return;
-  const auto has_news = [&](const Share& share) { return publishes(share.knowledge, access.form); };
+  const auto has_news = [&](const Share& share) { return publishes(share.knowledge, access); };
   if (locations.empty() && std::ranges::none_of(shares_of(access.warp), has_news)) return;
   const bool reads =
       access.form.kind != AccessKind::write && !access.form.reduction && !(assumed_.acquires && is_unread);

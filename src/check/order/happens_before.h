@@ -20,6 +20,8 @@ struct Assumed {
   bool wide_acquires = false, wide_releases = false;  // every scope is the widest
   bool collectives = false;                           // shuffles and votes order memory
   bool warpgroups = false;                            // so do the meetings of a `wgmma`
+
+  bool operator==(const Assumed&) const = default;
 };
 
 class HappensBefore {
@@ -87,8 +89,12 @@ class HappensBefore {
     uint32_t device;
   };
 
-  HappensBefore(BlockTimes& times, Assumed assumed, std::optional<Outside> outside = {})
-      : times_(times), assumed_(assumed), outside_(std::move(outside)) {}
+  /// `has_narrow_scopes` may be false if nothing in the kernel names a scope below the device.
+  HappensBefore(BlockTimes& times, Assumed assumed, bool has_narrow_scopes, std::optional<Outside> outside = {})
+      : times_(times),
+        assumed_(assumed),
+        outside_(std::move(outside)),
+        narrowest_(has_narrow_scopes || outside_ ? 0 : kDeviceLevel) {}
 
   /// Converged lanes usually have one Share.
   std::span<const Share> shares_of(const Warp& warp) const;
@@ -129,6 +135,9 @@ class HappensBefore {
 
   template <class Change>
   void update(const Warp& warp, LaneMask lanes, Change change);
+  /// Whether its clocks hold what the warp's block does. Others still pass on what they have learnt.
+  bool traces(const Warp& warp) const { return assumed_ == Assumed{} || times_.of(*warp.block).is_traced; }
+  void add_past(Clock& clock, const Warp& warp, LaneMask lanes, uint32_t time) const;
   void gather(Gathered& gathered, const Warp& warp, LaneMask lanes) const;
   void spread(const Gathered& gathered, const Warp& warp, LaneMask lanes);
   void add_landed(Clock& clock, const Knowledge& knowledge, const Warp& warp, LaneMask lanes) const;
@@ -136,13 +145,14 @@ class HappensBefore {
   PlaceId place_of(const Access& access, unsigned lane) const;
   uint32_t group_of(const Warp& warp, unsigned level) const;
   void acquire(const Access& access, LaneMask lanes, const Releases& releases);
-  bool publishes(const Knowledge& knowledge, const MemoryForm& write) const;
+  bool publishes(const Knowledge& knowledge, const Access& write) const;
   void release(const Access& access, unsigned lane, Locations& locations);
   void publish(Releases& releases, const Warp& warp, unsigned level, const Clock& clock);
 
   BlockTimes& times_;
   Assumed assumed_;
   std::optional<Outside> outside_;
+  unsigned narrowest_;  // the lowest level that anything acquires at
   unsigned widest_ = outside_ ? kLevels - 1 : kDeviceLevel;
   std::vector<BlockState> blocks_;  // by Block::serial
   Locations global_;

@@ -1,7 +1,12 @@
 // The true causality order, and beside it the orders that the launch would have had with one more kind of
 // synchronization. The first of those that orders a race names its cure.
+//
+// With a fence assumed at every atomic, all threads soon know of each other, which is costly to track. So the cures
+// can be followed for a few *traced* blocks only. A race whose earlier access is in another block then seems to have
+// no cure.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "check/order/happens_before.h"
@@ -39,13 +44,19 @@ class Orderings {
       : times(around != nullptr ? around->first_block : 0) {
     trackers_.reserve(2 + kCures.size());
     cures_ = !explains ? 0 : kernel.has_strong_accesses ? kCures.size() : 1;
+    const bool has_narrow_scopes = std::ranges::any_of(kernel.code, is_narrow);
     for (size_t index = 0; index <= cures_; ++index) {
       std::optional<HappensBefore::Outside> outside;
       if (around != nullptr)
         outside.emplace(around->exchange.releases[index], around->exchange.places, around->inherited, around->device);
-      trackers_.emplace_back(times, index == 0 ? Assumed{} : kCures[index - 1], std::move(outside));
+      trackers_.emplace_back(times, index == 0 ? Assumed{} : kCures[index - 1], has_narrow_scopes, std::move(outside));
     }
-    if (kernel.is_pipelined) trackers_.emplace_back(times, kExecution);
+    if (kernel.is_pipelined) trackers_.emplace_back(times, kExecution, has_narrow_scopes);
+    // Other launches, and mbarriers, take a clock from every tracker.
+    const bool needs_all = around != nullptr || kernel.is_pipelined;
+    for (size_t index = 0; index < trackers_.size(); ++index) {
+      if (index == 0 || needs_all || may_help(kCures[index - 1], kernel)) following_.push_back(index);
+    }
   }
 
   const HappensBefore& actual() const { return trackers_.front(); }
@@ -70,7 +81,7 @@ class Orderings {
   /// Tells every tracker of an event.
   template <class Event>
   void each(Event event) {
-    for (HappensBefore& tracker : trackers_) event(tracker);
+    for (const size_t index : following_) event(trackers_[index]);
   }
   /// Likewise for an event that captures the block's time, which then moves on.
   template <class Event>
@@ -93,8 +104,8 @@ class Orderings {
   /// What would put an earlier access before this lane's next one.
   std::optional<Cure> cure_for(Agent agent, uint32_t time, unsigned earlier_lane, const Warp& warp,
                                unsigned lane) const {
-    for (size_t index = 1; index <= cures_; ++index) {
-      if (has_lane(trackers_[index].known_by(warp, lane).covers(agent, time), earlier_lane))
+    for (const size_t index : std::span(following_).subspan(1)) {
+      if (index <= cures_ && has_lane(trackers_[index].known_by(warp, lane).covers(agent, time), earlier_lane))
         return static_cast<Cure>(index - 1);
     }
     return std::nullopt;
@@ -114,8 +125,23 @@ class Orderings {
       {.acquires = true, .releases = true, .collectives = true},
   }};
 
+  static bool is_narrow(const Instruction& it) { return it.memory.is_strong() && it.memory.scope < Scope::gpu; }
+
+  /// Whether assuming this could order anything more in the kernel.
+  static bool may_help(const Assumed& cure, const Kernel& kernel) {
+    if (cure.acquires && cure.releases) return true;
+    return std::ranges::any_of(kernel.code, [&](const Instruction& it) {
+      if (cure.collectives) return it.op == Op::collective;
+      const Order order = it.memory.order;
+      if (cure.acquires) return releases(order);
+      if (cure.releases) return acquires(order);
+      return is_narrow(it);
+    });
+  }
+
   size_t cures_ = 0;
   std::vector<HappensBefore> trackers_;
+  std::vector<size_t> following_;  // the trackers that are told of events
 };
 
 }  // namespace heddle

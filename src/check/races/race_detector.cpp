@@ -64,6 +64,7 @@ std::vector<Finding> RaceDetector::take_findings() {
 
 void RaceDetector::on_block_start(Block& block) {
   times_.start(block);
+  times_.of(block).is_traced = findings_.traces(times_.id_of(block));
   orderings_.each([&](HappensBefore& order) { order.start_block(block); });
   if (shared_.size() <= block.serial) shared_.resize(block.serial + 1);
   shared_[block.serial].clear();

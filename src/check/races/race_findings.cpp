@@ -2,6 +2,9 @@
 // the particular explanations before the general ones, and the first that fits gives the cause and the severity.
 //
 // A plain load whose value nothing uses is not reported, since the compiler may have put it there (see Diagnosis).
+//
+// Only races from traced blocks can be judged. Others are counted with an error of the same two instructions, and if
+// there is none, another pass traces more blocks. So the verdict is that of tracing all, at a fraction of the cost.
 #include "check/races/race_findings.h"
 
 #include <fmt/core.h>
@@ -24,7 +27,10 @@ constexpr unsigned kMostConfirmingPasses = 3;
 constexpr uint64_t kEnoughRaces = 4096;  // of one pair of instructions
 constexpr uint64_t kRacesSearchedForValues = 16;
 
-constexpr Cause kLibraryCollision = "library-writes-collide";
+constexpr uint32_t kBlocksAlwaysTraced = 8;
+constexpr unsigned kMostTracings = 2;  // before all blocks are traced
+
+constexpr Cause kLibraryCollision = "library-writes-collide", kSeedsCas = "plain-load-seeds-cas";
 
 bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
 
@@ -104,11 +110,27 @@ void add_barrier_place(Finding& finding, const Kernel& kernel, const Race& race)
 }  // namespace
 
 void Diagnosis::start_schedule(const Kernel& kernel) {
-  *this = {.depth = depth, .used = std::move(used), .most_doubted = std::min(most_doubted, Diagnosis().most_doubted)};
+  *this = {.depth = depth,
+           .used = std::move(used),
+           .most_doubted = std::min(most_doubted, Diagnosis().most_doubted),
+           .traces_all = traces_all,
+           .may_restart = true};
   // Volatile data behind a fence is common, and found only at the end of a launch.
   const auto reads_data = [](const Instruction& it) { return is_volatile(it, Op::load) && !it.memory.only_steers; };
-  if (depth == Depth::races && kernel.schedule_matters && std::ranges::any_of(kernel.code, reads_data))
+  if (depth == Depth::races && kernel.schedule_matters && std::ranges::any_of(kernel.code, reads_data)) {
     depth = Depth::fences;
+    traces_all = true;
+  }
+  if (traces_all || !kernel.has_strong_accesses || kernel.is_pipelined) return;
+  traced.emplace();
+  for (uint32_t block = 0; block < kBlocksAlwaysTraced; ++block) traced->insert(block);
+}
+
+void Diagnosis::trace_all() {
+  traced.reset();
+  // A traced block's time runs differently, and loads are known by it.
+  doubted.clear();
+  passes = 0;
 }
 
 RaceFindings::RaceFindings(const Launch& launch, const Orderings& orderings, Diagnosis& diagnosis)
@@ -170,6 +192,23 @@ void RaceFindings::note_fence(const Warp& warp, const Instruction& fence) {
   recent_[warp.block->serial][warp.index].narrow_fence = fence.memory.scope < Scope::gpu ? fence.pc : kNone;
 }
 
+void RaceFindings::note_signals(const Access& access) {
+  Recent& recent = recent_[access.warp.block->serial][access.warp.index];
+  const uint32_t pc = access.instruction.pc;
+  // Each lane may have a word of its own, of which only one holds a signal, perhaps from the lane before.
+  bool is_looking = access.form.kind != AccessKind::write && access.instruction.result_count != 0;
+  access.in_order([&](unsigned lane) {
+    const std::byte* word = access.region.bytes + access.offsets[lane];
+    if (const auto signal = is_looking ? signals_.find(word) : signals_.end(); signal != signals_.end()) {
+      recent.read = pc;
+      std::tie(recent.signal, recent.signal_fence) = signal->second;
+      is_looking = false;
+    }
+    // Taking a lock writes its word too, but the signal is the unlock.
+    if (!access.form.polls && has_lane(access.written, lane)) signals_[word] = {pc, recent.narrow_fence};
+  });
+}
+
 void RaceFindings::note_access(const Access& access) {
   const Warp& warp = access.warp;
   const uint32_t pc = access.instruction.pc;
@@ -179,18 +218,7 @@ void RaceFindings::note_access(const Access& access) {
     origin.computed = true;
     access.region.definedness.spoil(access.offsets[lane], lanes_below(access.form.size()), origin);
   }
-  if (diagnosis_.explains() && access.form.is_strong()) {
-    Recent& recent = recent_[warp.block->serial][warp.index];
-    const auto signal = signals_.find(access.region.bytes + access.offsets[first_lane(access.lanes)]);
-    if (access.form.kind != AccessKind::write && access.instruction.result_count != 0 && signal != signals_.end()) {
-      recent.read = pc;
-      recent.signal = signal->second.first;
-      recent.signal_fence = signal->second.second;
-    }
-    // Taking a lock writes its word too, but the signal is the unlock.
-    for (const unsigned lane : EachLane{access.form.polls ? 0 : access.written})
-      signals_[access.region.bytes + access.offsets[lane]] = {pc, recent.narrow_fence};
-  }
+  if (diagnosis_.explains() && access.form.is_strong()) note_signals(access);
   if (diagnosis_.doubted.empty() || !is_plain_load(access.form) || diagnosis_.used.contains(pc)) return;
   const uint32_t block = orderings_.times.id_of(*warp.block);
   for (const unsigned lane : EachLane{access.lanes}) {
@@ -289,7 +317,7 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) {
   if (race.same_value) return {"same-value-writes", Severity::warning};
   if ((first.seeds_cas && second.kind == AccessKind::atomic) ||
       (second.seeds_cas && first.kind == AccessKind::atomic)) {
-    return {"plain-load-seeds-cas", Severity::warning};
+    return {kSeedsCas, Severity::warning};
   }
   const auto may_mean_neighbours = [&](const Instruction& instruction, const Record& record) {
     const bool is_narrowed =
@@ -304,9 +332,10 @@ RaceFindings::Verdict RaceFindings::judge(const Race& race) {
     return {"mixed-size", first.kind == AccessKind::atomic && second.kind == AccessKind::atomic ? Severity::warning
                                                                                                 : Severity::error};
   }
-  const Verdict verdict = judge_unordered(
-      race,
-      orderings_.cure_for(race.earlier.agent, race.earlier.time, race.earlier_lane, race.access.warp, race.later_lane));
+  const std::optional<Cure> cure =
+      orderings_.cure_for(race.earlier.agent, race.earlier.time, race.earlier_lane, race.access.warp, race.later_lane);
+  const Verdict verdict = judge_unordered(race, cure);
+  diagnosis_.traces_all |= cure && verdict.severity != Severity::error;
   const bool against_atomic =
       race.conflict == Conflict::plain && (first.kind == AccessKind::atomic || second.kind == AccessKind::atomic);
   return against_atomic && verdict.severity == Severity::error ? Verdict{"plain-against-atomic"} : verdict;
@@ -367,7 +396,12 @@ uint32_t RaceFindings::doubt(const Race& race) {
   const uint32_t pc = first ? race.trail.pc : race.access.instruction.pc;
   // Only a load into registers can be followed.
   if (launch_.kernel->code[pc].op != Op::load || launch_.kernel->code[pc].pipelines) return kNone;
-  if (diagnosis_.used.contains(pc) || ++doubts_by_pc_[pc] > diagnosis_.most_doubted) return pc;
+  if (diagnosis_.used.contains(pc)) return pc;
+  if (++doubts_by_pc_[pc] > diagnosis_.most_doubted) {
+    // There has to be another pass to follow these, and that will see all that is left of this one.
+    if (diagnosis_.may_restart && diagnosis_.doubted.empty()) wants_closer_look_ = true;
+    return pc;
+  }
   const Record& load = first ? race.earlier : race.later;
   const unsigned lane = first ? race.earlier_lane : race.later_lane;
   const unsigned size = (first ? race.trail.form : race.access.form).size();
@@ -380,23 +414,38 @@ uint32_t RaceFindings::doubt(const Race& race) {
 void RaceFindings::add(const Race& race) {
   if (wants_closer_look_ || is_harmless(race)) return;
   const Verdict verdict = judge(race);
-  if (verdict.severity == Severity::error && diagnosis_.depth != Diagnosis::Depth::everything) {
+  const bool is_error = verdict.severity == Severity::error;
+  const uint32_t block = race.earlier.agent.block;
+  if (is_error && diagnosis_.depth != Diagnosis::Depth::everything) first_accused_ = block;
+  if (first_accused_ || (diagnosis_.traces_all && diagnosis_.traced)) {
     wants_closer_look_ = true;
     return;
   }
   const auto [low, high] = std::minmax(race.trail.pc, race.access.instruction.pc);
+  const bool is_between_blocks = block != race.later.agent.block;
+  if (is_error && !traces(block)) {
+    Unjudged& unjudged = unjudged_.try_emplace({low, high, is_between_blocks}, block).first->second;
+    if (++unjudged.count >= kEnoughRaces) enough_.emplace(low, high);
+    return;
+  }
   const auto [entry, added] = pairs_.try_emplace({low, high, verdict.cause});
   Pair& pair = entry->second;
-  if (added) pair.finding = describe(race, verdict);
-  if (!added && pair.finding.count < kRacesSearchedForValues && verdict.severity == Severity::error &&
-      race.trail.writes && is_intact(race) && !pair.finding.facts.contains("stored")) {
+  // What would cure a race within a block need not cure one between blocks.
+  const bool is_wider = is_error && is_between_blocks && !pair.is_between_blocks;
+  const bool may_show_values = pair.finding.count < kRacesSearchedForValues && is_error && race.trail.writes &&
+                               is_intact(race) && !pair.finding.facts.contains("stored");
+  if (added || is_wider || (may_show_values && is_between_blocks == pair.is_between_blocks)) {
     Finding clearer = describe(race, verdict);
-    clearer.count = pair.finding.count;
-    if (clearer.facts.contains("stored")) pair.finding = std::move(clearer);
+    clearer.count = added ? 0 : pair.finding.count;
+    if (added || is_wider || clearer.facts.contains("stored")) pair.finding = std::move(clearer);
+    pair.is_between_blocks = is_between_blocks;
   }
   ++pair.finding.count;
   if (verdict.cause == kLibraryCollision) collided_ |= lane_bit(race.later_lane);
-  if (verdict.severity != Severity::error) return;
+  // Other warnings depend on values or on order, so the same instructions may yet give an error.
+  if (verdict.cause == kSeedsCas && pair.finding.count >= kEnoughRaces && launch_.memory->aliases.empty())
+    enough_.emplace(low, high);
+  if (!is_error) return;
   pair.load = doubt(race);
   const bool has_doubts_to_add =
       pair.load != kNone && !diagnosis_.used.contains(pair.load) && doubts_by_pc_[pair.load] <= diagnosis_.most_doubted;
@@ -406,17 +455,55 @@ void RaceFindings::add(const Race& race) {
 
 bool RaceFindings::look_closer() {
   if (!wants_closer_look_) return false;
-  const bool tries_fences = diagnosis_.depth == Diagnosis::Depth::races && launch_.kernel->schedule_matters;
-  diagnosis_.depth = tries_fences ? Diagnosis::Depth::fences : Diagnosis::Depth::everything;
+  diagnosis_.doubted = std::move(doubted_);
+  if (first_accused_) {
+    const bool tries_fences = diagnosis_.depth == Diagnosis::Depth::races && launch_.kernel->schedule_matters;
+    diagnosis_.depth = tries_fences ? Diagnosis::Depth::fences : Diagnosis::Depth::everything;
+    if (diagnosis_.traced) diagnosis_.traced->insert(*first_accused_);
+  }
+  if (diagnosis_.traces_all && diagnosis_.traced) diagnosis_.trace_all();
+  return true;
+}
+
+RaceFindings::Pair* RaceFindings::sample_of(const Span& span) {
+  const auto [low, high, is_between_blocks] = span;
+  Pair* sample = nullptr;
+  for (auto& [key, pair] : pairs_) {
+    if (std::get<0>(key) != low || std::get<1>(key) != high || pair.finding.severity != Severity::error) continue;
+    if (is_between_blocks && !pair.is_between_blocks) continue;
+    if (sample == nullptr || (!is_certain(*sample) && is_certain(pair))) sample = &pair;
+  }
+  return sample;
+}
+
+/// Returns whether some unjudged races lack a sample.
+bool RaceFindings::trace_more() {
+  bool lacks_sample = false;
+  for (const auto& [span, unjudged] : unjudged_) {
+    if (sample_of(span) != nullptr) continue;
+    lacks_sample = true;
+    diagnosis_.traced->insert(unjudged.first_block);
+  }
+  if (!lacks_sample) return false;
+  diagnosis_.doubted.clear();
+  if (++diagnosis_.tracings > kMostTracings) diagnosis_.trace_all();
   return true;
 }
 
 bool RaceFindings::needs_another_pass() {
-  if (look_closer() || accused_wrongly_) return true;
+  if (look_closer() || accused_wrongly_ || trace_more() || follow_doubts()) return true;
+  // A sample whose value was never used says nothing about the loads of other blocks.
+  if (std::ranges::all_of(unjudged_, [&](const auto& it) { return is_certain(*sample_of(it.first)); })) return false;
+  diagnosis_.trace_all();
+  return true;
+}
+
+/// Returns whether that takes another pass.
+bool RaceFindings::follow_doubts() {
   bool in_doubt = false;
   bool overflowed = false;
   for (const auto& [key, pair] : pairs_) {
-    if (pair.load == kNone || diagnosis_.used.contains(pair.load)) continue;
+    if (is_certain(pair)) continue;
     in_doubt = true;
     overflowed |= doubts_by_pc_[pair.load] > diagnosis_.most_doubted;
   }
@@ -434,9 +521,10 @@ bool RaceFindings::needs_another_pass() {
 }
 
 std::vector<Finding> RaceFindings::take() {
+  for (const auto& [span, unjudged] : unjudged_) sample_of(span)->finding.count += unjudged.count;
   std::vector<Finding> findings;
   for (auto& [key, pair] : pairs_) {
-    if (pair.load == kNone || diagnosis_.used.contains(pair.load)) findings.push_back(std::move(pair.finding));
+    if (is_certain(pair)) findings.push_back(std::move(pair.finding));
   }
   // Of the copies of an unrolled store, a report shows the first.
   const auto lacks_values = [](const Finding& it) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <map>
 #include <set>
 
@@ -38,15 +39,22 @@ struct Diagnosis {
   std::set<uint32_t> used;           // loads, by pc, that were seen to use a raced value
   size_t most_doubted = 1 << 10;     // for each pc
   unsigned passes = 0;
+  /// The blocks for which cures are followed (see Orderings), in the order of their start. All, if there is no set.
+  std::optional<std::set<uint32_t>> traced;
+  unsigned tracings = 0;     // how often that set has grown
+  bool traces_all = false;   // from the next pass on: cures make warnings of races here, so each needs its own
+  bool may_restart = false;  // a pass can be given up for another
 
   bool explains() const { return depth != Depth::races; }
   void start_schedule(const Kernel& kernel);
+  void trace_all();
 };
 
 class RaceFindings {
  public:
   RaceFindings(const Launch& launch, const Orderings& orderings, Diagnosis& diagnosis);
 
+  bool traces(uint32_t block) const { return !diagnosis_.traced || diagnosis_.traced->contains(block); }
   void start_block(const Block& block);
   void note_fence(const Warp& warp, const Instruction& fence);
   void note_access(const Access& access);
@@ -76,7 +84,14 @@ class RaceFindings {
   struct Pair {
     Finding finding;
     uint32_t load = kNone;  // the pc whose use is in doubt
+    bool is_between_blocks = false;
   };
+  /// Races of one pair of instructions that could not be judged, since their earlier blocks were not traced.
+  struct Unjudged {
+    uint32_t first_block = 0;
+    uint64_t count = 0;
+  };
+  using Span = std::tuple<uint32_t, uint32_t, bool>;  // the two pcs, and whether the race is between blocks
   /// The latest synchronization of a warp, to point at in a report.
   struct Recent {
     uint32_t read = kNone, narrow_fence = kNone;    // pcs
@@ -88,6 +103,7 @@ class RaceFindings {
     std::array<std::byte, kLineBytes> bytes;
   };
 
+  void note_signals(const Access& access);
   bool is_harmless(const Race& race);
   bool is_mere_hint(const Race& race);
   Verdict judge(const Race& race);
@@ -107,12 +123,19 @@ class RaceFindings {
   void add_synchronization(Finding& finding, const Race& race) const;
   void add_values_at_load(Finding& finding, const Race& race) const;
   uint32_t doubt(const Race& race);
+  bool is_certain(const Pair& pair) const { return pair.load == kNone || diagnosis_.used.contains(pair.load); }
+  /// The error that speaks for unjudged races, if there is one. A certain one is preferred.
+  Pair* sample_of(const Span& span);
+  bool trace_more();
+  bool follow_doubts();
 
   const Launch& launch_;
   const Orderings& orderings_;
   Diagnosis& diagnosis_;
   bool has_wgmma_ = uses_wgmma(*launch_.kernel);
   std::map<std::tuple<uint32_t, uint32_t, Cause>, Pair> pairs_;
+  std::map<Span, Unjudged> unjudged_;
+  std::optional<uint32_t> first_accused_;  // the earlier block of the error that asks for a closer look
   std::map<Diagnosis::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;
   std::unordered_map<const std::byte*, Replaced> replaced_;
@@ -126,8 +149,8 @@ class RaceFindings {
   LaneMask collided_ = 0;  // lanes of the store in progress
   Exemptions exemptions_{*launch_.kernel};
   std::vector<std::array<Recent, kMaxWarpsPerBlock>> recent_;  // by Block::serial
-  std::unordered_map<const std::byte*, std::pair<uint32_t, uint32_t>>
-      signals_;  // the write's pc, and its warp's narrow fence
+  /// By word: the pc of the latest strong write, and of its warp's narrow fence.
+  boost::unordered_flat_map<const std::byte*, std::pair<uint32_t, uint32_t>> signals_;
 };
 
 }  // namespace heddle

@@ -1,3 +1,4 @@
+#include "session/wire.h"
 #include "testing/kernel_test.h"
 
 namespace heddle::testing {
@@ -49,6 +50,27 @@ TEST_F(Races, ArriveOrdersOnlyTheProducersPast) {
   EXPECT_THAT(run(warps("@%p0 " + write + "bar.arrive 1, 64;", "bar.sync 1, 64;" + read), 1, 64), IsEmpty());
   EXPECT_THAT(run(warps("bar.arrive 1, 64; @%p0 " + write, "bar.sync 1, 64;" + read), 1, 64),
               ElementsAre("missing-barrier"));
+}
+
+TEST_F(Races, ALoadThatOnlyALateBlockUsesIsFound) {
+  // Each block reads the word of the block before it.
+  const auto used_by = [&](const std::string& block) {
+    return run(
+        "red.global.add.u32 [%out+2048], 1; st.global.u32 [%d15+4], 1; ld.global.u32 %r0, [%d15];"
+        "setp.eq.u32 %p0, %b, " +
+            block + "; selp.u32 %r1, %r0, 0, %p0; st.global.u32 [%d15+1024], %r1;",
+        64, 1);
+  };
+  EXPECT_THAT(used_by("50"), ElementsAre("unordered-blocks"));
+  EXPECT_THAT(used_by("99"), IsEmpty());
+}
+
+TEST_F(Races, OneBetweenBlocksIsShownRatherThanOneWithin) {
+  run("setp.ne.u32 %p0, %t, 0; @%p0 ld.relaxed.gpu.global.u32 %r1, [%out+4]; st.global.u32 [%out], %r31;"
+      "atom.global.add.u32 %r1, [%out+4], 1; st.global.u32 [%d15+64], %r1;",
+      40, 2);
+  ASSERT_FALSE(device.findings.empty());
+  EXPECT_TRUE(spans_blocks(device.findings[0]));
 }
 
 TEST_F(Races, MessagePassingNeedsBothHalves) {

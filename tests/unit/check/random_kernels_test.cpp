@@ -17,8 +17,10 @@ class Generator {
  public:
   explicit Generator(unsigned seed) : random_(seed) {}
 
-  std::string kernel() {
-    std::string body = fmt::format(
+  /// The first `idle` blocks do nothing.
+  std::string kernel(unsigned idle = 0) {
+    std::string body = fmt::format("sub.s32 %b, %b, {}; setp.lt.s32 %p0, %b, 0; @%p0 ret;", idle);
+    body += fmt::format(
         "mad.lo.u32 %r31, %b, {}, %t; mad.wide.u32 %d15, %r31, 4, %in; mov.u64 %d14, tile; mov.u32 %r0, 0;\n",
         kThreads);
     body += "mad.wide.u32 %d0, %t, 4, %d14; st.shared.u32 [%d0], 0; bar.sync 0;\n";
@@ -104,9 +106,29 @@ std::set<std::pair<uint32_t, uint32_t>> reference_races(const std::string& ptx) 
   return reference.races();
 }
 
+unsigned kernels_to_try() {
+  const char* wanted = std::getenv("HEDDLE_TEST_KERNELS");
+  return wanted == nullptr ? 300 : std::atoi(wanted);
+}
+
+// The detector follows the cures of a launch's first blocks from the start, and those of others only on demand.
+TEST(RandomKernels, HaveTheSameCausesBehindIdleBlocks) {
+  const auto causes = [](unsigned seed, unsigned idle) {
+    TestDevice device;
+    device.settings.schedules = 0;
+    device.launch(Generator(seed).kernel(idle), {{idle + kBlocks}, {kThreads}},
+                  {device.allocate(1024), device.allocate(kBlocks * kThreads * 4)});
+    std::set<std::tuple<std::pair<uint32_t, uint32_t>, std::string_view, Severity>> all;
+    for (const Finding& it : device.findings)
+      all.emplace(std::minmax(it.sites[0].ptx_line, it.sites[1].ptx_line), it.cause.name(), it.severity);
+    return all;
+  };
+  for (unsigned seed = 0; seed < kernels_to_try(); ++seed)
+    ASSERT_EQ(causes(seed, 0), causes(seed, 20)) << "seed " << seed << "\n" << Generator(seed).kernel();
+}
+
 TEST(RandomKernels, AgreeWithTheReferenceDetector) {
-  const unsigned kernels =
-      std::getenv("HEDDLE_TEST_KERNELS") == nullptr ? 300 : std::atoi(std::getenv("HEDDLE_TEST_KERNELS"));
+  const unsigned kernels = kernels_to_try();
   unsigned racy = 0;
   for (unsigned seed = 0; seed < kernels; ++seed) {
     const std::string ptx = Generator(seed).kernel();
@@ -121,7 +143,8 @@ TEST(RandomKernels, AgreeWithTheReferenceDetector) {
         << ptx;
     for (const Finding& finding : device.findings) {
       const std::pair<uint32_t, uint32_t> lines = std::minmax(finding.sites[0].ptx_line, finding.sites[1].ptx_line);
-      ASSERT_THAT(expected, ::testing::Contains(lines)) << "seed " << seed << ": " << finding.cause.name() << "\n" << ptx;
+      ASSERT_THAT(expected, ::testing::Contains(lines)) << "seed " << seed << ": " << finding.cause.name() << "\n"
+                                                        << ptx;
     }
   }
   EXPECT_GT(racy, kernels / 5);
