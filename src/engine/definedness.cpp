@@ -12,6 +12,7 @@
 #include <mutex>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "engine/lanes.h"
 
@@ -29,7 +30,7 @@ OriginTable& origin_table() {
   return table;
 }
 
-constexpr uint64_t kLineBytes = 64;
+constexpr uint64_t kLineBytes = 64, kPageBytes = 4096, kMostShards = 64;
 // Beyond this, a value that was only copied is traced to its latest load, so copying padding costs no memory.
 constexpr size_t kMostLinesOfCopies = 4096;
 constexpr uint64_t kBitmapSlack = 32;
@@ -56,6 +57,11 @@ bool all_set(const uint8_t* bytes) {
 void set_bits(uint8_t& byte, uint8_t bits) {
   const std::atomic_ref shared(byte);
   if ((~shared.load(std::memory_order_relaxed) & bits) != 0) shared.fetch_or(bits, std::memory_order_relaxed);
+}
+
+void clear_bits(uint8_t& byte, uint8_t bits) {
+  const std::atomic_ref shared(byte);
+  if ((shared.load(std::memory_order_relaxed) & bits) != 0) shared.fetch_and(~bits, std::memory_order_relaxed);
 }
 
 }  // namespace
@@ -103,36 +109,77 @@ struct Definedness::Origins {
   };
   using Lines = std::map<uint64_t, Line>;
 
-  const Line* line_at(uint64_t offset) const {
-    const auto line = lines.find(offset / kLineBytes);
-    return line == lines.end() ? nullptr : &line->second;
+  /// Pages are dealt out to shards, so that cores seldom want the same lock.
+  struct alignas(64) Shard {
+    std::mutex mutex;
+    Lines lines, before_attempt;
+  };
+
+  explicit Origins(uint64_t size)
+      : shards(std::bit_floor(std::clamp<uint64_t>(size / kPageBytes / 4, 1, kMostShards))) {}
+
+  Shard& shard_at(uint64_t offset) { return shards[offset / kPageBytes & (shards.size() - 1)]; }
+
+  /// Calls `visit(first, bytes)` for the one or two parts of up to 32 bytes that each lie in one line.
+  template <class Visit>
+  static void for_each_part(uint64_t offset, uint32_t bytes, Visit visit) {
+    const unsigned room = std::min<uint64_t>(kLineBytes - (offset % kLineBytes), 32);
+    if (const uint32_t first = bytes & lanes_below(room)) visit(offset, first);
+    if (const uint32_t rest = uint64_t{bytes} >> room) visit(offset + room, rest);
   }
 
-  /// Those in the range that have a line.
+  /// Calls `visit(byte, origin, defined_bits)` for each of `bytes`, in order.
+  template <class Visit>
+  void look_up(uint64_t offset, uint32_t bytes, Visit visit) {
+    for_each_part(offset, bytes, [&](uint64_t first, uint32_t part) {
+      Shard& shard = shard_at(first);
+      const std::scoped_lock lock(shard.mutex);
+      const auto found = shard.lines.find(first / kLineBytes);
+      const Line& line = found == shard.lines.end() ? kUnknownLine : found->second;
+      for (const unsigned byte : EachLane{part}) {
+        const uint64_t within = (first + byte) % kLineBytes;
+        visit(first + byte - offset, line.origins[within], line.defined_bits[within]);
+      }
+    });
+  }
+
+  /// Those in the range that have a line. Each shard's are in order; `visit` returns whether it wants more of them.
   template <class Visit>
   void for_each_byte(uint64_t offset, uint64_t size, Visit visit) {
-    const std::scoped_lock lock(mutex);
     const uint64_t end = offset + size;
-    for (auto line = lines.lower_bound(offset / kLineBytes); line != lines.end() && line->first * kLineBytes < end;
-         ++line) {
-      const uint64_t start = line->first * kLineBytes;
-      for (uint64_t at = std::max(offset, start); at < std::min(end, start + kLineBytes); ++at)
-        visit(at, line->second.origins[at - start], line->second.defined_bits[at - start]);
+    for (Shard& shard : shards) {
+      const std::scoped_lock lock(shard.mutex);
+      bool wants_more = true;
+      for (auto line = shard.lines.lower_bound(offset / kLineBytes);
+           wants_more && line != shard.lines.end() && line->first * kLineBytes < end; ++line) {
+        const uint64_t start = line->first * kLineBytes;
+        for (uint64_t at = std::max(offset, start); wants_more && at < std::min(end, start + kLineBytes); ++at)
+          wants_more = visit(at, line->second.origins[at - start], line->second.defined_bits[at - start]);
+      }
     }
   }
 
+  void clear() {
+    for (Shard& shard : shards) shard.lines.clear();
+  }
+
+  static const Line kUnknownLine;
   std::atomic<bool> splits_bytes = false;  // some byte has had both defined and undefined bits
-  std::mutex mutex;
-  Lines lines, before_attempt;
+  std::mutex mutex;                        // for stop_being_defined
+  std::vector<Shard> shards;
 };
+
+const Definedness::Origins::Line Definedness::Origins::kUnknownLine;
 
 Definedness::Definedness() = default;
 Definedness::~Definedness() = default;
 
 void Definedness::stop_being_defined(uint64_t offset) {
+  if (!all_defined() && std::atomic_ref(defined_up_to_).load(std::memory_order_relaxed) <= offset) return;
+  const std::scoped_lock lock(origins_->mutex);
   if (std::exchange(bitmap_is_stale_, false)) std::memset(bitmap_.get(), 0xff, (size_ + 7) / 8);
+  std::atomic_ref(defined_up_to_).store(std::min(defined_up_to_, offset), std::memory_order_relaxed);
   all_defined_.store(false, std::memory_order_release);
-  defined_up_to_ = std::min(defined_up_to_, offset);
 }
 
 void Definedness::reset(uint64_t size, bool defined) {
@@ -140,11 +187,11 @@ void Definedness::reset(uint64_t size, bool defined) {
   if (bitmap_ == nullptr || size != size_ || size > kLargeRegion) bitmap_ = make_zeroed<uint8_t>(bytes + kBitmapSlack);
   if (size <= kLargeRegion) std::memset(bitmap_.get(), defined ? 0xff : 0, bytes);
   bitmap_is_stale_ = defined && size > kLargeRegion;
+  if (!origins_ || size != size_) origins_ = std::make_unique<Origins>(size);
   size_ = size;
   defined_up_to_ = defined ? size : 0;
   all_defined_.store(defined, std::memory_order_relaxed);
-  if (!origins_) origins_ = std::make_unique<Origins>();
-  origins_->lines.clear();
+  origins_->clear();
   origins_->splits_bytes.store(false, std::memory_order_relaxed);
 }
 
@@ -152,7 +199,7 @@ void Definedness::settle() {
   if (all_defined()) return;
   defined_up_to_ = first_undefined(defined_up_to_, size_ - defined_up_to_).value_or(size_);
   all_defined_.store(defined_up_to_ == size_, std::memory_order_relaxed);
-  if (all_defined()) origins_->lines.clear();
+  if (all_defined()) origins_->clear();
 }
 
 uint32_t Definedness::undefined(uint64_t offset, unsigned size) const {
@@ -164,11 +211,8 @@ uint64_t Definedness::undefined_bits(uint64_t offset, unsigned size) const {
   uint64_t bits = 0;
   for (const unsigned byte : EachLane{bytes}) bits |= uint64_t{0xff} << (8 * byte);
   if (bytes == 0 || !origins_->splits_bytes) return bits;
-  const std::scoped_lock lock(origins_->mutex);
-  for (const unsigned byte : EachLane{bytes}) {
-    if (const Origins::Line* line = origins_->line_at(offset + byte))
-      bits &= ~(uint64_t{line->defined_bits[(offset + byte) % kLineBytes]} << (8 * byte));
-  }
+  origins_->look_up(offset, bytes,
+                    [&](uint64_t byte, OriginId, uint8_t defined) { bits &= ~(uint64_t{defined} << (8 * byte)); });
   return bits;
 }
 
@@ -188,16 +232,12 @@ std::optional<uint64_t> Definedness::first_undefined(uint64_t offset, uint64_t s
 
 std::optional<uint64_t> Definedness::first_computed(uint64_t offset, uint64_t size) const {
   if (all_defined()) return std::nullopt;
-  const std::scoped_lock lock(origins_->mutex);
-  const uint64_t end = offset + size;
-  for (auto line = origins_->lines.lower_bound(offset / kLineBytes);
-       line != origins_->lines.end() && line->first * kLineBytes < end; ++line) {
-    const uint64_t start = line->first * kLineBytes;
-    for (uint64_t at = std::max(offset, start); at < std::min(end, start + kLineBytes); ++at) {
-      if (line->second.origins[at - start].computed && undefined(at, 1) != 0) return at;
-    }
-  }
-  return std::nullopt;
+  std::optional<uint64_t> first;
+  origins_->for_each_byte(offset, size, [&](uint64_t at, OriginId origin, uint8_t) {
+    if (origin.computed && undefined(at, 1) != 0) first = std::min(at, first.value_or(at));
+    return !first || at < *first;
+  });
+  return first;
 }
 
 void Definedness::for_each_unwritten(uint64_t offset, uint64_t size,
@@ -217,19 +257,11 @@ void Definedness::for_each_unwritten(uint64_t offset, uint64_t size,
 
 OriginId Definedness::origin(uint64_t offset, uint32_t bytes) const {
   if (!origins_) return {};
-  const std::scoped_lock lock(origins_->mutex);
-  std::optional<OriginId> first;
-  const Origins::Line* line = nullptr;
-  uint64_t line_end = 0;
-  for (const unsigned byte : EachLane{bytes}) {
-    const uint64_t at = offset + byte;
-    if (at >= line_end) line = origins_->line_at(at);
-    line_end = ((at / kLineBytes) + 1) * kLineBytes;
-    const OriginId origin = line != nullptr ? line->origins[at % kLineBytes] : OriginId{};
-    if (origin.computed) return origin;
-    if (!first) first = origin;
-  }
-  return first.value_or(OriginId{});
+  std::optional<OriginId> found;
+  origins_->look_up(offset, bytes, [&](uint64_t, OriginId origin, uint8_t) {
+    if (!found || (origin.computed && !found->computed)) found = origin;
+  });
+  return found.value_or(OriginId{});
 }
 
 void Definedness::define(uint64_t offset, uint64_t size) {
@@ -249,31 +281,41 @@ void Definedness::define(uint64_t offset, uint64_t size) {
   if (end % 8 != 0) set_bits(bitmap_[end / 8], lanes_below(end % 8));
 }
 
-void Definedness::spoil_byte(uint64_t offset, uint8_t bits, OriginId origin) {
+void Definedness::spoil_in_line(uint64_t offset, uint32_t bytes, uint8_t bits, OriginId origin) {
   stop_being_defined(offset);
-  std::atomic_ref(bitmap_[offset / 8]).fetch_and(~(1U << (offset % 8)), std::memory_order_relaxed);
-  Origins::Lines& lines = origins_->lines;
+  for (uint64_t at = offset / 8, rest = uint64_t{bytes} << (offset % 8); rest != 0; ++at, rest >>= 8)
+    clear_bits(bitmap_[at], rest);
+  Origins::Shard& shard = origins_->shard_at(offset);
+  const std::scoped_lock lock(shard.mutex);
+  Origins::Lines& lines = shard.lines;
   const bool splits = bits != 0xff;
   if (splits) origins_->splits_bytes = true;
-  const bool keeps = origin.computed || splits || (origin.index != 0 && lines.size() < kMostLinesOfCopies);
+  const bool keeps =
+      origin.computed || splits || (origin.index != 0 && lines.size() * origins_->shards.size() < kMostLinesOfCopies);
   const auto line = keeps ? lines.try_emplace(offset / kLineBytes).first : lines.find(offset / kLineBytes);
-  if (line == lines.end()) return;
-  line->second.origins[offset % kLineBytes] = origin;
-  line->second.defined_bits[offset % kLineBytes] = ~bits;
+  for (const unsigned byte : EachLane{line == lines.end() ? 0 : bytes}) {
+    line->second.origins[(offset % kLineBytes) + byte] = origin;
+    line->second.defined_bits[(offset % kLineBytes) + byte] = ~bits;
+  }
 }
 
 void Definedness::spoil(uint64_t offset, uint32_t bytes, OriginId origin) {
   if (bitmap_ == nullptr) return;
-  const std::scoped_lock lock(origins_->mutex);
-  for (const unsigned byte : EachLane{bytes}) spoil_byte(offset + byte, 0xff, origin);
+  Origins::for_each_part(offset, bytes,
+                         [&](uint64_t first, uint32_t part) { spoil_in_line(first, part, 0xff, origin); });
 }
 
 void Definedness::spoil_bits(uint64_t offset, uint64_t bits, OriginId origin) {
   if (bitmap_ == nullptr) return;
-  const std::scoped_lock lock(origins_->mutex);
-  for (; bits != 0; bits >>= 8, ++offset) {
-    if ((bits & 0xff) != 0) spoil_byte(offset, bits & 0xff, origin);
+  uint32_t whole = 0;
+  for (unsigned byte = 0; bits != 0; bits >>= 8, ++byte) {
+    if ((bits & 0xff) == 0xff) {
+      whole |= lane_bit(byte);
+    } else if ((bits & 0xff) != 0) {
+      spoil_in_line(offset + byte, 1, bits & 0xff, origin);
+    }
   }
+  spoil(offset, whole, origin);
 }
 
 void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_offset, uint64_t size) {
@@ -282,10 +324,13 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
     return;
   }
   if (bitmap_ != nullptr && this != &from && size == size_ && size == from.size_) {
-    const std::scoped_lock lock(origins_->mutex, from.origins_->mutex);
     std::memcpy(bitmap_.get(), from.bitmap_.get(), (size + 7) / 8);
     bitmap_is_stale_ = false;
-    origins_->lines = from.origins_->lines;
+    for (size_t index = 0; Origins::Shard& theirs : from.origins_->shards) {
+      Origins::Shard& ours = origins_->shards[index++];
+      const std::scoped_lock lock(ours.mutex, theirs.mutex);
+      ours.lines = theirs.lines;
+    }
     origins_->splits_bytes = from.origins_->splits_bytes.load();
     defined_up_to_ = from.defined_up_to_;
     all_defined_.store(false, std::memory_order_relaxed);
@@ -301,6 +346,7 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
   std::vector<Detail> details;
   from.origins_->for_each_byte(from_offset, size, [&](uint64_t at, const OriginId& origin, const uint8_t& defined) {
     if (from.undefined(at, 1) != 0) details.push_back({at - from_offset, static_cast<uint8_t>(~defined), origin});
+    return true;
   });
   const uint8_t* first = from.bitmap_.get() + (from_offset / 8);
   const std::vector<uint8_t> bits(first, first + (size / 8) + kBitmapSlack / 2);
@@ -308,8 +354,8 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
   origins_->for_each_byte(offset, size, [](uint64_t, OriginId& origin, uint8_t& defined) {
     origin = {};
     defined = 0;
+    return true;
   });
-  const std::scoped_lock lock(origins_->mutex);
   stop_being_defined(offset);
   constexpr uint64_t kStep = 56;  // what a word holds at any position
   for (uint64_t done = 0; done < size; done += kStep) {
@@ -321,17 +367,20 @@ void Definedness::copy(uint64_t offset, const Definedness& from, uint64_t from_o
     word = (word & ~mask) | (defined & mask);
     std::memcpy(&bitmap_[at / 8], &word, sizeof word);
   }
-  for (const Detail& detail : details) spoil_byte(offset + detail.at, detail.bits, detail.origin);
+  for (const Detail& detail : details) spoil_in_line(offset + detail.at, 1, detail.bits, detail.origin);
 }
 
 void Definedness::begin_attempt() {
   if (!origins_) return;
-  const std::scoped_lock lock(origins_->mutex);
-  origins_->before_attempt = origins_->lines;
+  for (Origins::Shard& shard : origins_->shards) {
+    const std::scoped_lock lock(shard.mutex);
+    shard.before_attempt = shard.lines;
+  }
 }
 
 void Definedness::roll_back_origins() {
-  if (origins_) origins_->lines = origins_->before_attempt;
+  if (!origins_) return;
+  for (Origins::Shard& shard : origins_->shards) shard.lines = shard.before_attempt;
 }
 
 }  // namespace heddle

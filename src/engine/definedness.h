@@ -94,9 +94,8 @@ class Definedness {
 
  private:
   struct Origins;
-  /// These two need the origins locked.
   void stop_being_defined(uint64_t offset);
-  void spoil_byte(uint64_t offset, uint8_t bits, OriginId origin);
+  void spoil_in_line(uint64_t offset, uint32_t bytes, uint8_t bits, OriginId origin);
 
   Zeroed<uint8_t> bitmap_;
   bool bitmap_is_stale_ = false;
