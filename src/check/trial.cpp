@@ -12,6 +12,10 @@ namespace {
 
 // A racy launch can wander to new lines with every pass.
 constexpr unsigned kMostWidenings = 4;
+// A smaller launch is explained as a whole in little more time than its samples would take.
+constexpr uint64_t kLeastBlocksSampled = 32;
+constexpr unsigned kMostSamples = 8;
+constexpr uint64_t kSampleBudget = 1 << 20;  // warp instructions
 
 constexpr std::array kRegisteredAnalyses = {
 #define HEDDLE_ANALYSIS(factory) &(factory),
@@ -94,6 +98,12 @@ class Passes {
         if (doubted != nullptr) suspects.merge(*doubted);
         again = watch_more(suspects);
       }
+      const std::optional<RaceFindings::Accusation> accusation = detector.findings().accusation();
+      if (accusation && may_sample()) {
+        discard(trial);
+        if (!sample(*accusation)) detector.findings().look_closer();
+        continue;
+      }
       // What it has in doubt means nothing until it has watched all that it should.
       if ((again ? detector.findings().look_closer() : detector.findings().needs_another_pass()) || again) {
         discard(trial);
@@ -102,6 +112,29 @@ class Passes {
       std::ranges::move(detector.take_findings(), std::back_inserter(trial.findings));
       return trial;
     }
+  }
+
+  bool may_sample() const {
+    const Kernel& kernel = *launch_.kernel;
+    return !draws_ && !kernel.block_order_matters && !kernel.is_pipelined && !pass_.schedule.only_first &&
+           launch_.grid.count() >= kLeastBlocksSampled && samples_ < kMostSamples;
+  }
+
+  /// Runs just the two blocks, and looks as closely as it can. Returns whether that proves the error.
+  bool sample(const RaceFindings::Accusation& accusation) {
+    ++samples_;
+    const std::set clusters{cluster_of(launch_, accusation.blocks[0]), cluster_of(launch_, accusation.blocks[1])};
+    Schedule part = focus(launch_, pass_.settings, pass_.schedule, {clusters.begin(), clusters.end()});
+    part.budget = part.budget == 0 ? kSampleBudget : part.budget;
+    Settings undrawn = pass_.settings;
+    undrawn.timeline = false;
+    Diagnosis& diagnosis = suspicions_.diagnosis;
+    Suspicions closer{.watched = suspicions_.watched,
+                      .diagnosis = {.depth = Diagnosis::Depth::everything, .used = diagnosis.used}};
+    run_trial({launch_, undrawn, part}, closer).screen->roll_back();
+    diagnosis.used = std::move(closer.diagnosis.used);
+    diagnosis.sampled.merge(closer.diagnosis.errors);
+    return diagnosis.sample_for(accusation.span) != nullptr;
   }
 
   Trial prepare(unsigned jobs) const {
@@ -171,7 +204,7 @@ class Passes {
   Suspicions& suspicions_;
   const TrialOptions& options_;
   bool draws_;
-  unsigned widenings_ = 0;
+  unsigned widenings_ = 0, samples_ = 0;
 };
 
 }  // namespace

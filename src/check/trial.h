@@ -1,9 +1,8 @@
 // Checking a launch under one schedule. It takes one or more passes, each rolled back before the next:
 //
 //   1. The screen alone, on all cores. Most launches need no more.
-//   2. If that suspects anything: the exact detector on the suspect lines, on one core. It looks as closely as it has
-//   to
-//      (Diagnosis::Depth), which takes another pass each time that it looks closer.
+//   2. If that suspects anything: the exact detector on the suspect lines, on one core. It takes another pass each
+//      time that it has to look closer (check/races/diagnosis.h).
 //   3. If there is something to show and a page is wanted: once more, to record the timeline.
 //
 // Findings come from the last pass only, so they do not depend on the number of cores.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <map>
 #include <vector>
 
@@ -24,7 +25,7 @@ class Suspects {
   void add_everything() { everything_ = true; }
 
  private:
-  using Lines = std::map<uint64_t, uint64_t>;  // 64 lines to an entry
+  using Lines = boost::unordered_flat_map<uint64_t, uint64_t>;  // 64 lines to an entry
 
   const Lines* lines_of(const Region& region) const;
 

@@ -40,6 +40,7 @@ class Fixes {
   std::optional<Trial> screen_with_fixes(const Pass& pass, std::span<const Finding> sampled);
 
   std::unique_ptr<State> state_;
+  uint64_t launches_ = 0;
   unsigned probes_in_vain_ = 0;
 };
 

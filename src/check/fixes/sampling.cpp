@@ -24,6 +24,7 @@ constexpr uint64_t kLeastSample = 1 << 16, kSampleForEachCluster = 1 << 9, kLong
 // A raced load that this leaves unconfirmed is still a suspect in the whole launch, unless the same barrier parts it.
 constexpr size_t kDoubtedInSample = 32;
 constexpr unsigned kMostProbesInVain = 2;
+constexpr uint64_t kLeastClustersToAddUp = 8;
 
 bool is_error(const Finding& finding) { return finding.severity == Severity::error; }
 
@@ -46,7 +47,7 @@ Schedule first_cluster_of(const Pass& pass, uint64_t budget) {
   return part;
 }
 
-/// Screens the start of the first cluster. Returns a guess at the launch's work if that is large and may race.
+/// Screens the start of the first cluster. Returns a guess at the launch's work if it may race.
 std::optional<uint64_t> probe(const Launch& launch, const Settings& settings, const Schedule& whole) {
   Suspicions suspicions;
   const Trial trial = run_trial({launch, settings, first_cluster_of({launch, settings, whole}, kProbeBudget)},
@@ -54,8 +55,8 @@ std::optional<uint64_t> probe(const Launch& launch, const Settings& settings, co
   const bool may_race = !trial.screen->suspects().empty();
   trial.screen->roll_back();
   const uint64_t work = trial.grid->work() * launch.clusters();
-  if (!may_race || (work < kLargeLaunch && trial.end != Grid::End::cut)) return std::nullopt;
-  return std::max(work, kLargeLaunch);
+  if (!may_race) return std::nullopt;
+  return trial.end == Grid::End::cut ? std::max(work, kLargeLaunch) : work;
 }
 
 }  // namespace
@@ -63,8 +64,12 @@ std::optional<uint64_t> probe(const Launch& launch, const Settings& settings, co
 std::optional<Trial> Fixes::run_mended(const Pass& pass) {
   const Launch& launch = pass.launch;
   const Kernel& kernel = *launch.kernel;
+  // Many small launches are as slow as a large one, unless a sample is most of each.
+  const bool adds_up = launch.clusters() >= kLeastClustersToAddUp;
+  const uint64_t launches = adds_up ? ++launches_ : 1;
+  const auto is_large = [&](uint64_t work) { return work * launches >= kLargeLaunch; };
   const bool may_be_large =
-      !kernel.loops.empty() || launch.grid.count() * launch.warps_per_block() * kernel.code.size() >= kLargeLaunch;
+      !kernel.loops.empty() || is_large(launch.grid.count() * launch.warps_per_block() * kernel.code.size());
   if (probes_in_vain_ >= kMostProbesInVain || kernel.shared_variables.empty() || !may_be_large || !is_plain(launch))
     return std::nullopt;
   ++probes_in_vain_;
@@ -75,6 +80,10 @@ std::optional<Trial> Fixes::run_mended(const Pass& pass) {
   undrawn.timeline = false;
   const std::optional<uint64_t> work = probe(launch, undrawn, pass.schedule);
   if (!work) return std::nullopt;
+  if (!is_large(*work)) {
+    probes_in_vain_ -= adds_up ? 1 : 0;
+    return std::nullopt;
+  }
 
   const uint64_t first_budget = std::clamp(launch.clusters() * kSampleForEachCluster, kLeastSample, kLongestSample);
   for (const uint64_t budget : {first_budget, first_budget * kSampleGrowth}) {

@@ -6,6 +6,12 @@
 
 namespace heddle {
 
+inline bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
+
+inline bool is_volatile(const Instruction& instruction, Op op) {
+  return instruction.op == op && class_of(instruction.memory, op == Op::store).is_volatile;
+}
+
 /// Two conflicting accesses that nothing orders, or not enough. The second is being made now.
 struct Race {
   Conflict conflict;

@@ -187,6 +187,7 @@ void RaceDetector::check_access(const Access& access, LaneMask stale) {
   if (shape_screen_ && access.region.space == Space::shared) shape_screen_->on_access(access);
   if (!watches_all_of(access.region) && !keeps_ledger_of(access.region) && !watched_.touches(access.region)) return;
   if (access.form.polls) findings_.note_poll(access);
+  if (findings_.is_spent(access.instruction.pc) && !keeps_ledger_of(access.region)) return;
   if (channel_of(access).value_or(Channel::copy) != Channel::copy) return check_chunks(access);
   const bool reads_strongly = access.form.is_strong() && access.form.kind != AccessKind::write;
   const bool observes = reads_strongly && access.instruction.result_count != 0;

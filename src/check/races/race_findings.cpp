@@ -2,9 +2,6 @@
 // the particular explanations before the general ones, and the first that fits gives the cause and the severity.
 //
 // A plain load whose value nothing uses is not reported, since the compiler may have put it there (see Diagnosis).
-//
-// Only races from traced blocks can be judged. Others are counted with an error of the same two instructions, and if
-// there is none, another pass traces more blocks. So the verdict is that of tracing all, at a fraction of the cost.
 #include "check/races/race_findings.h"
 
 #include <fmt/core.h>
@@ -17,25 +14,22 @@
 #include "engine/fault.h"
 #include "engine/load_store.h"
 #include "engine/taint.h"
+#include "support/assert.h"
 
 namespace heddle {
 namespace {
 
-// A value carries one origin, so two raced loads that meet take a pass each to confirm.
-constexpr unsigned kMostConfirmingPasses = 3;
-
 constexpr uint64_t kEnoughRaces = 4096;  // of one pair of instructions
 constexpr uint64_t kRacesSearchedForValues = 16;
 
-constexpr uint32_t kBlocksAlwaysTraced = 8;
-constexpr unsigned kMostTracings = 2;  // before all blocks are traced
-
 constexpr Cause kLibraryCollision = "library-writes-collide", kSeedsCas = "plain-load-seeds-cas";
 
-bool is_plain_load(const MemoryForm& form) { return form.kind == AccessKind::read && !form.is_strong(); }
-
-bool is_volatile(const Instruction& instruction, Op op) {
-  return instruction.op == op && class_of(instruction.memory, op == Op::store).is_volatile;
+/// `own` is a load or a store.
+bool may_race(const Instruction& own, const Instruction& other) {
+  if (other.op == Op::collective || other.op == Op::call || other.op == Op::other) return true;
+  if (other.op != Op::load && other.op != Op::store && other.op != Op::atomic) return false;
+  const auto is_in = [&](Space space) { return own.memory.space == space || other.memory.space == space; };
+  return (own.op == Op::store || other.op != Op::load) && !(is_in(Space::global) && is_in(Space::shared));
 }
 
 Diagnosis::Word word_at(const Region& region, uint64_t offset) {
@@ -108,30 +102,6 @@ void add_barrier_place(Finding& finding, const Kernel& kernel, const Race& race)
 }
 
 }  // namespace
-
-void Diagnosis::start_schedule(const Kernel& kernel) {
-  *this = {.depth = depth,
-           .used = std::move(used),
-           .most_doubted = std::min(most_doubted, Diagnosis().most_doubted),
-           .traces_all = traces_all,
-           .may_restart = true};
-  // Volatile data behind a fence is common, and found only at the end of a launch.
-  const auto reads_data = [](const Instruction& it) { return is_volatile(it, Op::load) && !it.memory.only_steers; };
-  if (depth == Depth::races && kernel.schedule_matters && std::ranges::any_of(kernel.code, reads_data)) {
-    depth = Depth::fences;
-    traces_all = true;
-  }
-  if (traces_all || !kernel.has_strong_accesses || kernel.is_pipelined) return;
-  traced.emplace();
-  for (uint32_t block = 0; block < kBlocksAlwaysTraced; ++block) traced->insert(block);
-}
-
-void Diagnosis::trace_all() {
-  traced.reset();
-  // A traced block's time runs differently, and loads are known by it.
-  doubted.clear();
-  passes = 0;
-}
 
 RaceFindings::RaceFindings(const Launch& launch, const Orderings& orderings, Diagnosis& diagnosis)
     : launch_(launch),
@@ -390,141 +360,87 @@ Finding RaceFindings::describe(const Race& race, Verdict verdict) const {
   return finding;
 }
 
-uint32_t RaceFindings::doubt(const Race& race) {
-  const bool first = is_plain_load(race.trail.form);
-  if (!first && !is_plain_load(race.access.form)) return kNone;
-  const uint32_t pc = first ? race.trail.pc : race.access.instruction.pc;
-  // Only a load into registers can be followed.
-  if (launch_.kernel->code[pc].op != Op::load || launch_.kernel->code[pc].pipelines) return kNone;
-  if (diagnosis_.used.contains(pc)) return pc;
-  if (++doubts_by_pc_[pc] > diagnosis_.most_doubted) {
-    // There has to be another pass to follow these, and that will see all that is left of this one.
-    if (diagnosis_.may_restart && diagnosis_.doubted.empty()) wants_closer_look_ = true;
-    return pc;
-  }
-  const Record& load = first ? race.earlier : race.later;
-  const unsigned lane = first ? race.earlier_lane : race.later_lane;
-  const unsigned size = (first ? race.trail.form : race.access.form).size();
-  const unsigned start = first_byte(race.bytes & load.bytes_of(lane, size)) / size * size;
-  doubted_[{pc, load.agent.block, (load.agent.warp * kWarpSize) + lane, load.time, race.line + start}] |=
-      static_cast<uint32_t>(race.bytes >> start) & lanes_below(size);
-  return pc;
-}
-
 void RaceFindings::add(const Race& race) {
   if (wants_closer_look_ || is_harmless(race)) return;
   const Verdict verdict = judge(race);
-  const bool is_error = verdict.severity == Severity::error;
-  const uint32_t block = race.earlier.agent.block;
-  if (is_error && diagnosis_.depth != Diagnosis::Depth::everything) first_accused_ = block;
-  if (first_accused_ || (diagnosis_.traces_all && diagnosis_.traced)) {
-    wants_closer_look_ = true;
-    return;
-  }
+  const uint32_t earlier = race.earlier.agent.block, later = race.later.agent.block;
   const auto [low, high] = std::minmax(race.trail.pc, race.access.instruction.pc);
-  const bool is_between_blocks = block != race.later.agent.block;
-  if (is_error && !traces(block)) {
-    Unjudged& unjudged = unjudged_.try_emplace({low, high, is_between_blocks}, block).first->second;
-    if (++unjudged.count >= kEnoughRaces) enough_.emplace(low, high);
-    return;
+  const Span span{low, high, earlier != later};
+  if (verdict.severity != Severity::error) {
+    wants_closer_look_ = diagnosis_.traces_all && diagnosis_.traced;
+    add_judged(race, span, verdict);
+  } else if (const Finding* sample = diagnosis_.sample_for(span)) {
+    add_sampled(span, *sample);
+  } else if (diagnosis_.depth != Diagnosis::Depth::everything) {
+    accusation_ = {span, earlier, {orderings_.times[earlier].index, orderings_.times[later].index}};
+    wants_closer_look_ = true;
+  } else if (traces(earlier)) {
+    add_judged(race, span, verdict);
+  } else if (++unjudged_.try_emplace(span, earlier).first->second.count >= kEnoughRaces) {
+    note_enough(span);
   }
-  const auto [entry, added] = pairs_.try_emplace({low, high, verdict.cause});
+}
+
+void RaceFindings::add_judged(const Race& race, Span span, Verdict verdict) {
+  const bool is_error = verdict.severity == Severity::error;
+  const auto [entry, added] = pairs_.try_emplace({span.low_pc, span.high_pc, verdict.cause});
   Pair& pair = entry->second;
   // What would cure a race within a block need not cure one between blocks.
-  const bool is_wider = is_error && is_between_blocks && !pair.is_between_blocks;
+  const bool is_wider = is_error && span.is_between_blocks && !pair.is_between_blocks;
   const bool may_show_values = pair.finding.count < kRacesSearchedForValues && is_error && race.trail.writes &&
                                is_intact(race) && !pair.finding.facts.contains("stored");
-  if (added || is_wider || (may_show_values && is_between_blocks == pair.is_between_blocks)) {
+  if (added || is_wider || (may_show_values && span.is_between_blocks == pair.is_between_blocks)) {
     Finding clearer = describe(race, verdict);
     clearer.count = added ? 0 : pair.finding.count;
     if (added || is_wider || clearer.facts.contains("stored")) pair.finding = std::move(clearer);
-    pair.is_between_blocks = is_between_blocks;
+    pair.is_between_blocks = span.is_between_blocks;
   }
   ++pair.finding.count;
   if (verdict.cause == kLibraryCollision) collided_ |= lane_bit(race.later_lane);
   // Other warnings depend on values or on order, so the same instructions may yet give an error.
   if (verdict.cause == kSeedsCas && pair.finding.count >= kEnoughRaces && launch_.memory->aliases.empty())
-    enough_.emplace(low, high);
+    note_enough(span);
   if (!is_error) return;
   pair.load = doubt(race);
-  const bool has_doubts_to_add =
-      pair.load != kNone && !diagnosis_.used.contains(pair.load) && doubts_by_pc_[pair.load] <= diagnosis_.most_doubted;
-  if (pair.finding.count < kEnoughRaces || has_doubts_to_add) return;
-  enough_.emplace(low, high);
+  const bool has_doubts_to_add = !is_certain(pair) && doubts_by_pc_[pair.load] <= diagnosis_.most_doubted;
+  if (pair.finding.count >= kEnoughRaces && !has_doubts_to_add) note_enough(span);
 }
 
-bool RaceFindings::look_closer() {
-  if (!wants_closer_look_) return false;
-  diagnosis_.doubted = std::move(doubted_);
-  if (first_accused_) {
-    const bool tries_fences = diagnosis_.depth == Diagnosis::Depth::races && launch_.kernel->schedule_matters;
-    diagnosis_.depth = tries_fences ? Diagnosis::Depth::fences : Diagnosis::Depth::everything;
-    if (diagnosis_.traced) diagnosis_.traced->insert(*first_accused_);
+void RaceFindings::add_sampled(Span span, const Finding& sample) {
+  const auto [entry, added] = pairs_.try_emplace({span.low_pc, span.high_pc, sample.cause});
+  Pair& pair = entry->second;
+  if (added || !is_certain(pair) || (span.is_between_blocks && !pair.is_between_blocks)) {
+    const uint64_t count = added ? 0 : pair.finding.count;
+    pair = {.finding = sample, .is_between_blocks = span.is_between_blocks};
+    pair.finding.count = count;
   }
-  if (diagnosis_.traces_all && diagnosis_.traced) diagnosis_.trace_all();
-  return true;
+  if (++pair.finding.count >= kEnoughRaces) note_enough(span);
 }
 
-RaceFindings::Pair* RaceFindings::sample_of(const Span& span) {
-  const auto [low, high, is_between_blocks] = span;
-  Pair* sample = nullptr;
-  for (auto& [key, pair] : pairs_) {
-    if (std::get<0>(key) != low || std::get<1>(key) != high || pair.finding.severity != Severity::error) continue;
-    if (is_between_blocks && !pair.is_between_blocks) continue;
-    if (sample == nullptr || (!is_certain(*sample) && is_certain(pair))) sample = &pair;
+void RaceFindings::note_enough(Span span) {
+  if (!enough_.emplace(span.low_pc, span.high_pc).second) return;
+  // An asynchronous operation has accesses that its form does not show.
+  if (launch_.kernel->is_pipelined) return;
+  const std::vector<Instruction>& code = launch_.kernel->code;
+  if (rivals_left_.empty()) rivals_left_.assign(code.size(), kNone);
+  for (const uint32_t pc : std::set{span.low_pc, span.high_pc}) {
+    const Instruction& own = code[pc];
+    if ((own.op != Op::load && own.op != Op::store) || own.memory.is_strong()) continue;
+    if (rivals_left_[pc] == kNone)
+      rivals_left_[pc] = std::ranges::count_if(code, [&](const Instruction& other) { return may_race(own, other); });
+    HEDDLE_ASSERT(may_race(own, code[pc == span.low_pc ? span.high_pc : span.low_pc]));
+    --rivals_left_[pc];
   }
-  return sample;
-}
-
-/// Returns whether some unjudged races lack a sample.
-bool RaceFindings::trace_more() {
-  bool lacks_sample = false;
-  for (const auto& [span, unjudged] : unjudged_) {
-    if (sample_of(span) != nullptr) continue;
-    lacks_sample = true;
-    diagnosis_.traced->insert(unjudged.first_block);
-  }
-  if (!lacks_sample) return false;
-  diagnosis_.doubted.clear();
-  if (++diagnosis_.tracings > kMostTracings) diagnosis_.trace_all();
-  return true;
-}
-
-bool RaceFindings::needs_another_pass() {
-  if (look_closer() || accused_wrongly_ || trace_more() || follow_doubts()) return true;
-  // A sample whose value was never used says nothing about the loads of other blocks.
-  if (std::ranges::all_of(unjudged_, [&](const auto& it) { return is_certain(*sample_of(it.first)); })) return false;
-  diagnosis_.trace_all();
-  return true;
-}
-
-/// Returns whether that takes another pass.
-bool RaceFindings::follow_doubts() {
-  bool in_doubt = false;
-  bool overflowed = false;
-  for (const auto& [key, pair] : pairs_) {
-    if (is_certain(pair)) continue;
-    in_doubt = true;
-    overflowed |= doubts_by_pc_[pair.load] > diagnosis_.most_doubted;
-  }
-  const auto is_new = [&](const auto& load) {
-    return !diagnosis_.used.contains(load.first.pc) && !diagnosis_.doubted.contains(load.first);
-  };
-  const bool unfollowed = std::ranges::any_of(doubted_, is_new);
-  diagnosis_.doubted = std::move(doubted_);
-  if (!in_doubt) return false;
-  if (unfollowed || (confirmed_more_ && ++diagnosis_.passes < kMostConfirmingPasses)) return true;
-  // With nothing confirmed, the verdict hangs on the loads that were left out.
-  if (!overflowed || !diagnosis_.used.empty()) return false;
-  diagnosis_.most_doubted *= 64;
-  return true;
 }
 
 std::vector<Finding> RaceFindings::take() {
   for (const auto& [span, unjudged] : unjudged_) sample_of(span)->finding.count += unjudged.count;
   std::vector<Finding> findings;
   for (auto& [key, pair] : pairs_) {
-    if (is_certain(pair)) findings.push_back(std::move(pair.finding));
+    if (!is_certain(pair)) continue;
+    if (pair.finding.severity == Severity::error)
+      diagnosis_.errors.try_emplace({std::get<0>(key), std::get<1>(key), pair.is_between_blocks}, pair.finding);
+    findings.push_back(std::move(pair.finding));
   }
   // Of the copies of an unrolled store, a report shows the first.
   const auto lacks_values = [](const Finding& it) {

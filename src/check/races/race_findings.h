@@ -7,51 +7,22 @@
 #include <set>
 
 #include "check/order/orderings.h"
+#include "check/races/diagnosis.h"
 #include "check/races/race.h"
 #include "engine/exemptions.h"
 #include "session/finding.h"
 
 namespace heddle {
 
-/// What one pass over a schedule asks of the next. Passes are deterministic, so they see the same accesses.
-///
-/// The compiler loads speculatively, so a plain load that races counts only if its value is used. The load may have run
-/// before the write that it races with; so it is noted here, and its value is tainted and followed in the next pass.
-struct Diagnosis {
-  struct Load {
-    uint32_t pc, block, thread, time;
-    uint64_t offset;
-    auto operator<=>(const Load&) const = default;
-  };
-
-  /// How closely a pass looks. At the first error, a pass that could look closer stops.
-  enum class Depth : uint8_t {
-    races,
-    fences,      // also which fence would cure each race, which can make it a warning
-    everything,  // also shuffles, and the use of loaded values; only the interpreter tells of those
-  };
-  using Word =
-      std::pair<const std::byte*, uint64_t>;  // an allocation's bytes, or null for shared memory, and an offset
-
-  Depth depth = Depth::races;
-  std::set<Word> polled;             // kept only if the kernel has volatile stores
-  std::map<Load, uint32_t> doubted;  // with the bytes that raced
-  std::set<uint32_t> used;           // loads, by pc, that were seen to use a raced value
-  size_t most_doubted = 1 << 10;     // for each pc
-  unsigned passes = 0;
-  /// The blocks for which cures are followed (see Orderings), in the order of their start. All, if there is no set.
-  std::optional<std::set<uint32_t>> traced;
-  unsigned tracings = 0;     // how often that set has grown
-  bool traces_all = false;   // from the next pass on: cures make warnings of races here, so each needs its own
-  bool may_restart = false;  // a pass can be given up for another
-
-  bool explains() const { return depth != Depth::races; }
-  void start_schedule(const Kernel& kernel);
-  void trace_all();
-};
-
 class RaceFindings {
  public:
+  /// An error that a pass has found, and does not look closely enough to explain.
+  struct Accusation {
+    Diagnosis::Span span;
+    uint32_t earlier_block;          // as numbered in Diagnosis::traced
+    std::array<uint64_t, 2> blocks;  // in the grid
+  };
+
   RaceFindings(const Launch& launch, const Orderings& orderings, Diagnosis& diagnosis);
 
   bool traces(uint32_t block) const { return !diagnosis_.traced || diagnosis_.traced->contains(block); }
@@ -69,6 +40,10 @@ class RaceFindings {
     return !enough_.empty() && enough_.contains(std::minmax(pc, other_pc));
   }
 
+  /// Whether that holds for this weak access and every instruction that it could race with.
+  bool is_spent(uint32_t pc) const { return !rivals_left_.empty() && rivals_left_[pc] == 0; }
+
+  const std::optional<Accusation>& accusation() const { return accusation_; }
   const std::atomic<bool>& wants_closer_look() const { return wants_closer_look_; }
   /// Deepens the diagnosis if that is wanted, and returns whether it was.
   bool look_closer();
@@ -91,7 +66,7 @@ class RaceFindings {
     uint32_t first_block = 0;
     uint64_t count = 0;
   };
-  using Span = std::tuple<uint32_t, uint32_t, bool>;  // the two pcs, and whether the race is between blocks
+  using Span = Diagnosis::Span;
   /// The latest synchronization of a warp, to point at in a report.
   struct Recent {
     uint32_t read = kNone, narrow_fence = kNone;    // pcs
@@ -122,8 +97,12 @@ class RaceFindings {
   Finding describe(const Race& race, Verdict verdict) const;
   void add_synchronization(Finding& finding, const Race& race) const;
   void add_values_at_load(Finding& finding, const Race& race) const;
-  uint32_t doubt(const Race& race);
+  void add_judged(const Race& race, Span span, Verdict verdict);
+  void add_sampled(Span span, const Finding& sample);
+  void note_enough(Span span);
   bool is_certain(const Pair& pair) const { return pair.load == kNone || diagnosis_.used.contains(pair.load); }
+  // In diagnosis.cpp:
+  uint32_t doubt(const Race& race);
   /// The error that speaks for unjudged races, if there is one. A certain one is preferred.
   Pair* sample_of(const Span& span);
   bool trace_more();
@@ -135,11 +114,12 @@ class RaceFindings {
   bool has_wgmma_ = uses_wgmma(*launch_.kernel);
   std::map<std::tuple<uint32_t, uint32_t, Cause>, Pair> pairs_;
   std::map<Span, Unjudged> unjudged_;
-  std::optional<uint32_t> first_accused_;  // the earlier block of the error that asks for a closer look
+  std::optional<Accusation> accusation_;
   std::map<Diagnosis::Load, uint32_t> doubted_;
   std::map<uint32_t, size_t> doubts_by_pc_;
   std::unordered_map<const std::byte*, Replaced> replaced_;
   std::set<std::pair<uint32_t, uint32_t>> enough_;
+  std::vector<uint32_t> rivals_left_;  // by pc, once there is enough of anything
   std::atomic<bool> wants_closer_look_ = false;
   bool has_volatile_stores_;
   std::set<Diagnosis::Word> accused_;  // of volatile stores that collide

@@ -65,6 +65,18 @@ TEST_F(Races, ALoadThatOnlyALateBlockUsesIsFound) {
   EXPECT_THAT(used_by("99"), IsEmpty());
 }
 
+TEST_F(Races, OneInEveryThreadDoesNotHideAnotherInTheLast) {
+  const std::string everywhere = "ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, %r31;\nst.global.u32 [%out], %r0;\n";
+  const auto pairs = [&](const std::string& last) {
+    run(everywhere + "setp.eq.u32 %p0, %r31, 16383;\n" + last, 256, 64);
+    std::set<std::pair<uint32_t, uint32_t>> lines;
+    for (const Finding& it : device.findings) lines.insert(std::minmax(it.sites[0].ptx_line, it.sites[1].ptx_line));
+    return lines.size();
+  };
+  EXPECT_EQ(pairs(""), 2U);
+  EXPECT_EQ(pairs("@%p0 st.global.u32 [%out], 7;"), 4U);
+}
+
 TEST_F(Races, OneBetweenBlocksIsShownRatherThanOneWithin) {
   run("setp.ne.u32 %p0, %t, 0; @%p0 ld.relaxed.gpu.global.u32 %r1, [%out+4]; st.global.u32 [%out], %r31;"
       "atom.global.add.u32 %r1, [%out+4], 1; st.global.u32 [%d15+64], %r1;",

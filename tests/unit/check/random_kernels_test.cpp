@@ -111,7 +111,7 @@ unsigned kernels_to_try() {
   return wanted == nullptr ? 300 : std::atoi(wanted);
 }
 
-// The detector follows the cures of a launch's first blocks from the start, and those of others only on demand.
+// The detector explains the races of a launch's first blocks at once, and those of others by tracing or by a sample.
 TEST(RandomKernels, HaveTheSameCausesBehindIdleBlocks) {
   const auto causes = [](unsigned seed, unsigned idle) {
     TestDevice device;
@@ -123,8 +123,10 @@ TEST(RandomKernels, HaveTheSameCausesBehindIdleBlocks) {
       all.emplace(std::minmax(it.sites[0].ptx_line, it.sites[1].ptx_line), it.cause.name(), it.severity);
     return all;
   };
-  for (unsigned seed = 0; seed < kernels_to_try(); ++seed)
-    ASSERT_EQ(causes(seed, 0), causes(seed, 20)) << "seed " << seed << "\n" << Generator(seed).kernel();
+  for (unsigned seed = 0; seed < kernels_to_try(); ++seed) {
+    for (const unsigned idle : {20, 40})
+      ASSERT_EQ(causes(seed, 0), causes(seed, idle)) << "seed " << seed << "\n" << Generator(seed).kernel();
+  }
 }
 
 TEST(RandomKernels, AgreeWithTheReferenceDetector) {
