@@ -72,13 +72,19 @@ float from_half(uint64_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
+/// With a point, so that it cannot be taken for an integer. fmt's `{:#}` differs between its releases.
+std::string spell_real(auto value) {
+  const std::string shortest = fmt::format("{}", value);
+  return shortest.find_first_not_of("-0123456789") == std::string::npos ? shortest + ".0" : shortest;
+}
+
 std::string spell(uint64_t bits, const Type& type) {
   const unsigned spare = 64 - (8 * type.size);
   if (type.number == signed_integer) return std::to_string(static_cast<int64_t>(bits << spare) >> spare);
   if (type.number == unsigned_integer) return std::to_string(bits << spare >> spare);
-  if (type.size == 8) return fmt::format("{:#}", std::bit_cast<double>(bits));
-  if (type.size == 2 && type.number == real) return fmt::format("{:#}", from_half(bits));
-  return fmt::format("{:#}", std::bit_cast<float>(static_cast<uint32_t>(type.size == 2 ? bits << 16 : bits)));
+  if (type.size == 8) return spell_real(std::bit_cast<double>(bits));
+  if (type.size == 2 && type.number == real) return spell_real(from_half(bits));
+  return spell_real(std::bit_cast<float>(static_cast<uint32_t>(type.size == 2 ? bits << 16 : bits)));
 }
 
 /// An access may be wider than an element, if the compiler has joined several.
