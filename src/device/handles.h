@@ -59,8 +59,9 @@ class Handles {
         const bool is_known = old != destroyed_.end();
         // Destructors often run after a last cudaDeviceReset, and no work is lost by that.
         const bool is_cleanup = is_known && old->by_reset && destroys;
-        Refusal refusal = misuse(is_known && kUnknown == Status::invalid_handle ? Status::context_destroyed : kUnknown,
-                                 is_cleanup ? Cause("destroyed-after-reset") : "invalid-handle", {{"object", T::kNoun}});
+        Refusal refusal =
+            misuse(is_known && kUnknown == Status::invalid_handle ? Status::context_destroyed : kUnknown,
+                   is_cleanup ? Cause("destroyed-after-reset") : "invalid-handle", {{"object", T::kNoun}});
         if (is_cleanup) refusal.finding->severity = Severity::warning;
         throw std::move(refusal);
       }

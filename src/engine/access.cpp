@@ -286,7 +286,8 @@ OriginId origin_of_bytes(const Access& access, unsigned lane, uint32_t bytes) {
   const uint64_t offset = access.offsets[lane] + first_lane(bytes);
   const OriginId known = access.region.definedness.origin(access.offsets[lane], bytes);
   if (known.index != 0) return known;
-  const Undefined reason = access.region.space == Space::global ? Undefined::unwritten_memory : Undefined::unwritten_scratch;
+  const Undefined reason =
+      access.region.space == Space::global ? Undefined::unwritten_memory : Undefined::unwritten_scratch;
   return origin_at(access.warp, access.instruction, lane, reason, &access.region, offset);
 }
 

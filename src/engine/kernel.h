@@ -122,9 +122,9 @@ struct Kernel {
   bool schedule_matters = false;     // it uses the value of a strong read, or waits
   bool block_order_matters = false;  // and does so, or makes strong writes that do not commute, outside shared memory
 
-  mutable std::shared_ptr<screen::KernelPlan> screen_plan;        // what the race screen has learnt about it
-  mutable std::shared_ptr<jit::Versions> compiled;      // what the JIT has made of it
-  std::vector<std::shared_ptr<void>> storage;  // only keeps operands, details and PTX bodies alive
+  mutable std::shared_ptr<screen::KernelPlan> screen_plan;  // what the race screen has learnt about it
+  mutable std::shared_ptr<jit::Versions> compiled;          // what the JIT has made of it
+  std::vector<std::shared_ptr<void>> storage;               // only keeps operands, details and PTX bodies alive
 
   /// The registers whose values may still be read when `pc` is about to run.
   std::vector<Operand> live_before(uint32_t pc) const;

@@ -156,8 +156,7 @@ void report_use(Warp& warp, const Instruction& instruction, unsigned lane, Origi
   });
 }
 
-void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
-                 Cause cause) {
+void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes, Cause cause) {
   for (const unsigned lane : EachLane{tainted_lanes(warp, operand) & lanes}) {
     const LaneTaint taint = visible_taint(warp, operand, lane);
     if (taint.bits == 0 || warp.taint->is_passed_on(lane, taint.origin)) continue;

@@ -36,8 +36,7 @@ OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned la
                    const Region* region = nullptr, uint64_t offset = 0);
 void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, Cause cause);
 /// Reports any taint on the operand as a use, and clears it so that one value is reported once.
-void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes,
-                 Cause cause);
+void use_operand(Warp& warp, const Instruction& instruction, const Operand& operand, LaneMask lanes, Cause cause);
 
 /// Before each instruction that a tainted warp reaches. An undefined guard is a use, unless it only chooses between
 /// values (pure_regions.h): then those become undefined where the paths meet.

@@ -45,7 +45,9 @@ Json location(const Frame& frame) {
   return {{"physicalLocation", {{"artifactLocation", artifact}, {"region", region}}}};
 }
 
-std::string rule_id(const Finding& finding) { return fmt::format("{}/{}", spelling(finding.kind), finding.cause.name()); }
+std::string rule_id(const Finding& finding) {
+  return fmt::format("{}/{}", spelling(finding.kind), finding.cause.name());
+}
 
 std::string explanation(const Wording& wording) {
   std::string text = wording.headline;

@@ -22,8 +22,8 @@ constexpr auto kLackBlockOrder = std::to_array<Cause>(
     {"missing-barrier", "plain-against-atomic", "only-issuer-has-waited", "wgmma-operand-overwritten",
      "stage-refilled-early", "operation-overtakes-write", "copy-source-reused", "missing-syncwarp",
      "shuffle-is-no-barrier", "ordered-by-shuffle", "copy-group-not-awaited", "copies-overlap"});
-constexpr auto kLackFence = std::to_array<Cause>(
-    {"missing-acquire", "missing-release", "missing-fences", "volatile-without-acquire"});
+constexpr auto kLackFence =
+    std::to_array<Cause>({"missing-acquire", "missing-release", "missing-fences", "volatile-without-acquire"});
 
 const Site* site_with(const Finding& finding, Role role) {
   const auto site = std::ranges::find(finding.sites, role, &Site::role);

@@ -31,8 +31,8 @@ PastOperation MbarrierPhases::operation(const AsyncEvent& event, std::optional<A
   return operation_by(event.warp, event.instruction.pc, event.lanes, orderings_.times, agent);
 }
 
-Finding* MbarrierPhases::report(const AsyncEvent& event, Cause cause,
-                                std::initializer_list<Misuses::Party> parties, uint32_t phase) {
+Finding* MbarrierPhases::report(const AsyncEvent& event, Cause cause, std::initializer_list<Misuses::Party> parties,
+                                uint32_t phase) {
   Finding* finding = misuses_.add(Kind::barrier_misuse, cause, parties);
   if (finding == nullptr) return nullptr;
   finding->facts = {{"mbarrier", name_of(event.mbarrier)},

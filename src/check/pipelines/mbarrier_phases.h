@@ -46,8 +46,7 @@ class MbarrierPhases {
   };
 
   PastOperation operation(const AsyncEvent& event, std::optional<Agent> agent = {}) const;
-  Finding* report(const AsyncEvent& event, Cause cause, std::initializer_list<Misuses::Party> parties,
-                  uint32_t phase);
+  Finding* report(const AsyncEvent& event, Cause cause, std::initializer_list<Misuses::Party> parties, uint32_t phase);
   /// One of these that the lanes cannot know to be over.
   const PastOperation* unfinished(const AsyncEvent& event, const std::vector<PastOperation>& operations) const;
   void init(const AsyncEvent& event, State& state);

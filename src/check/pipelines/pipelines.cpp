@@ -117,8 +117,9 @@ void Pipelines::check_tensor_map(const Access& access, LaneMask lanes) {
   if (std::ranges::any_of(acquired, precedes)) return;
   // Many kernels leave the fence out for a map that the host has copied, which works if it is the first at its address.
   const bool is_edited = allocation.bytes[access.offsets[0] + offsetof(TensorMap, edited_by_kernel)] != std::byte{0};
-  Finding* finding = misuses.add(
-      Kind::data_race, is_edited ? Cause("tensor-map-not-acquired") : "copied-tensor-map-not-acquired", {{use, Role::use}});
+  Finding* finding =
+      misuses.add(Kind::data_race, is_edited ? Cause("tensor-map-not-acquired") : "copied-tensor-map-not-acquired",
+                  {{use, Role::use}});
   if (finding != nullptr && !is_edited) finding->severity = Severity::warning;
 }
 

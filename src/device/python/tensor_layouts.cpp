@@ -97,7 +97,8 @@ void TensorLayouts::annotate(Finding& finding) const {
   if (finding.cause == "unordered-streams") finding.cause = "unordered-torch-streams";
   // The "allocation" is a use of a freed tensor, which this one has inherited (tensor_allocator.h).
   if (finding.cause == "use-not-after-allocation")
-    finding.cause = finding.facts["first_stream"] == tensor->stream ? Cause("tensor-used-too-soon") : "missing-record-stream";
+    finding.cause =
+        finding.facts["first_stream"] == tensor->stream ? Cause("tensor-used-too-soon") : "missing-record-stream";
 }
 
 TensorLayouts& tensor_layouts() {

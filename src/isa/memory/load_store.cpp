@@ -65,8 +65,8 @@ Flow run_forget(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for (const unsigned lane : EachLane{warp.block->worker->rules.tracks_definedness ? lanes : 0}) {
     Allocation* allocation = warp.block->launch->memory->find(addresses[lane]);
     if (allocation == nullptr || !allocation->contains(addresses[lane], kDiscardedBytes)) continue;
-    const OriginId origin =
-        origin_at(warp, instruction, lane, Undefined::unwritten_memory, allocation, addresses[lane] - allocation->address);
+    const OriginId origin = origin_at(warp, instruction, lane, Undefined::unwritten_memory, allocation,
+                                      addresses[lane] - allocation->address);
     for (unsigned done = 0; done < kDiscardedBytes; done += kPieceBytes)
       allocation->definedness.spoil(addresses[lane] - allocation->address + done, ~0U, origin);
   }

@@ -38,10 +38,10 @@ Flow run_find_team(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     if (is_multicast) std::memcpy(&team, mapping->bytes + (address - within - mapping->address), sizeof team);
     if (team.is_bound && team.count == 0) throw Unsupported("multicast memory that has no mapping of its own");
     if (team.count == 0) {
-      throw Fault{
-          Failure::illegal_address,
-          make_finding(launch, Kind::memory_error, is_multicast ? Cause("multicast-not-bound") : "not-a-multicast-address",
-                       {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
+      throw Fault{Failure::illegal_address,
+                  make_finding(launch, Kind::memory_error,
+                               is_multicast ? Cause("multicast-not-bound") : "not-a-multicast-address",
+                               {site_of(warp, instruction.pc, lane_bit(lane), Role::fault)})};
     }
     sizes[lane] = team.count;
     for (unsigned member = 0; member < kMostMulticastDevices; ++member)
