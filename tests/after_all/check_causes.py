@@ -10,6 +10,6 @@ from harness import catalogue
 NEED_PYTORCH = {"missing-record-stream", "outside-view", "tensor-used-too-soon", "tensor-without-memory"}
 
 
-def test_some_test_produces_every_cause():
+def test_some_test_produces_every_cause() -> None:
     produced = set(Path(os.environ["HEDDLE_TEST_CAUSES"]).read_text().split())
     assert sorted(catalogue() - produced - NEED_PYTORCH) == []
