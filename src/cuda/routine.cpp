@@ -198,10 +198,11 @@ void heddle_make_hidden_state(const char* name, HiddenState& state) {
   api([&] {
     Buffer& buffer =
         machine().memory.allocate({.size = 1, .device = current_device().ordinal, .internal = true, .name = name});
-    state.reset(new Strided{buffer.address, 1}, [&buffer](const Strided* bytes) {
+    const auto release = [&buffer](const Strided* bytes) {
       if (owns_machine()) with_machine([&] { machine().memory.release(buffer, {}); });
       delete bytes;
-    });
+    };
+    state = HiddenState(new Strided{buffer.address, 1}, release);
   });
 }
 
