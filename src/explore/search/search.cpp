@@ -6,9 +6,9 @@
 
 #include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <cfenv>
 #include <unordered_set>
 
+#include "engine/floating_point.h"
 #include "engine/threads.h"
 #include "explore/narrator.h"
 #include "explore/search/fair_cycles.h"
@@ -29,21 +29,6 @@ bool is_short_of_memory() {
   const auto physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   return static_cast<uint64_t>(usage.ru_maxrss) * 1024 > std::min(kMostMemory, physical / 2);
 }
-
-/// Keeps the host's rounding mode and flush-to-zero away from the kernel's arithmetic.
-class DefaultFloats {
- public:
-  DefaultFloats() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloats() { std::fesetenv(&saved_); }
-  DefaultFloats(const DefaultFloats&) = delete;
-  DefaultFloats& operator=(const DefaultFloats&) = delete;
-
- private:
-  std::fenv_t saved_{};
-};
 
 class Search {
  public:
@@ -174,7 +159,7 @@ class Search {
     } else {
       std::atomic<size_t> next = 0;
       on_threads(limits_.jobs, [&](unsigned slot) {
-        const DefaultFloats floats;
+        const DefaultFloatingPoint floats;
         for (size_t index = next++; index < batch.size(); index = next++) expand_one(index, slot);
       });
     }
@@ -246,12 +231,12 @@ class Search {
 }  // namespace
 
 SearchResult search(const Problem& problem, const Limits& limits) {
-  const DefaultFloats floats;
+  const DefaultFloatingPoint floats;
   return Search(problem, limits).run();
 }
 
 Ending follow(const Problem& problem, std::span<const Discovery> discoveries, std::span<const uint32_t> path) {
-  const DefaultFloats floats;
+  const DefaultFloatingPoint floats;
   Facts facts(problem);
   facts.learn(discoveries);
   Narrator narrator(problem);
