@@ -159,7 +159,8 @@ void excuse_process_while_idle() { static_cast<FileJournal&>(process_journal()).
 
 void note_process_at_work() { static_cast<FileJournal&>(process_journal()).note_work(); }
 
-[[gnu::destructor]] void end_process_journal() {
+// The lowest priority runs last, after the destructors that make the final checks.
+[[gnu::destructor(101)]] void end_process_journal() {
   if (opened != nullptr) opened->end();
 }
 

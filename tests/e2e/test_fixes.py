@@ -203,6 +203,13 @@ def test_ctest_fails_the_guilty_test_only(heddle, explained, tmp_path):
     assert re.search(r"found in `.*explained typed`", result.stderr)
 
 
+def test_ctest_fails_a_test_whose_error_shows_only_at_its_exit(heddle, tmp_path):
+    program = nvcc(PROGRAMS / "api_misuse.cu", "-g", "-arch=sm_90", "-rdc=true", "-lcuda")
+    (tmp_path / "CTestTestfile.cmake").write_text(f'add_test(late "{program}" capture_never_ended)\n')
+    result = heddle.check("ctest", cwd=tmp_path)
+    assert re.findall(r"\d+ - (\w+) \(Failed\)", result.stdout + result.stderr) == ["late"]
+
+
 MEASURE = """
 const inView = (node) => {
   const box = node.getBoundingClientRect(), frame = node.closest(".scroll, .source").getBoundingClientRect();
