@@ -37,12 +37,32 @@ endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Sanitizers.cmake)
 
+# heddle_batch(TARGET): compiles up to ten C++ files of one folder as one. Most of a file's time goes to the headers that
+# its neighbours include too, so this makes the build and clang-tidy about three times as fast. The files of a folder
+# must therefore not use one name for two things. -DHEDDLE_BATCHES=OFF gives an editor one command for each file.
+option(HEDDLE_BATCHES "Compile the files of a folder together" ON)
+function(heddle_batch target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEDDLE_BATCHES} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "[.]cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    list(LENGTH earlier_in_${folder} position)
+    list(APPEND earlier_in_${folder} ${source})
+    math(EXPR batch "${position} / 10")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+endfunction()
+
 # heddle_stage(NAME DEPENDENCY...): the sources of this folder as the static library heddle_NAME.
 function(heddle_stage name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(heddle_${name} STATIC ${sources})
   target_include_directories(heddle_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(heddle_${name} PUBLIC ${ARGN})
+  heddle_batch(heddle_${name})
 endfunction()
 
 # heddle_unit_tests(NAME DEPENDENCY...): the sources of this folder as the GoogleTest program NAME_tests.
@@ -51,6 +71,7 @@ function(heddle_unit_tests name)
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
   target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  heddle_batch(${name}_tests)
   # Optimising test bodies costs more time than it saves.
   target_compile_options(${name}_tests PRIVATE -O0)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -25,7 +25,7 @@ constexpr const char* kAboutTarget =
     "TARGET is `FILE.cu... [nvcc flags] [-- program arguments]`, which heddle compiles and caches, or\n"
     "`PROGRAM [arguments]`: a binary, or any command that starts some.";
 
-struct Request {
+struct CheckRequest {
   Settings settings;
   Outputs outputs;
   bool pedantic = false, lists_leaks = false;
@@ -44,7 +44,7 @@ std::string parse_pattern(const std::string& text) {
   return text;
 }
 
-void examine(const Request& request, const Words& operands, const Report& baseline, Report& report) {
+void examine(const CheckRequest& request, const Words& operands, const Report& baseline, Report& report) {
   report = {.command = operands, .settings = request.settings};
   // An earlier run's patch must not pass for this one's.
   if (!request.patch.empty()) write_file(request.patch, "");
@@ -77,7 +77,7 @@ void examine(const Request& request, const Words& operands, const Report& baseli
 }
 
 /// With a `mistake` on the command line, it only reports that.
-int perform(Request request, const Words& operands, std::optional<Error> mistake) {
+int perform(CheckRequest request, const Words& operands, std::optional<Error> mistake) {
   request.settings.timeline = !request.outputs.html.empty() && !request.profiles;
   std::error_code ignored;
   const bool replaces_baseline = std::filesystem::equivalent(request.baseline, request.outputs.json, ignored);
@@ -101,7 +101,7 @@ void add_selection_options(std::vector<Option>& options, Settings& settings, con
                      [&](auto& value) { settings.max_launches = parse_number(value, 1, UINT64_MAX); }});
 }
 
-void add_search_options(std::vector<Option>& options, Request& request) {
+void add_search_options(std::vector<Option>& options, CheckRequest& request) {
   Settings& settings = request.settings;
   options.insert(options.end(),
                  {{"schedules", "N", "Hostile schedules to try on each launch that has a choice (default: 4)",
@@ -112,9 +112,9 @@ void add_search_options(std::vector<Option>& options, Request& request) {
   add_shard_option(options, settings);
 }
 
-Command make_command(Mode mode, Command command, const std::function<void(Request&, Command&)>& adapt = {}) {
-  const auto request = std::make_shared<Request>(default_settings(mode));
-  Request& to = *request;
+Command make_command(Mode mode, Command command, const std::function<void(CheckRequest&, Command&)>& adapt = {}) {
+  const auto request = std::make_shared<CheckRequest>(default_settings(mode));
+  CheckRequest& to = *request;
   std::vector<Option>& options = command.options;
   add_output_options(options, to.outputs);
   if (mode == Mode::check) {
@@ -147,7 +147,7 @@ Command make_command(Mode mode, Command command, const std::function<void(Reques
   return command;
 }
 
-void turn_into_profile(Request& request, Command& command) {
+void turn_into_profile(CheckRequest& request, Command& command) {
   request.profiles = request.settings.advise = true;
   request.outputs.as_json = render_profile_json;
   request.outputs.as_html = render_profile_html;

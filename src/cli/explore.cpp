@@ -25,7 +25,7 @@ constexpr uint64_t kMostSeconds = 100'000'000;
 constexpr uint64_t kGlanceStates = 30'000;
 constexpr double kLeastFollowUpSeconds = 2;
 
-struct Request {
+struct ExploreRequest {
   Settings settings;
   Budget budget;
   Outputs outputs;
@@ -45,7 +45,7 @@ std::string saved_input(const std::string& folder) {
 
 class Tour {
  public:
-  Tour(const Request& request, const Target& target, Report& whole)
+  Tour(const ExploreRequest& request, const Target& target, Report& whole)
       : request_(request), target_(target), whole_(whole) {}
 
   void run() {
@@ -176,7 +176,7 @@ class Tour {
     }
   }
 
-  const Request& request_;
+  const ExploreRequest& request_;
   const Target& target_;
   Report& whole_;
   TemporaryFolder scratch_;
@@ -231,8 +231,8 @@ Run read_run(Report& report, std::string output) {
 }
 
 Command explore_command() {
-  const auto request = std::make_shared<Request>(default_settings(Mode::explore));
-  Request& to = *request;
+  const auto request = std::make_shared<ExploreRequest>(default_settings(Mode::explore));
+  ExploreRequest& to = *request;
   Command command{.name = "explore",
                   .operands = "TARGET",
                   .summary = "List every outcome that CUDA allows a small program",

@@ -16,10 +16,10 @@ namespace {
 
 constexpr size_t kMostKernelsNamed = 40;
 
-using Counts = std::map<std::string, uint64_t>;
+using CountsByName = std::map<std::string, uint64_t>;
 
-Counts counts_in(const Report& report, std::string_view topic) {
-  Counts counts;
+CountsByName counts_in(const Report& report, std::string_view topic) {
+  CountsByName counts;
   for (const Attachment& attachment : report.attachments) {
     if (attachment.topic == topic)
       counts[attachment.bytes.substr(attachment.bytes.find(' ') + 1)] += std::stoull(attachment.bytes);
@@ -27,7 +27,7 @@ Counts counts_in(const Report& report, std::string_view topic) {
   return counts;
 }
 
-std::string list_of(const Counts& launches) {
+std::string list_of(const CountsByName& launches) {
   std::vector<std::pair<std::string, uint64_t>> kernels(launches.begin(), launches.end());
   std::ranges::sort(
       kernels, [](const auto& a, const auto& b) { return std::tie(b.second, a.first) < std::tie(a.second, b.first); });
@@ -42,8 +42,8 @@ std::string list_of(const Counts& launches) {
 
 void judge_python(Report& report) {
   if (report.settings.mode != Mode::check || report.settings.replay) return;
-  Counts counts = counts_in(report, kCountsTopic);
-  if (const Counts launches = counts_in(report, kLaunchesTopic); !launches.empty())
+  CountsByName counts = counts_in(report, kCountsTopic);
+  if (const CountsByName launches = counts_in(report, kLaunchesTopic); !launches.empty())
     report.notes.push_back(list_of(launches));
   if (counts[kConfigurations] != 0) {
     report.notes.push_back(fmt::format("--autotune {} tried {} of the autotuners' {}",

@@ -14,7 +14,7 @@
 namespace heddle {
 namespace {
 
-struct Request {
+struct ReplayRequest {
   Outputs outputs;
   bool trusted = false;
 };
@@ -61,7 +61,7 @@ void keep_witnessed(Report& report, const Witness& witness) {
   }
 }
 
-int replay(const Request& request, const Words& operands) {
+int replay(const ReplayRequest& request, const Words& operands) {
   return deliver(request.outputs, [&](Report& report) {
     if (operands.empty()) throw Error("no witness was given; each finding of `heddle check` names one");
     const std::string& path = operands.front();
@@ -85,7 +85,7 @@ int replay(const Request& request, const Words& operands) {
 }  // namespace
 
 Command replay_command() {
-  const auto request = std::make_shared<Request>();
+  const auto request = std::make_shared<ReplayRequest>();
   Command command{
       .name = "replay",
       .operands = "WITNESS [-- TARGET]",

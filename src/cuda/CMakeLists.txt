@@ -22,6 +22,7 @@ add_custom_target(heddle_cuda_lists DEPENDS ${generated}/stamp)
 function(heddle_cuda_library target exports)
   add_library(${target} SHARED ${ARGN})
   add_dependencies(${target} heddle_cuda_lists)
+  heddle_batch(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${generated})
   file(CONFIGURE OUTPUT ${target}.map CONTENT "${exports}")
   # Signal handlers, threads and patched code point into these libraries, so they are never unloaded.

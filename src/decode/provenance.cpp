@@ -34,9 +34,9 @@ bool is_one_of(std::string_view opcode, std::initializer_list<std::string_view> 
   return std::ranges::find(all, opcode) != all.end();
 }
 
-class Analysis {
+class ProvenanceAnalysis {
  public:
-  Analysis(const Draft& draft, std::span<SharedMemory::Use> uses)
+  ProvenanceAnalysis(const Draft& draft, std::span<SharedMemory::Use> uses)
       : kernel_(draft.kernel), has_pairs_(draft.has_pairs), uses_(uses), registers_(draft.registers.size(), kUnset) {
     for (uint32_t index = 0; index < uses.size(); ++index) {
       for (const auto& [width, constant] : uses[index].constants) constants_[constant.offset] = index;
@@ -151,7 +151,7 @@ class Analysis {
 }  // namespace
 
 SharedMemory::Provenance find_provenance(const Draft& draft, std::span<SharedMemory::Use> uses) {
-  return Analysis(draft, uses).run();
+  return ProvenanceAnalysis(draft, uses).run();
 }
 
 }  // namespace heddle

@@ -67,9 +67,9 @@ Flow run_watched(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   return plain.run(warp, plain, lanes);
 }
 
-class Analysis {
+class RegisterAnalysis {
  public:
-  explicit Analysis(Kernel& kernel) : kernel_(kernel) {}
+  explicit RegisterAnalysis(Kernel& kernel) : kernel_(kernel) {}
 
   void run() {
     for (Instruction& instruction : kernel_.code) {
@@ -200,6 +200,6 @@ class Analysis {
 
 }  // namespace
 
-void follow_wgmma_registers(Draft& draft) { Analysis(draft.kernel).run(); }
+void follow_wgmma_registers(Draft& draft) { RegisterAnalysis(draft.kernel).run(); }
 
 }  // namespace heddle

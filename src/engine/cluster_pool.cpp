@@ -14,13 +14,13 @@ constexpr size_t kMostPooled = 64;
 // Vector code may read a little past either end of shared or local memory.
 constexpr size_t kSlackSlots = 4;
 
-struct Pool {
+struct ClusterPool {
   std::mutex mutex;
   std::vector<std::unique_ptr<Cluster>> idle;
 };
 
-Pool& pool() {
-  static auto& instance = *new Pool;  // programs launch kernels from their own destructors
+ClusterPool& cluster_pool() {
+  static auto& instance = *new ClusterPool;  // programs launch kernels from their own destructors
   return instance;
 }
 
@@ -112,15 +112,15 @@ void place_block(Block& block, Worker& worker) {
 
 void ReturnToPool::operator()(Cluster* cluster) const {
   std::unique_ptr<Cluster> owned(cluster);
-  const std::scoped_lock lock(pool().mutex);
-  if (pool().idle.size() < kMostPooled) pool().idle.push_back(std::move(owned));
+  const std::scoped_lock lock(cluster_pool().mutex);
+  if (cluster_pool().idle.size() < kMostPooled) cluster_pool().idle.push_back(std::move(owned));
 }
 
 PooledCluster make_cluster(const Launch& launch, uint32_t first_serial) {
   PooledCluster cluster;
-  if (const std::scoped_lock lock(pool().mutex); !pool().idle.empty()) {
-    cluster.reset(pool().idle.back().release());
-    pool().idle.pop_back();
+  if (const std::scoped_lock lock(cluster_pool().mutex); !cluster_pool().idle.empty()) {
+    cluster.reset(cluster_pool().idle.back().release());
+    cluster_pool().idle.pop_back();
   }
   if (!cluster) cluster.reset(new Cluster);
   if (cluster->blocks.size() != launch.cluster.count()) cluster->blocks = std::vector<Block>(launch.cluster.count());

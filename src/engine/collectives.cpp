@@ -18,11 +18,11 @@ LaneMask naming(const Warp& warp, const Instruction& instruction, LaneMask lanes
   return lanes & lanes_where((load_lanes(masks_of(warp, instruction)) & warp.live) == members);
 }
 
-void announce(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+void announce_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for (Observer* observer : warp.block->worker->observers) observer->on_collective(warp, instruction, lanes);
 }
 
-void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, Cause cause) {
+void report_mask_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, Cause cause) {
   Worker& worker = *warp.block->worker;
   worker.report(finding_key(cause, instruction.pc), 1, [&] {
     Finding finding =
@@ -34,13 +34,13 @@ void report_misuse(Warp& warp, const Instruction& instruction, LaneMask lanes, C
 
 void act(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto& collective = instruction.detail_as<Collective>();
-  if (collective.whole_warp && lanes != kAllLanes) report_misuse(warp, instruction, lanes, "partial-warp");
+  if (collective.whole_warp && lanes != kAllLanes) report_mask_misuse(warp, instruction, lanes, "partial-warp");
   if (collective.act != nullptr && warp.tainted && instruction.op == Op::collective) {
     act_tainted(warp, instruction, lanes);
   } else if (collective.act != nullptr) {
     collective.act(warp, instruction, lanes);
   }
-  announce(warp, instruction, lanes);
+  announce_collective(warp, instruction, lanes);
 }
 
 /// PTX pairs lanes by operation and mask, even at different instructions.
@@ -73,7 +73,7 @@ void act_across_instructions(Warp& warp, const Instruction& lead, LaneMask lanes
       });
     }
   }
-  announce(warp, lead, lanes);
+  announce_collective(warp, lead, lanes);
 }
 
 bool pairs_with(const Instruction& a, const Instruction& b) {
@@ -124,7 +124,7 @@ Flow run_collective(Warp& warp, const Instruction& instruction, LaneMask lanes) 
   LaneMask outside = 0;
   for (const unsigned lane : EachLane{lanes}) outside |= ~masks_of(warp, instruction)[lane] & lane_bit(lane);
   if (outside != 0) {
-    report_misuse(warp, instruction, outside, "lane-not-in-mask");
+    report_mask_misuse(warp, instruction, outside, "lane-not-in-mask");
     act(warp, instruction, outside);
   }
   warp.send(lanes & ~outside, instruction.pc, Wait::collective);

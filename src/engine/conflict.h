@@ -32,6 +32,8 @@ constexpr AccessClass class_of(const MemoryForm& form, bool writes, uint64_t map
           .mapping = mapping};
 }
 
+constexpr bool one_writes(const AccessClass& a, const AccessClass& b) { return a.writes || b.writes; }
+
 /// Why two accesses need an order.
 enum class Conflict : uint8_t {
   none,

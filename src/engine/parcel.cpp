@@ -33,7 +33,7 @@ void combine(std::byte* memory, const std::byte* bytes, const AtomicForm& operat
   }
 }
 
-void reduce(std::byte* memory, const std::byte* bytes, unsigned size, Parcel::Reduction reduction) {
+void reduce_into(std::byte* memory, const std::byte* bytes, unsigned size, Parcel::Reduction reduction) {
   for (unsigned at = 0; at < size; at += reduction.element_size) {
     switch (reduction.element_size) {
       case 2: combine<uint16_t>(memory + at, bytes + at, *reduction.operation); break;
@@ -143,7 +143,7 @@ void Parcel::deliver(const Places& to, Reduction reduction) {
                     const auto own = [&](unsigned chunk) { return &chunks_[chunk][at]; };
                     if (stores) return copy_chunks(access.lanes, access.form.size(), place_in(access), own);
                     for (const unsigned chunk : EachLane{access.lanes})
-                      reduce(place_in(access)(chunk), own(chunk), access.form.size(), reduction);
+                      reduce_into(place_in(access)(chunk), own(chunk), access.form.size(), reduction);
                   });
 }
 

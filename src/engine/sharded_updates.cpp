@@ -8,7 +8,7 @@
 namespace heddle {
 namespace {
 
-constexpr unsigned kLineBytes = 64;
+constexpr unsigned kCacheLineBytes = 64;
 
 template <class Word>
 void update_one(ShardedUpdates::LaneUpdate& update) {
@@ -39,7 +39,7 @@ void ShardedUpdates::post(unsigned sender, const WarpUpdate& update, Receipts& r
     const unsigned lane = place ^ flip;
     std::byte* word = to.memory + to.offsets[lane];
     // Only the place within the page counts, since two mappings of one page must have the same owners.
-    const unsigned owner = reinterpret_cast<uintptr_t>(word) / kLineBytes % kMostOwners * owners_ / kMostOwners;
+    const unsigned owner = reinterpret_cast<uintptr_t>(word) / kCacheLineBytes % kMostOwners * owners_ / kMostOwners;
     HEDDLE_ASSERT(outbox.counts[owner] < capacity_);
     receipts[lane] = &(outbox.updates[(owner * capacity_) + outbox.counts[owner]++] = {
                            word, update.form, update.values[lane], update.replacements[lane], update.word_bytes});

@@ -8,11 +8,11 @@ namespace {
 // Time passes only when a warp looks at a clock or sleeps, so it is the same in every run and every tier.
 constexpr uint64_t kTicksPerReading = 512;
 
-unsigned distance(Special from, Special to) { return static_cast<unsigned>(to) - static_cast<unsigned>(from); }
+unsigned places_between(Special from, Special to) { return static_cast<unsigned>(to) - static_cast<unsigned>(from); }
 
 uint64_t geometry(const Block& block, Special which) {
   const Launch& launch = *block.launch;
-  const unsigned axis = distance(Special::tid_x, which) % 3;
+  const unsigned axis = places_between(Special::tid_x, which) % 3;
   switch (static_cast<Special>(static_cast<unsigned>(which) - axis)) {
     case Special::ntid_x: return launch.block[axis];
     case Special::ctaid_x: return block.position[axis];
@@ -95,7 +95,7 @@ LaneMask upper_half(LaneMask lanes) {
 Flow run_special(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto which = static_cast<Special>(instruction.argument);
   if (which <= Special::tid_z) {
-    warp.write(instruction.result(), thread_positions(warp, distance(Special::tid_x, which)), lanes);
+    warp.write(instruction.result(), thread_positions(warp, places_between(Special::tid_x, which)), lanes);
   } else if (which >= Special::laneid && which <= Special::lanemask_gt) {
     PerLane<uint32_t> values;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) values[lane] = lane_value(which, lane);

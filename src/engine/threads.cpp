@@ -14,7 +14,7 @@ namespace heddle {
 namespace {
 
 /// Launches tend to follow one another closely, and waking a thread that has gone to sleep is slow.
-constexpr std::chrono::microseconds kPatience(200);
+constexpr std::chrono::microseconds kSpinTime(200);
 
 /// A thread, and the one task that it has been offered.
 class alignas(64) Helper {
@@ -46,7 +46,7 @@ class alignas(64) Helper {
     state_.notify_all();
   }
   void await(State wanted) const {
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     for (State seen; (seen = state_) != wanted;) {
       if (std::chrono::steady_clock::now() < deadline) {
         std::this_thread::yield();
@@ -61,22 +61,22 @@ class alignas(64) Helper {
   unsigned index_ = 0;
 };
 
-struct Pool {
+struct HelperPool {
   std::mutex mutex;
   std::vector<Helper*> idle;
 };
 
 /// Never destroyed: programs launch kernels from their own destructors.
-Pool& pool() {
-  static auto& pool = *new Pool;
+HelperPool& helper_pool() {
+  static auto& pool = *new HelperPool;
   return pool;
 }
 
 /// If the system has no thread to give, all that the helper is offered gets withdrawn.
 Helper* hire() {
-  if (const std::scoped_lock lock(pool().mutex); !pool().idle.empty()) {
-    Helper* helper = pool().idle.back();
-    pool().idle.pop_back();
+  if (const std::scoped_lock lock(helper_pool().mutex); !helper_pool().idle.empty()) {
+    Helper* helper = helper_pool().idle.back();
+    helper_pool().idle.pop_back();
     return helper;
   }
   auto* helper = new Helper;
@@ -105,8 +105,8 @@ void on_threads(unsigned count, const std::function<void(unsigned)>& task) {
   for (Helper* helper : helpers) helper->join();
   {
     // In reverse, so that a task has the same thread, and its cache, next time.
-    const std::scoped_lock lock(pool().mutex);
-    pool().idle.insert(pool().idle.end(), helpers.rbegin(), helpers.rend());
+    const std::scoped_lock lock(helper_pool().mutex);
+    helper_pool().idle.insert(helper_pool().idle.end(), helpers.rbegin(), helpers.rend());
   }
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);

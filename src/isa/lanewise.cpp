@@ -36,7 +36,7 @@ struct Identity {
 };
 
 template <class T>
-constexpr const LaneFunction* kCopy = &lane::Lanewise<Identity<T>, Cost::light>::function;
+constexpr const LaneFunction* kCopy = &lane::Lanewise<Identity<T>, LaneCost::light>::function;
 
 }  // namespace
 

@@ -23,7 +23,7 @@ struct LaneFunction {
   const std::type_info* form;  // its name leads the JIT to the bitcode of Lanewise::one_lane
 };
 
-enum class Cost : uint8_t {
+enum class LaneCost : uint8_t {
   light,  // free of branches, loops and calls once optimised, so all lanes are computed at once
   heavy,  // computed one active lane at a time
 };
@@ -73,13 +73,13 @@ template <class T>
 template <class T>
 using Held = std::conditional_t<std::is_same_v<T, bool>, bool, Word<T>>;
 
-template <class F, Cost cost, class Signature = decltype(&F::operator())>
+template <class F, LaneCost cost, class Signature = decltype(&F::operator())>
 struct Lanewise;
 
 // A loop that cannot be vectorised, as under a sanitizer, is only slower.
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpass-failed"
-template <class F, Cost cost, class R, class... A>
+template <class F, LaneCost cost, class R, class... A>
 struct Lanewise<F, cost, R (F::*)(A...) const> {
   static constexpr Type result_type = type_of<R>();
   static constexpr std::array<Type, sizeof...(A)> input_types = {type_of<A>()...};
@@ -90,7 +90,7 @@ struct Lanewise<F, cost, R (F::*)(A...) const> {
     const std::array<const void*, sizeof...(A)> inputs = {warp.read<void>(instruction.operands[1 + I])...};
     const Operand& result = instruction.result();
     alignas(64) PerLane<Word<R>> values;
-    if constexpr (cost == Cost::light) {
+    if constexpr (cost == LaneCost::light) {
 #pragma clang loop vectorize_width(kWarpSize) unroll(disable)
       for (unsigned i = 0; i < kWarpSize; ++i) values[i] = word_of(F{}(get<A>(inputs[I], i)...));
     } else {
@@ -125,14 +125,14 @@ Instruction& emit(Decoding& decoding, const LaneFunction& function, Type result_
 }  // namespace lane
 
 /// On the given operands, whose widths must be those of the function's types.
-template <Cost cost = Cost::light, class F>
+template <LaneCost cost = LaneCost::light, class F>
 Instruction& lanewise(Decoding& decoding, Operand result, std::initializer_list<Operand> inputs, F /*meaning*/) {
   using Form = lane::Lanewise<F, cost>;
   return lane::emit(decoding, Form::function, result, {inputs.begin(), inputs.size()}, Form::input_types);
 }
 
 /// On the instruction's own operands, in order.
-template <Cost cost = Cost::light, class F>
+template <LaneCost cost = LaneCost::light, class F>
 Instruction& lanewise(Decoding& decoding, F /*meaning*/) {
   using Form = lane::Lanewise<F, cost>;
   return lane::emit(decoding, Form::function, Form::result_type, Form::input_types);

@@ -40,6 +40,7 @@ add_custom_command(
 file(GLOB compiler CONFIGURE_DEPENDS compiler/*.cpp)
 add_library(heddle_compiler MODULE ${compiler} lane_bitcode.cpp)
 set_target_properties(heddle_compiler PROPERTIES OUTPUT_NAME heddle-compiler)
+heddle_batch(heddle_compiler)
 set_source_files_properties(lane_bitcode.cpp PROPERTIES COMPILE_OPTIONS -Wno-c23-extensions)
 # Nearly all of its time is spent inside LLVM, so optimising it would only slow the build.
 if(NOT HEDDLE_SANITIZE MATCHES address)

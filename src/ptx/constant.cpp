@@ -12,10 +12,8 @@
 namespace heddle::ptx {
 namespace {
 
-using Kind = Constant::Kind;
-
-Constant truth(bool value) { return {Kind::s64, value ? 1U : 0U}; }
-Constant real(double value) { return {Kind::f64, std::bit_cast<uint64_t>(value)}; }
+Constant truth(bool value) { return {Constant::Kind::s64, value ? 1U : 0U}; }
+Constant real(double value) { return {Constant::Kind::f64, std::bit_cast<uint64_t>(value)}; }
 
 template <class T, class... Base>
 std::optional<T> whole_number(std::string_view text, Base... base) {
@@ -29,7 +27,7 @@ std::optional<Constant> literal_value(std::string_view text) {
   if (prefix == 'f' || prefix == 'd') {
     const auto bits = whole_number<uint64_t>(text.substr(2), 16);
     if (!bits || text.size() != (prefix == 'f' ? 10 : 18)) return std::nullopt;
-    return Constant{prefix == 'f' ? Kind::f32 : Kind::f64, *bits};
+    return Constant{prefix == 'f' ? Constant::Kind::f32 : Constant::Kind::f64, *bits};
   }
   if (prefix != 'x' && text.find_first_of(".eE") != std::string_view::npos) {
     const auto value = whole_number<double>(text);
@@ -44,11 +42,11 @@ std::optional<Constant> literal_value(std::string_view text) {
   }
   const auto bits = whole_number<uint64_t>(text, base);
   if (!bits) return std::nullopt;
-  return Constant{marked_unsigned || *bits >> 63 != 0 ? Kind::u64 : Kind::s64, *bits};
+  return Constant{marked_unsigned || *bits >> 63 != 0 ? Constant::Kind::u64 : Constant::Kind::s64, *bits};
 }
 
 Constant parse_literal(Lexer& lexer) {
-  if (lexer.accept("WARP_SZ")) return {Kind::s64, 32};
+  if (lexer.accept("WARP_SZ")) return {Constant::Kind::s64, 32};
   const Token token = lexer.expect(Token::Kind::number, "a number");
   const auto value = literal_value(token.text);
   if (!value) lexer.fail(token, quoted(token.text) + " is not a number that PTX can hold");
@@ -95,15 +93,15 @@ std::optional<Constant> apply_to_reals(std::string_view op, double a, double b) 
   return compare(op, a, b);
 }
 
-std::optional<Constant> divide(Kind kind, uint64_t a, uint64_t b) {
+std::optional<Constant> divide(Constant::Kind kind, uint64_t a, uint64_t b) {
   if (b == 0) return std::nullopt;
-  if (kind == Kind::u64) return Constant{kind, a / b};
+  if (kind == Constant::Kind::u64) return Constant{kind, a / b};
   const auto divisor = static_cast<int64_t>(b);
   return Constant{kind, divisor == -1 ? -a : static_cast<uint64_t>(static_cast<int64_t>(a) / divisor)};
 }
 
 std::optional<Constant> apply_to_integers(std::string_view op, Constant left, Constant right) {
-  const Kind kind = left.kind == Kind::u64 ? Kind::u64 : right.kind;
+  const Constant::Kind kind = left.kind == Constant::Kind::u64 ? Constant::Kind::u64 : right.kind;
   const uint64_t a = left.bits;
   const uint64_t b = right.bits;
   const auto signed_a = static_cast<int64_t>(a);
@@ -111,7 +109,7 @@ std::optional<Constant> apply_to_integers(std::string_view op, Constant left, Co
   if (op == "-") return Constant{kind, a - b};
   if (op == "*") return Constant{kind, a * b};
   if (op == "/") return divide(kind, a, b);
-  if (op == "%") return b == 0 ? std::nullopt : std::optional(Constant{Kind::s64, a % b});
+  if (op == "%") return b == 0 ? std::nullopt : std::optional(Constant{Constant::Kind::s64, a % b});
   if (op == "&") return Constant{kind, a & b};
   if (op == "|") return Constant{kind, a | b};
   if (op == "^") return Constant{kind, a ^ b};
@@ -119,13 +117,14 @@ std::optional<Constant> apply_to_integers(std::string_view op, Constant left, Co
   if (op == "||") return truth(a != 0 || b != 0);
   if (op == "<<") return Constant{left.kind, a << (b % 64)};
   if (op == ">>")
-    return Constant{left.kind, left.kind == Kind::u64 ? a >> (b % 64) : static_cast<uint64_t>(signed_a >> (b % 64))};
-  return kind == Kind::u64 ? compare(op, a, b) : compare(op, signed_a, static_cast<int64_t>(b));
+    return Constant{left.kind,
+                    left.kind == Constant::Kind::u64 ? a >> (b % 64) : static_cast<uint64_t>(signed_a >> (b % 64))};
+  return kind == Constant::Kind::u64 ? compare(op, a, b) : compare(op, signed_a, static_cast<int64_t>(b));
 }
 
 Constant negate(Constant value) {
   if (value.is_integer()) return {value.kind, -value.bits};
-  return {value.kind, value.bits ^ (uint64_t{1} << (value.kind == Kind::f32 ? 31 : 63))};
+  return {value.kind, value.bits ^ (uint64_t{1} << (value.kind == Constant::Kind::f32 ? 31 : 63))};
 }
 
 Constant parse_conditional(Lexer& lexer, unsigned depth);
@@ -142,10 +141,10 @@ Constant parse_unary(Lexer& lexer, unsigned depth) {
   if (lexer.accept("+")) return parse_unary(lexer, depth + 1);
   if (lexer.accept("-")) return negate(parse_unary(lexer, depth + 1));
   if (lexer.accept("!")) return truth(integer_operand() == 0);
-  if (lexer.accept("~")) return {Kind::u64, ~integer_operand()};
+  if (lexer.accept("~")) return {Constant::Kind::u64, ~integer_operand()};
   if (!lexer.accept("(")) lexer.fail_expected("a value");
   if (lexer.at(".s64") || lexer.at(".u64")) {
-    const Kind kind = lexer.take().text == ".s64" ? Kind::s64 : Kind::u64;
+    const Constant::Kind kind = lexer.take().text == ".s64" ? Constant::Kind::s64 : Constant::Kind::u64;
     lexer.expect(")");
     return {kind, integer_operand()};
   }
@@ -183,10 +182,10 @@ Constant parse_conditional(Lexer& lexer, unsigned depth) {
 
 double Constant::as_double() const {
   switch (kind) {
-    case Kind::s64: return static_cast<double>(static_cast<int64_t>(bits));
-    case Kind::u64: return static_cast<double>(bits);
-    case Kind::f32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
-    case Kind::f64: break;
+    case Constant::Kind::s64: return static_cast<double>(static_cast<int64_t>(bits));
+    case Constant::Kind::u64: return static_cast<double>(bits);
+    case Constant::Kind::f32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    case Constant::Kind::f64: break;
   }
   return std::bit_cast<double>(bits);
 }

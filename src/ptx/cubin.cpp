@@ -14,12 +14,12 @@
 namespace heddle::ptx {
 namespace {
 
-[[noreturn]] void fail(std::string_view problem) {
+[[noreturn]] void fail_cubin(std::string_view problem) {
   throw Error(fmt::format("the cubin is corrupt: {}; build it again", problem));
 }
 
 void require(bool succeeded) {
-  if (!succeeded) fail(elf_errmsg(-1));
+  if (!succeeded) fail_cubin(elf_errmsg(-1));
 }
 
 std::string_view bytes_of(Elf_Scn* section) {
@@ -32,7 +32,7 @@ std::string_view bytes_of(Elf_Scn* section) {
 class Cubin {
  public:
   explicit Cubin(std::span<const std::byte> image) : bytes_(reinterpret_cast<const char*>(image.data()), image.size()) {
-    if (image.size() < sizeof(Elf64_Ehdr) || cubin_size(image.data()) > image.size()) fail("it is cut short");
+    if (image.size() < sizeof(Elf64_Ehdr) || cubin_size(image.data()) > image.size()) fail_cubin("it is cut short");
     elf_version(EV_CURRENT);
     elf_.reset(elf_memory(bytes_.data(), bytes_.size()));
     require(elf_ != nullptr && elf_getshdrstrndx(elf_.get(), &names_) == 0);
@@ -62,7 +62,7 @@ class Cubin {
 
 template <class T>
 T read_at(std::string_view bytes, size_t offset) {
-  if (offset > bytes.size() || sizeof(T) > bytes.size() - offset) fail("a table is cut short");
+  if (offset > bytes.size() || sizeof(T) > bytes.size() - offset) fail_cubin("a table is cut short");
   T value;
   std::memcpy(&value, bytes.data() + offset, sizeof value);
   return value;
@@ -110,7 +110,7 @@ std::vector<std::string> recover_ptx(std::span<const std::byte> cubin) {
     if (name == ".debug_str") strings = bytes_of(section);
     if (!name.starts_with(".nv_debug_ptx_txt")) return;
     total += texts.emplace_back(name, bytes_of(section)).second.size();
-    if (total > cubin.size()) fail("its sections overlap");
+    if (total > cubin.size()) fail_cubin("its sections overlap");
   });
 
   const LineTable ptx_lines = read_line_table(to_ptx), source_lines = read_line_table(to_source);

@@ -59,14 +59,14 @@ struct Entry {
   ptrdiff_t position;
 };
 
-[[noreturn]] void fail(std::string_view problem) {
+[[noreturn]] void fail_fat_binary(std::string_view problem) {
   throw Error(fmt::format("the fat binary is corrupt: {}; build it again", problem));
 }
 
 std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
 Bytes slice(Bytes bytes, uint64_t offset, uint64_t size) {
-  if (offset > bytes.size() || size > bytes.size() - offset) fail("it is cut short");
+  if (offset > bytes.size() || size > bytes.size() - offset) fail_fat_binary("it is cut short");
   return bytes.subspan(offset, size);
 }
 
@@ -87,7 +87,7 @@ std::vector<Entry> entries_of(Bytes fat_binary) {
   std::vector<Entry> entries;
   for (Bytes rest = slice(fat_binary, fat.header_size, fat.size); !rest.empty();) {
     const auto header = read<EntryHeader>(rest);
-    if (header.header_size < sizeof header) fail("an entry's header is too small");
+    if (header.header_size < sizeof header) fail_fat_binary("an entry's header is too small");
     entries.push_back({header, slice(rest, 0, header.header_size), slice(rest, header.header_size, header.padded_size),
                        std::ssize(entries)});
     rest = rest.subspan(header.header_size + header.padded_size);
@@ -120,19 +120,20 @@ auto merit(const Entry& entry, std::optional<unsigned> capability) {
 
 std::string decompress_lz4(std::string_view packed, uint64_t plain_size) {
   constexpr uint64_t best_ratio = 255;
-  if (packed.size() > limits::text_bytes || plain_size > packed.size() * best_ratio) fail("an entry's size is wrong");
+  if (packed.size() > limits::text_bytes || plain_size > packed.size() * best_ratio)
+    fail_fat_binary("an entry's size is wrong");
   std::string plain(plain_size, '\0');
   const auto size = static_cast<int>(plain_size);
   if (LZ4_decompress_safe(packed.data(), plain.data(), static_cast<int>(packed.size()), size) != size)
-    fail("an entry's LZ4 data does not decompress");
+    fail_fat_binary("an entry's LZ4 data does not decompress");
   return plain;
 }
 
 std::string decompress_zstd(std::string_view packed, uint64_t plain_size) {
-  if (ZSTD_getFrameContentSize(packed.data(), packed.size()) != plain_size) fail("an entry's size is wrong");
+  if (ZSTD_getFrameContentSize(packed.data(), packed.size()) != plain_size) fail_fat_binary("an entry's size is wrong");
   std::string plain(plain_size, '\0');
   if (ZSTD_decompress(plain.data(), plain.size(), packed.data(), packed.size()) != plain_size)
-    fail("an entry's zstd data does not decompress");
+    fail_fat_binary("an entry's zstd data does not decompress");
   return plain;
 }
 

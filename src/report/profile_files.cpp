@@ -18,7 +18,7 @@ namespace {
 using nlohmann::json;
 using nlohmann::ordered_json;
 
-constexpr uint32_t kContextLines = 6;
+constexpr uint32_t kProfileContextLines = 6;
 /// A multiple of the sector's size and of the banks' period, so that subtracting it changes no cost.
 constexpr uint64_t kAddressPeriod = 128;
 
@@ -123,8 +123,8 @@ json sources_of(const KernelProfile& kernel) {
     json& texts = sources[line.file.empty() ? "PTX" : shown_path(line.file)];
     texts[std::to_string(line.line)] = printable(line.ptx_text);
     const uint64_t last = line.file.empty() ? 0 : source_lines(line.file).size();
-    for (uint64_t number = line.line - std::min(line.line - 1, kContextLines);
-         number <= std::min(last, uint64_t{line.line} + kContextLines); ++number) {
+    for (uint64_t number = line.line - std::min(line.line - 1, kProfileContextLines);
+         number <= std::min(last, uint64_t{line.line} + kProfileContextLines); ++number) {
       texts[std::to_string(number)] = excerpt(source_line(line.file, number), 0).text;
     }
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
 
+#include "report/ink.h"
 #include "report/places.h"
 #include "report/profile.h"
 #include "report/source_text.h"
@@ -15,9 +16,6 @@ namespace {
 
 constexpr size_t kMostKernels = 20, kMostLines = 5, kLongestName = 120;
 constexpr double kLeastRatio = 1.05;  // any less would be shown as 1.0x
-
-// Select Graphic Rendition parameters.
-constexpr std::string_view kPlain, kBold = "1", kYellow = "1;33", kBlue = "1;34", kCyan = "1;36";
 
 class ProfileText {
  public:
@@ -41,9 +39,7 @@ class ProfileText {
   bool has_left_out() const { return has_left_out_; }
 
  private:
-  void put(std::string_view words, std::string_view ink = kPlain) {
-    text += colour_ && !ink.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", ink, printable(words)) : printable(words);
-  }
+  void put(std::string_view words, std::string_view ink = kPlain) { text += inked(words, colour_ ? ink : kPlain); }
   void put_line(std::string_view words, std::string_view ink = kPlain) {
     put(words, ink);
     text += '\n';

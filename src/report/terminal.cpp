@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "report/ink.h"
 #include "report/places.h"
 #include "report/source_text.h"
 #include "report/wording.h"
@@ -17,10 +18,6 @@ namespace heddle {
 namespace {
 
 constexpr size_t kMaxShown = 100;
-
-// Select Graphic Rendition parameters.
-constexpr std::string_view kBold = "1", kRed = "1;31", kGreen = "1;32", kYellow = "1;33", kBlue = "1;34",
-                           kCyan = "1;36";
 
 std::string_view ink_of(Severity severity) {
   return severity == Severity::error ? kRed : severity == Severity::warning ? kYellow : kCyan;
@@ -32,7 +29,7 @@ struct Page {
   std::string text;
 
   Page& put(std::string_view words, std::string_view ink = {}) {
-    text += colour && !ink.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", ink, printable(words)) : printable(words);
+    text += inked(words, colour ? ink : kPlain);
     return *this;
   }
   void end() { text += '\n'; }

@@ -11,8 +11,8 @@ import torch
 
 from heddle import device
 
-READ, OVERWRITE, UPDATE, ACCUMULATE, RESULT = range(5)  # Operand::Access
-BYTES, DETAILS = 1, 3  # among the words of an Operand
+READ, OVERWRITE, UPDATE, ACCUMULATE, RESULT = range(5)  # TensorOperand::Access
+BYTES, DETAILS = 1, 3  # among the words of a TensorOperand
 READS_UNDEFINED, IS_CAPTURED, STREAMS_MAY_OVERLAP = 1, 2, 4
 DEFINED, COPIED, COMPUTED = range(3)  # OperandDetails::Value
 

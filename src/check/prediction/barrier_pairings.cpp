@@ -24,9 +24,9 @@ void keep_lowest(Candidates& candidates, std::pair<uint32_t, uint32_t> pcs, cons
   if (candidate.block < kept.block) kept = candidate;
 }
 
-class Listener final : public Observer {
+class BarrierListener final : public Observer {
  public:
-  explicit Listener(const Worker& /*worker*/) {}
+  explicit BarrierListener(const Worker& /*worker*/) {}
   bool hears_only_synchronization() const override { return true; }
 
   void on_block_start(Block& block) override { blocks_[block].numbers_in_use = 0; }
@@ -73,14 +73,14 @@ class Listener final : public Observer {
   ByBlock<Barriers> blocks_;
 };
 
-class BarrierPairings final : public ParallelAnalysis<Listener> {
+class BarrierPairings final : public ParallelAnalysis<BarrierListener> {
  public:
   explicit BarrierPairings(const Kernel& kernel) : kernel_(kernel) {}
 
   void predict(std::vector<Prediction>& predictions) const override {
     for (const size_t side : {0, 1}) {
       Candidates all;
-      for (const Listener& listener : listeners_) {
+      for (const BarrierListener& listener : listeners_) {
         for (const auto& [pcs, candidate] : listener.candidates[side]) keep_lowest(all, pcs, candidate);
       }
       for (const auto& [pcs, late] : all)

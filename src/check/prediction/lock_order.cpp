@@ -58,9 +58,9 @@ void compact(std::vector<Edge>& edges) {
   edges.resize(kept);
 }
 
-class Listener final : public Observer {
+class LockListener final : public Observer {
  public:
-  explicit Listener(const Worker& /*worker*/) {}
+  explicit LockListener(const Worker& /*worker*/) {}
   bool hears_only_synchronization() const override { return true; }
 
   void on_block_start(Block& block) override {
@@ -172,13 +172,13 @@ class LockGraph {
   std::vector<size_t> components_;
 };
 
-class LockOrder final : public ParallelAnalysis<Listener> {
+class LockOrder final : public ParallelAnalysis<LockListener> {
  public:
   explicit LockOrder(const Kernel& kernel) : kernel_(kernel) {}
 
   void predict(std::vector<Prediction>& predictions) const override {
     std::vector<Edge> edges;
-    for (const Listener& listener : listeners_) std::ranges::copy(listener.edges, std::back_inserter(edges));
+    for (const LockListener& listener : listeners_) std::ranges::copy(listener.edges, std::back_inserter(edges));
     if (edges.empty()) return;
     const LockGraph graph(std::move(edges));
     std::map<uint32_t, size_t> cycles_at;

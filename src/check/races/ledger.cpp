@@ -6,18 +6,16 @@
 namespace heddle {
 namespace {
 
-using Entry = Ledger::Entry;
-
 constexpr uint64_t kMostPairs = uint64_t{1} << 27;  // of one line
 
 /// The entries of one instruction in one line.
 struct SameForm {
   LineBytes bytes = 0;
-  std::vector<const Entry*> entries;
+  std::vector<const Ledger::Entry*> entries;
 };
 
 /// The lanes of the entry that touched the bytes, and whose access `known` does not cover.
-LaneMask unknown_lanes(const Ledger& ledger, const Entry& entry, LineBytes bytes, const Clock& known) {
+LaneMask unknown_lanes(const Ledger& ledger, const Ledger::Entry& entry, LineBytes bytes, const Clock& known) {
   const Record& record = entry.record;
   const Ledger::Form& form = ledger.forms[entry.form];
   LaneMask lanes = record.lanes_on(bytes, form.memory.size()) & ~known.covers(record.agent, record.time);
@@ -29,7 +27,7 @@ LaneMask unknown_lanes(const Ledger& ledger, const Entry& entry, LineBytes bytes
 }
 
 /// For two entries of one ledger on the same bytes.
-bool follows(const Ledger& ledger, const Entry& later, const Entry& earlier) {
+bool follows(const Ledger& ledger, const Ledger::Entry& later, const Ledger::Entry& earlier) {
   const Record &first = earlier.record, &second = later.record;
   return (first.agent == second.agent && first.lanes == second.lanes && first.lane_zero == second.lane_zero &&
           first.agent.actor == Actor::thread) ||
@@ -39,11 +37,11 @@ bool follows(const Ledger& ledger, const Entry& later, const Entry& earlier) {
 /// A plain write conflicts with everything, so it stands for the accesses that it follows or precedes. That leaves one
 /// entry at either end of a lock's history. Returns the rest by form: the last ones, or else the first.
 std::map<uint32_t, SameForm> outermost(const Ledger& ledger, PlaceId line, bool last) {
-  const std::span<const Entry> entries = ledger.at(line);
+  const std::span<const Ledger::Entry> entries = ledger.at(line);
   std::map<uint32_t, SameForm> groups;
-  std::map<LineBytes, const Entry*> writes;
+  std::map<LineBytes, const Ledger::Entry*> writes;
   for (size_t index = 0; index < entries.size(); ++index) {
-    const Entry& entry = entries[last ? entries.size() - 1 - index : index];
+    const Ledger::Entry& entry = entries[last ? entries.size() - 1 - index : index];
     const auto write = writes.find(entry.record.bytes);
     if (write == writes.end() ||
         !(last ? follows(ledger, *write->second, entry) : follows(ledger, entry, *write->second))) {
@@ -62,13 +60,13 @@ std::optional<Cure> first_cure(std::span<const Clock> known, Orders orders) {
   return cured == known.end() ? std::nullopt : std::optional(static_cast<Cure>(cured - known.begin() - 1));
 }
 
-Ledger::Party party_on(const Ledger& ledger, const Entry& entry, unsigned byte) {
+Ledger::Party party_on(const Ledger& ledger, const Ledger::Entry& entry, unsigned byte) {
   return {&entry, first_lane(entry.record.lanes_on(LineBytes{1} << byte, ledger.forms[entry.form].memory.size()))};
 }
 
 /// A race with the earlier entry, unless `known` covers what it did to the bytes.
-std::optional<Ledger::Race> race_with(const Ledger& ledger, const Entry& earlier, LineBytes bytes, const Clock& known,
-                                      Conflict conflict) {
+std::optional<Ledger::Race> race_with(const Ledger& ledger, const Ledger::Entry& earlier, LineBytes bytes,
+                                      const Clock& known, Conflict conflict) {
   bytes &= earlier.record.bytes;
   const LaneMask lanes = bytes == 0 ? 0 : unknown_lanes(ledger, earlier, bytes, known);
   const unsigned size = ledger.forms[earlier.form].memory.size();
@@ -81,20 +79,20 @@ std::optional<Ledger::Race> race_with(const Ledger& ledger, const Entry& earlier
 
 }  // namespace
 
-std::span<const Entry> Ledger::at(PlaceId line) const {
-  return std::ranges::equal_range(entries, line, {}, &Entry::line);
+std::span<const Ledger::Entry> Ledger::at(PlaceId line) const {
+  return std::ranges::equal_range(entries, line, {}, &Ledger::Entry::line);
 }
 
 bool Ledger::compare(Epoch epoch, const Ledger& later, PlaceId line, Scope distance, const OnRace& on_race) const {
   uint64_t pairs = 0;
   const auto find_race = [&](const SameForm& firsts, const SameForm& seconds,
                              Conflict conflict) -> std::optional<Race> {
-    for (const Entry* second : seconds.entries) {
+    for (const Ledger::Entry* second : seconds.entries) {
       if (conflict == Conflict::volatile_stores && !second->changes) continue;
       const std::span<const Clock> known = later.known_by(*second);
       if (known.front().covers(epoch)) continue;
       if ((pairs += firsts.entries.size()) > kMostPairs) break;
-      for (const Entry* first : firsts.entries) {
+      for (const Ledger::Entry* first : firsts.entries) {
         std::optional<Race> race = race_with(*this, *first, second->record.bytes, known.front(), conflict);
         if (!race) continue;
         race->later = party_on(later, *second, race->byte);
@@ -122,7 +120,7 @@ bool Ledger::compare(Epoch epoch, const Ledger& later, PlaceId line, Scope dista
 }
 
 void Ledger::compare_with_later(const Stranger& later, const Clock& known, PlaceId line, const OnRace& on_race) const {
-  for (const Entry& entry : at(line)) {
+  for (const Ledger::Entry& entry : at(line)) {
     AccessClass access = forms[entry.form].access();
     access.element_size = access.size = 0;
     const Conflict conflict = conflict_between(access, later.access, later.distance);
@@ -133,7 +131,7 @@ void Ledger::compare_with_later(const Stranger& later, const Clock& known, Place
 
 void Ledger::compare_with_earlier(const Stranger& earlier, Epoch epoch, PlaceId line, const OnRace& on_race) const {
   const auto orders = [&](const Clock& known) { return known.covers(epoch); };
-  for (const Entry& entry : at(line)) {
+  for (const Ledger::Entry& entry : at(line)) {
     AccessClass access = forms[entry.form].access();
     access.element_size = access.size = 0;
     const Conflict conflict = conflict_between(earlier.access, access, earlier.distance);

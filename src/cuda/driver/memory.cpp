@@ -7,8 +7,6 @@ using namespace heddle::driver;
 
 namespace {
 
-constexpr bool kWaits = false, kAsynchronous = true;
-
 void** slot(CUdeviceptr* address) { return reinterpret_cast<void**>(address); }
 
 /// Gives what the runtime has just allocated to the current context.

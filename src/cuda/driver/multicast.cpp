@@ -9,8 +9,6 @@ using namespace heddle::driver;
 
 namespace {
 
-constexpr uint64_t kGranule = heddle::kGranuleBytes;
-
 Physical& multicast_object(CUmemGenericAllocationHandle handle) {
   Physical& object = virtual_memory().physical[as_pointer(handle)];
   require(object.team.has_value());
@@ -27,7 +25,8 @@ uint64_t address_of(const MulticastTeam::Binding& binding) {
 }
 
 void require_range(const Physical& physical, uint64_t offset, uint64_t size) {
-  require(size != 0 && (offset | size) % kGranule == 0 && offset <= physical.size && size <= physical.size - offset);
+  require(size != 0 && (offset | size) % heddle::kGranuleBytes == 0 && offset <= physical.size &&
+          size <= physical.size - offset);
 }
 
 void bind(Physical& object, uint64_t offset, const MulticastTeam::Binding& first, uint64_t size) {
@@ -36,7 +35,7 @@ void bind(Physical& object, uint64_t offset, const MulticastTeam::Binding& first
   require_range(object, offset, size);
   require_range(*first.memory, first.offset, size);
   require(!first.memory->team && ((team.devices >> device) & 1) != 0);
-  for (uint64_t at = 0; at < size; at += kGranule)
+  for (uint64_t at = 0; at < size; at += heddle::kGranuleBytes)
     team.granules[offset + at][device] = {first.memory, first.offset + at};
 }
 
@@ -62,14 +61,14 @@ CUresult cuMulticastGetGranularity(size_t* bytes, const CUmulticastObjectProp* p
                                    CUmulticastGranularity_flags /*kind*/) {
   return call([&] {
     required(properties);
-    required(bytes) = kGranule;
+    required(bytes) = heddle::kGranuleBytes;
   });
 }
 
 CUresult cuMulticastCreate(CUmemGenericAllocationHandle* handle, const CUmulticastObjectProp* properties) {
   return call([&] {
     const auto& [devices, size, handle_types, flags] = required(properties);
-    require(handle != nullptr && devices != 0 && size != 0 && size % kGranule == 0 && flags == 0);
+    require(handle != nullptr && devices != 0 && size != 0 && size % heddle::kGranuleBytes == 0 && flags == 0);
     if (devices > heddle::kMostMulticastDevices)
       throw heddle::Unsupported("a multicast team of more than eight devices");
     *handle = add_physical({}, size, -1);
@@ -99,14 +98,14 @@ CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle handle, size_t offset,
                              unsigned long long flags) {
   return call([&] {
     Physical& object = multicast_object(handle);
-    require(flags == 0 && address % kGranule == 0);
+    require(flags == 0 && address % heddle::kGranuleBytes == 0);
     require_range(object, offset, size);
     if (const Buffer* buffer = machine().memory.find(address); buffer != nullptr && buffer->pool)
       throw heddle::Unsupported("binding memory from a pool to a multicast object");
-    for (uint64_t at = 0; at < size; at += kGranule) {
+    for (uint64_t at = 0; at < size; at += heddle::kGranuleBytes) {
       const Mapping& mapping = mapping_at(address + at);
       const uint64_t start = std::prev(virtual_memory().mappings.upper_bound(address + at))->first;
-      bind(object, offset + at, {mapping.physical, mapping.offset + (address + at - start)}, kGranule);
+      bind(object, offset + at, {mapping.physical, mapping.offset + (address + at - start)}, heddle::kGranuleBytes);
     }
     update_multicast_objects();
   });
@@ -118,7 +117,7 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
     require_range(object, offset, size);
     const unsigned ordinal = machine().device(device).ordinal;
     machine().queue.finish(machine().queue.submitted());
-    for (uint64_t at = 0; at < size; at += kGranule) object.team->granules[offset + at].erase(ordinal);
+    for (uint64_t at = 0; at < size; at += heddle::kGranuleBytes) object.team->granules[offset + at].erase(ordinal);
     update_multicast_objects();
   });
 }

@@ -87,7 +87,7 @@ void heddle_tensor_bytes(int device, bool resets_peak, uint64_t* now, uint64_t* 
 }
 
 /// The tensor is new.
-void heddle_describe_tensor(const Operand* tensor) {
+void heddle_describe_tensor(const TensorOperand* tensor) {
   api([&] {
     if (const Buffer* buffer = machine().memory.find(tensor->address))
       tensor_layouts().describe(*buffer, *tensor->type, tensor->view(buffer->address));
@@ -95,7 +95,7 @@ void heddle_describe_tensor(const Operand* tensor) {
 }
 
 /// The tensor is an argument of the next launch. With a null `name`, that launch is over.
-void heddle_pass_tensor(const Operand* tensor, const char* name) {
+void heddle_pass_tensor(const TensorOperand* tensor, const char* name) {
   api([&] {
     Buffer* buffer = machine().memory.find(tensor->address);
     if (buffer == nullptr || !buffer->name.empty()) return;
@@ -164,14 +164,14 @@ cudaError_t heddle_capture_operator(int device, cudaStream_t handle, const char*
   });
 }
 
-uint64_t heddle_find_undefined(const Operand* operand, OperandDetails::Value* values) {
+uint64_t heddle_find_undefined(const TensorOperand* operand, OperandDetails::Value* values) {
   const PythonStack stack;
   uint64_t origin = 0;
   api([&] { origin = find_undefined(machine(), *operand, values); });
   return origin;
 }
 
-void heddle_report_undefined_answer(const Operand* operand, uint64_t origin) {
+void heddle_report_undefined_answer(const TensorOperand* operand, uint64_t origin) {
   const PythonStack stack;
   api([&] { report_undefined_answer(machine(), *operand, origin); });
 }

@@ -12,8 +12,6 @@ using namespace heddle::driver;
 
 namespace {
 
-constexpr uint64_t kGranule = heddle::kGranuleBytes;
-
 /// The view owns the file, if it is given one.
 View make_view(uint64_t size, int file = -1) {
   // A readable page on each side, for vector loads.
@@ -65,7 +63,8 @@ void update_aliases() {
   std::map<const std::byte*, heddle::Granule> first_mappings;
   memory.space.aliases.clear();
   for (const auto& [address, mapping] : virtual_memory().mappings) {
-    for (uint64_t at = 0; mapping.devices != 0 && !mapping.physical->team && at < mapping.size; at += kGranule) {
+    for (uint64_t at = 0; mapping.devices != 0 && !mapping.physical->team && at < mapping.size;
+         at += heddle::kGranuleBytes) {
       Buffer& buffer = required(memory.find(address));
       const auto [first, added] = first_mappings.try_emplace(mapping.physical->view.get() + mapping.offset + at,
                                                              &buffer, address + at - buffer.address);
@@ -73,8 +72,8 @@ void update_aliases() {
       memory.space.aliases[address + at] = first->second;
       // A write through one mapping would not define the other.
       mapping.physical->definedness.reset();
-      buffer.definedness.define(address + at - buffer.address, kGranule);
-      first->second.allocation->definedness.define(first->second.offset, kGranule);
+      buffer.definedness.define(address + at - buffer.address, heddle::kGranuleBytes);
+      first->second.allocation->definedness.define(first->second.offset, heddle::kGranuleBytes);
     }
   }
 }
@@ -197,16 +196,16 @@ CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*
                                        CUmemAllocationGranularity_flags /*kind*/) {
   return call([&] {
     required(properties);
-    required(bytes) = kGranule;
+    required(bytes) = heddle::kGranuleBytes;
   });
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr /*hint*/,
                              unsigned long long flags) {
   return call([&] {
-    require(size != 0 && size % kGranule == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
+    require(size != 0 && size % heddle::kGranuleBytes == 0 && (alignment & (alignment - 1)) == 0 && flags == 0);
     require(size < kRangeBytes && alignment < kRangeBytes, Status::out_of_memory);
-    alignment = std::max(alignment, kGranule);
+    alignment = std::max(alignment, heddle::kGranuleBytes);
     required(address) = round_up(machine().memory.reserve(size + alignment), alignment);
     virtual_memory().reservations[*address] = size;
   });
@@ -224,7 +223,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties,
                      unsigned long long flags) {
   return call([&] {
-    require(handle != nullptr && size != 0 && size % kGranule == 0 && flags == 0);
+    require(handle != nullptr && size != 0 && size % heddle::kGranuleBytes == 0 && flags == 0);
     const Device& device = machine().devices[device_of(required(properties).location)];
     require(size <= memory_per_device() - device.used_bytes, Status::out_of_memory);
     require(properties->requestedHandleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, Status::not_supported);
@@ -260,7 +259,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
     struct stat status{};
     require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && fstat(given, &status) == 0);
     // Only a file in memory has seals.
-    require(fcntl(given, F_GET_SEALS) >= 0 && status.st_size != 0 && status.st_size % kGranule == 0);
+    require(fcntl(given, F_GET_SEALS) >= 0 && status.st_size != 0 && status.st_size % heddle::kGranuleBytes == 0);
     note_sharing();
     const int file = fcntl(given, F_DUPFD_CLOEXEC, 0);
     require(file >= 0, Status::operating_system);
@@ -294,7 +293,8 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
   return call([&] {
     const std::shared_ptr<Physical>& physical = virtual_memory().physical.share(as_pointer(handle));
     require(offset <= physical->size && size <= physical->size - offset, Status::not_supported);
-    require(size != 0 && (address | size | offset) % kGranule == 0 && flags == 0 && is_unmapped(address, size));
+    require(size != 0 && (address | size | offset) % heddle::kGranuleBytes == 0 && flags == 0 &&
+            is_unmapped(address, size));
     const auto next = virtual_memory().reservations.upper_bound(address);
     require(next != virtual_memory().reservations.begin() &&
             address + size <= std::prev(next)->first + std::prev(next)->second);

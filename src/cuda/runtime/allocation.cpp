@@ -5,9 +5,7 @@ using namespace heddle::runtime;
 
 namespace {
 
-using Kind = heddle::Allocation::Kind;
-
-void allocate(void** pointer, size_t size, Kind kind, unsigned flags = 0) {
+void allocate(void** pointer, size_t size, Buffer::Kind kind, unsigned flags = 0) {
   required(pointer) = nullptr;
   const Device& device = current_device();
   device.require_working();
@@ -23,7 +21,7 @@ size_t allocate_rows(void** pointer, size_t width, size_t height, size_t depth) 
   size_t size = 0;
   require(!__builtin_mul_overflow(pitch, height, &size) && !__builtin_mul_overflow(size, depth, &size),
           Status::out_of_memory);
-  allocate(pointer, size, Kind::device);
+  allocate(pointer, size, Buffer::Kind::device);
   return pitch;
 }
 
@@ -35,19 +33,19 @@ void deallocate(void* pointer, bool as_pinned) {
 
 Buffer& host_buffer(const void* pointer) {
   Buffer& buffer = required(machine().memory.find(as_address(pointer)));
-  require(buffer.kind == Kind::host);
+  require(buffer.kind == Buffer::Kind::host);
   return buffer;
 }
 
-cudaMemoryType type_of(const Buffer& buffer) {
-  if (buffer.kind == Kind::managed) return cudaMemoryTypeManaged;
-  return buffer.kind == Kind::host ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+cudaMemoryType memory_type_of(const Buffer& buffer) {
+  if (buffer.kind == Buffer::Kind::managed) return cudaMemoryTypeManaged;
+  return buffer.kind == Buffer::Kind::host ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
 }
 
 /// Managed memory never moves here, so advice about where to keep it is only validated.
 const Buffer& validate_managed(const void* pointer, size_t count) {
   const Buffer& buffer = required(machine().memory.find(as_address(pointer)));
-  require(buffer.kind == Kind::managed && count != 0 && buffer.contains(as_address(pointer), count));
+  require(buffer.kind == Buffer::Kind::managed && count != 0 && buffer.contains(as_address(pointer), count));
   return buffer;
 }
 
@@ -59,7 +57,7 @@ void validate_location(cudaMemLocation location) {
 }  // namespace
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
-  return api([&] { allocate(pointer, size, Kind::device); });
+  return api([&] { allocate(pointer, size, Buffer::Kind::device); });
 }
 
 cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
@@ -76,7 +74,7 @@ cudaError_t cudaMalloc3D(cudaPitchedPtr* result, cudaExtent extent) {
 cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned flags) {
   return api([&] {
     require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost);
-    allocate(pointer, size, Kind::managed, flags);
+    allocate(pointer, size, Buffer::Kind::managed, flags);
   });
 }
 
@@ -84,7 +82,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
   return api([&] {
     if (size != 0) forbid_during_capture(machine());
     require((flags & ~(cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined)) == 0);
-    allocate(pointer, size, Kind::host, flags);
+    allocate(pointer, size, Buffer::Kind::host, flags);
   });
 }
 
@@ -141,7 +139,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     const Buffer* buffer = machine().memory.find(as_address(pointer));
     void* address = const_cast<void*>(pointer);
     // Field by field, because the structure is shorter in CUDA 12.
-    required(attributes).type = buffer != nullptr ? type_of(*buffer) : cudaMemoryTypeUnregistered;
+    required(attributes).type = buffer != nullptr ? memory_type_of(*buffer) : cudaMemoryTypeUnregistered;
     attributes->device = buffer != nullptr ? static_cast<int>(buffer->device) : cudaInvalidDeviceId;
     attributes->devicePointer = buffer != nullptr ? address : nullptr;
     attributes->hostPointer = buffer == nullptr || buffer->host_can_touch() ? address : nullptr;

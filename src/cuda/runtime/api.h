@@ -66,6 +66,9 @@ Buffer& symbol_of(const void* shadow);
 /// The address of some of its bytes. Reports and refuses bytes that lie outside it.
 void* symbol_bytes(const void* shadow, size_t offset, size_t count);
 
+/// Whether the host goes on before a copy or a fill has ended.
+inline constexpr bool kWaits = false, kAsynchronous = true;
+
 Direction direction_of(cudaMemcpyKind kind);
 CopyWork copy_of(void* to, const void* from, size_t count);
 CopyWork copy_of(const cudaMemcpy3DParms& parameters);

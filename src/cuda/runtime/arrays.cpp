@@ -8,8 +8,6 @@ using heddle::TexelFormat;
 
 namespace {
 
-constexpr bool kWaits = false, kAsynchronous = true;
-
 // The normalised kinds run through 1, 2 and 4 channels, then 8 and 16 bits, then unsigned and signed.
 constexpr int kFirstNormalized = cudaChannelFormatKindUnsignedNormalized8X1;
 constexpr int kLastNormalized = cudaChannelFormatKindSignedNormalized16X4;

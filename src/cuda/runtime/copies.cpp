@@ -5,8 +5,6 @@ using namespace heddle::runtime;
 
 namespace {
 
-constexpr bool kWaits = false, kAsynchronous = true;
-
 Pitched layout_of(const cudaPitchedPtr& rows, cudaPos at = {}) {
   const uint64_t slice = rows.pitch * rows.ysize;
   return {as_address(rows.ptr) + at.x + (at.y * rows.pitch) + (at.z * slice), rows.pitch, slice};

@@ -206,7 +206,7 @@ void end_system_call(const void* bytes, size_t size) {
   });
 }
 
-[[gnu::destructor]] void finish() {
+[[gnu::destructor]] void finish_guarding() {
   if (!owns_machine()) return;
   if (const int crash = crash_in_progress()) {
     process_journal().incomplete(fmt::format(

@@ -7,8 +7,6 @@
 namespace heddle::device {
 namespace {
 
-using Kind = Allocation::Kind;
-
 void charge(Machine& machine, const Buffer& buffer, int64_t bytes) {
   if (!buffer.host_can_touch()) machine.devices[buffer.device].used_bytes += bytes;
   if (buffer.pool) {
@@ -45,7 +43,7 @@ Buffer& Memory::allocate(const Request& request) {
     buffer->devices = request.pool ? request.pool->devices | request.peers : device.reachable_from;
   }
   if (checking_) {
-    const bool defined = request.internal && request.kind != Kind::heap;
+    const bool defined = request.internal && request.kind != Buffer::Kind::heap;
     buffer->definedness.reset(request.size, defined);
     if (!defined && buffer->host_can_touch()) host_definedness.add(*buffer);
   }
@@ -63,7 +61,7 @@ Buffer& Memory::adopt(void* bytes, uint64_t size, unsigned device, unsigned flag
   buffer->bytes = static_cast<std::byte*>(bytes);
   buffer->address = address;
   buffer->size = size;
-  buffer->kind = Kind::host;
+  buffer->kind = Buffer::Kind::host;
   buffer->device = device;
   buffer->flags = flags;
   buffer->registered = true;
@@ -106,7 +104,7 @@ void Memory::sweep() {
 Buffer& Memory::find_to_free(uint64_t address, bool as_pinned) const {
   Buffer* buffer = find(address);
   if (buffer != nullptr && buffer->address == address && is_the_programs_to_free(*buffer) &&
-      as_pinned == (buffer->kind == Kind::host)) {
+      as_pinned == (buffer->kind == Buffer::Kind::host)) {
     return *buffer;
   }
   report_memory_error(machine_, cause_of_bad_free(address), host_site(Role::free), address);

@@ -12,7 +12,7 @@ constexpr size_t kLongQueue = 16;
 // Uses with many ranges are dear to index and tend to replace each other, so more of them may wait.
 constexpr size_t kManyRanges = 64, kLongestQueue = 256, kMostRangesQueued = 1 << 21;
 
-using Ranges = std::vector<ByteRange>;
+using ByteRanges = std::vector<ByteRange>;
 
 // Writes come last, so that they replace a visit's own reads.
 constexpr std::array kLists{kUseLists[0], kUseLists[2], kUseLists[4], kUseLists[3], kUseLists[5], kUseLists[1]};
@@ -24,8 +24,8 @@ bool same_bytes(const AllocationUse& a, const AllocationUse& b) {
   });
 }
 
-Ranges without(const Ranges& ranges, const Ranges& holes) {
-  Ranges rest;
+ByteRanges without(const ByteRanges& ranges, const ByteRanges& holes) {
+  ByteRanges rest;
   auto hole = holes.begin();
   for (ByteRange range : ranges) {
     while (hole != holes.end() && hole->end <= range.first) ++hole;
@@ -38,9 +38,9 @@ Ranges without(const Ranges& ranges, const Ranges& holes) {
   return rest;
 }
 
-void add_to(Ranges& ranges, const Ranges& more) {
+void add_to(ByteRanges& ranges, const ByteRanges& more) {
   if (more.empty()) return;
-  Ranges both(ranges.size() + more.size());
+  ByteRanges both(ranges.size() + more.size());
   std::ranges::merge(ranges, more, both.begin(), {}, &ByteRange::first, &ByteRange::first);
   join_touching(both);
   ranges = std::move(both);
@@ -120,8 +120,8 @@ void History::for_each(ByteRange bytes, const Clock& host, const OnMark& on_mark
 
 /// What a later use in the queue would replace is never indexed.
 void History::index_queue(const Clock& host, const OnConflict& on_conflict) {
-  std::vector<std::array<Ranges, kLists.size()>> lasting(queued_.size());
-  Ranges written, touched;  // weakly, by later uses
+  std::vector<std::array<ByteRanges, kLists.size()>> lasting(queued_.size());
+  ByteRanges written, touched;  // weakly, by later uses
   for (size_t place = queued_.size(); place-- > 0;) {
     const AllocationUse& use = queued_[place]->use;
     for (size_t list = 0; list < kLists.size(); ++list)

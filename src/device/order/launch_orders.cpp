@@ -20,7 +20,6 @@ constexpr uint64_t kBudget = 1 << 17, kBudgetOfLargeGrid = 1 << 20;
 constexpr unsigned kMostTurns = 256;
 constexpr uint64_t kRoundsPerTurn = 256;
 
-bool one_writes(const AccessClass& a, const AccessClass& b) { return a.writes || b.writes; }
 bool reads_what_was_written(const AccessClass& own, const AccessClass& other) { return !own.writes && other.writes; }
 bool writes_what_is_touched(const AccessClass& own, const AccessClass& /*other*/) { return own.writes; }
 

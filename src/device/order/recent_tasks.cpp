@@ -9,8 +9,8 @@
 namespace heddle::device {
 namespace {
 
-constexpr size_t kMostSteps = 256;
-constexpr uint64_t kMostBytes = 256 << 20;
+constexpr size_t kMostKeptSteps = 256;
+constexpr uint64_t kMostKeptBytes = 256 << 20;
 constexpr uint64_t kFewBytes = 64 << 10;  // saving so many costs about as much as a launch
 
 uint64_t bytes_written(const AllocationUse& use) {
@@ -22,7 +22,6 @@ uint64_t bytes_written(const AllocationUse& use) {
   return bytes;
 }
 
-bool one_writes(const AccessClass& a, const AccessClass& b) { return a.writes || b.writes; }
 bool first_writes(const AccessClass& a, const AccessClass& /*b*/) { return a.writes; }
 
 template <class Test>
@@ -77,7 +76,7 @@ bool RecentTasks::wants(const Footprint& footprint, const Kernel* kernel, bool m
   for (const AllocationUse& use : footprint) bytes += bytes_written(use);
   allowance_ -= may_overlap ? 0 : 1;
   if (bytes <= kFewBytes) return true;
-  if (!may_overlap || bytes > kMostBytes) return false;
+  if (!may_overlap || bytes > kMostKeptBytes) return false;
   return (is_strong && (kernel->schedule_matters || has_fences(*kernel))) || overwrites_an_input(footprint);
 }
 
@@ -89,7 +88,7 @@ Step& RecentTasks::add(Step step) {
     for (const UseList& list : kUseLists) step.bytes += (visit->use.*list.ranges).size() * sizeof(ByteRange);
   }
   bytes_ += step.bytes;
-  for (; !steps_.empty() && (steps_.size() >= kMostSteps || bytes_ > kMostBytes || !steps_.front().launch);
+  for (; !steps_.empty() && (steps_.size() >= kMostKeptSteps || bytes_ > kMostKeptBytes || !steps_.front().launch);
        steps_.pop_front())
     bytes_ -= steps_.front().bytes;
   return steps_.emplace_back(std::move(step));

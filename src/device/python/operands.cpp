@@ -13,10 +13,10 @@
 namespace heddle::device {
 namespace {
 
-using Access = Operand::Access;
+using Access = TensorOperand::Access;
 using Value = OperandDetails::Value;
 
-Buffer& buffer_of(Machine& machine, const Operand& operand) {
+Buffer& buffer_of(Machine& machine, const TensorOperand& operand) {
   const uint64_t reach = operand.view(0).reach();
   Buffer* buffer = machine.memory.find(operand.address);
   if (buffer != nullptr && buffer->contains(operand.address, reach)) return *buffer;
@@ -70,7 +70,7 @@ void note_use(Footprint& footprint, Buffer& buffer, Access access, std::vector<B
 
 }  // namespace
 
-TensorView Operand::view(uint64_t base) const {
+TensorView TensorOperand::view(uint64_t base) const {
   const auto* sizes = reinterpret_cast<const uint64_t*>(this + 1);
   return {address - base, type->bytes, {sizes, axes}, {sizes + axes, axes}};
 }
@@ -78,16 +78,16 @@ TensorView Operand::view(uint64_t base) const {
 Operands operands_in(std::span<uint64_t> words) {
   Operands operands;
   while (!words.empty()) {
-    auto* operand = reinterpret_cast<Operand*>(words.data());
+    auto* operand = reinterpret_cast<TensorOperand*>(words.data());
     if (operand->view(0).count() != 0) operands.push_back(operand);
-    words = words.subspan((sizeof(Operand) / sizeof(uint64_t)) + (2 * operand->axes));
+    words = words.subspan((sizeof(TensorOperand) / sizeof(uint64_t)) + (2 * operand->axes));
   }
   return operands;
 }
 
 bool open_operands(Machine& machine, const Operands& operands) {
   bool reads_undefined = false;
-  for (Operand* operand : operands) {
+  for (TensorOperand* operand : operands) {
     Buffer& buffer = buffer_of(machine, *operand);
     const TensorView view = operand->view(buffer.address);
     operand->bytes = buffer.bytes + view.offset;
@@ -102,7 +102,7 @@ Footprint close_operands(Machine& machine, const Operands& operands) {
   const bool checking = machine.checking();
   Footprint footprint;
   footprint.reserve(operands.size());
-  for (const Operand* operand : operands) {
+  for (const TensorOperand* operand : operands) {
     if (!checking && operand->access != Access::result) continue;
     Buffer& buffer = buffer_of(machine, *operand);
     const TensorView view = operand->view(buffer.address);
@@ -125,7 +125,7 @@ Footprint close_operands(Machine& machine, const Operands& operands) {
   return footprint;
 }
 
-uint64_t find_undefined(Machine& machine, const Operand& operand, Value* values) {
+uint64_t find_undefined(Machine& machine, const TensorOperand& operand, Value* values) {
   const Buffer& buffer = buffer_of(machine, operand);
   const Definedness& definedness = buffer.definedness;
   const TensorView view = operand.view(buffer.address);
@@ -146,7 +146,7 @@ uint64_t find_undefined(Machine& machine, const Operand& operand, Value* values)
   return add_origin(key, {Undefined::unwritten_memory, host_site(Role::origin, stack), name_of(buffer)}).index;
 }
 
-void report_undefined_answer(Machine& machine, const Operand& operand, uint64_t origin) {
+void report_undefined_answer(Machine& machine, const TensorOperand& operand, uint64_t origin) {
   const Buffer& buffer = buffer_of(machine, operand);
   const UndefinedOrigin& source = origin_of({.index = static_cast<uint32_t>(origin)});
   Finding finding{.kind = Kind::uninitialized_read,

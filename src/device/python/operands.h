@@ -22,7 +22,7 @@ struct OperandDetails {
 };
 
 /// One tensor of an operator. Python lays it out in the same way, followed by its sizes and its strides.
-struct Operand {
+struct TensorOperand {
   // clang-format off
   enum class Access : uint64_t {
     read, overwrite, update,
@@ -42,7 +42,7 @@ struct Operand {
   TensorView view(uint64_t base) const;
 };
 
-using Operands = boost::container::small_vector<Operand*, 8>;
+using Operands = boost::container::small_vector<TensorOperand*, 8>;
 
 /// Leaves out those without elements.
 Operands operands_in(std::span<uint64_t> words);
@@ -53,8 +53,8 @@ bool open_operands(Machine& machine, const Operands& operands);
 Footprint close_operands(Machine& machine, const Operands& operands);
 
 /// Fills in a value for each element. Returns their origin, or 0 if all are defined.
-uint64_t find_undefined(Machine& machine, const Operand& operand, OperandDetails::Value* values);
+uint64_t find_undefined(Machine& machine, const TensorOperand& operand, OperandDetails::Value* values);
 /// What an operator tells the host depends on undefined elements of this operand.
-void report_undefined_answer(Machine& machine, const Operand& operand, uint64_t origin);
+void report_undefined_answer(Machine& machine, const TensorOperand& operand, uint64_t origin);
 
 }  // namespace heddle::device

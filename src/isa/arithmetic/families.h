@@ -91,7 +91,7 @@ Operand setting(Decoding& decoding, T value) {
 }
 
 /// A step on the way to an instruction's result.
-template <Cost cost = Cost::light, class F>
+template <LaneCost cost = LaneCost::light, class F>
 Operand step(Decoding& decoding, std::initializer_list<Operand> inputs, F meaning) {
   const Operand value = decoding.temporary(lane::Lanewise<F, cost>::result_type);
   lanewise<cost>(decoding, value, inputs, meaning);
@@ -101,7 +101,7 @@ Operand step(Decoding& decoding, std::initializer_list<Operand> inputs, F meanin
 /// A step whose bits are picked from its inputs.
 template <class F>
 Operand moving_step(Decoding& decoding, std::initializer_list<Operand> inputs, F meaning) {
-  const Operand value = decoding.temporary(lane::Lanewise<F, Cost::light>::result_type);
+  const Operand value = decoding.temporary(lane::Lanewise<F, LaneCost::light>::result_type);
   moves_bits(lanewise(decoding, value, inputs, meaning));
   return value;
 }

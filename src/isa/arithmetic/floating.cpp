@@ -154,7 +154,8 @@ void emit_operation(Decoding& decoding, Rounding rounding, Operand result, Input
     };
     return canonical_result(evaluate<Operation, flushes>(compute, values...), values...);
   };
-  constexpr Cost kCost = sizeof(T) == 8 && std::is_same_v<Operation, MultiplyAdd> ? Cost::heavy : Cost::light;
+  constexpr LaneCost kCost =
+      sizeof(T) == 8 && std::is_same_v<Operation, MultiplyAdd> ? LaneCost::heavy : LaneCost::light;
   lanewise<kCost>(decoding, result, {setting(decoding, rounding), inputs...}, directed);
 }
 

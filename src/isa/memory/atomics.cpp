@@ -10,14 +10,12 @@
 namespace heddle {
 namespace {
 
-using Kind = AtomicForm::Kind;
-
 template <class T, auto meaning>
 uint64_t combine(uint64_t old, uint64_t operand) {
   return lane::word_of<T>(meaning(lane::value_of<T>(old), lane::value_of<T>(operand)));
 }
 
-template <Kind kind, class T, auto meaning>
+template <AtomicForm::Kind kind, class T, auto meaning>
 constexpr AtomicForm kForm = {kind, combine<T, meaning>};
 
 constexpr auto kAdd = [](auto a, auto b) { return host_result(a + b, a, b); };
@@ -34,10 +32,10 @@ constexpr auto kAddFlushing = [](float a, float b) {
   return flush_subnormal(kAdd(flush_subnormal(a), flush_subnormal(b)));
 };
 // PTX flushes subnormals in global memory only.
-constexpr AtomicForm kAddSharedFloats = kForm<Kind::add_f32, float, kAdd>;
-constexpr AtomicForm kAddFloats = {Kind::add_f32, combine<float, kAddFlushing>, &kAddSharedFloats};
-constexpr AtomicForm kExchange = {Kind::exchange};
-constexpr AtomicForm kCompareAndSwap = {Kind::compare_and_swap};
+constexpr AtomicForm kAddSharedFloats = kForm<AtomicForm::Kind::add_f32, float, kAdd>;
+constexpr AtomicForm kAddFloats = {AtomicForm::Kind::add_f32, combine<float, kAddFlushing>, &kAddSharedFloats};
+constexpr AtomicForm kExchange = {AtomicForm::Kind::exchange};
+constexpr AtomicForm kCompareAndSwap = {AtomicForm::Kind::compare_and_swap};
 
 /// Serves one value and two alike: a lone value's upper half is not stored.
 template <class Format, auto meaning>
@@ -50,22 +48,22 @@ constexpr auto kOnHalves = [](uint32_t a, uint32_t b) {
 
 template <class Format>
 const AtomicForm* on_halves(std::string_view name) {
-  if (name == "add") return &kForm<Kind::other, uint32_t, kOnHalves<Format, kAdd>>;
-  if (name == "min") return &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMin>>;
-  return name == "max" ? &kForm<Kind::other, uint32_t, kOnHalves<Format, kFloatMax>> : nullptr;
+  if (name == "add") return &kForm<AtomicForm::Kind::other, uint32_t, kOnHalves<Format, kAdd>>;
+  if (name == "min") return &kForm<AtomicForm::Kind::other, uint32_t, kOnHalves<Format, kFloatMin>>;
+  return name == "max" ? &kForm<AtomicForm::Kind::other, uint32_t, kOnHalves<Format, kFloatMax>> : nullptr;
 }
 
 template <class T>
 const AtomicForm* on_integers(std::string_view name) {
   constexpr bool kSigned = std::is_signed_v<T>;
-  if (name == "add") return &kForm<Kind::add, uint64_t, kAdd>;
-  if (name == "and") return &kForm<Kind::bit_and, uint64_t, kAnd>;
-  if (name == "or") return &kForm<Kind::bit_or, uint64_t, kOr>;
-  if (name == "xor") return &kForm<Kind::bit_xor, uint64_t, kXor>;
-  if (name == "min") return &kForm<(kSigned ? Kind::min_signed : Kind::min_unsigned), T, kMin>;
-  if (name == "max") return &kForm<(kSigned ? Kind::max_signed : Kind::max_unsigned), T, kMax>;
-  if (sizeof(T) == 4 && name == "inc") return &kForm<Kind::inc, uint32_t, kInc>;
-  return sizeof(T) == 4 && name == "dec" ? &kForm<Kind::dec, uint32_t, kDec> : nullptr;
+  if (name == "add") return &kForm<AtomicForm::Kind::add, uint64_t, kAdd>;
+  if (name == "and") return &kForm<AtomicForm::Kind::bit_and, uint64_t, kAnd>;
+  if (name == "or") return &kForm<AtomicForm::Kind::bit_or, uint64_t, kOr>;
+  if (name == "xor") return &kForm<AtomicForm::Kind::bit_xor, uint64_t, kXor>;
+  if (name == "min") return &kForm<(kSigned ? AtomicForm::Kind::min_signed : AtomicForm::Kind::min_unsigned), T, kMin>;
+  if (name == "max") return &kForm<(kSigned ? AtomicForm::Kind::max_signed : AtomicForm::Kind::max_unsigned), T, kMax>;
+  if (sizeof(T) == 4 && name == "inc") return &kForm<AtomicForm::Kind::inc, uint32_t, kInc>;
+  return sizeof(T) == 4 && name == "dec" ? &kForm<AtomicForm::Kind::dec, uint32_t, kDec> : nullptr;
 }
 
 void atom(Decoding& decoding) {
@@ -82,7 +80,7 @@ void atom(Decoding& decoding) {
   const Address address = decoding.address(decoding.operand(at), form.space);
   form.offset = address.offset;
   std::vector<Operand> inputs{address.base};
-  for (size_t index = 1; index <= (operation.kind == Kind::compare_and_swap ? 2 : 1); ++index) {
+  for (size_t index = 1; index <= (operation.kind == AtomicForm::Kind::compare_and_swap ? 2 : 1); ++index) {
     const std::vector<Operand> values = decoding.inputs(decoding.operand(at + index), type);
     if (values.size() != form.elements) throw Error("the operand's length does not match the vector's");
     inputs.insert(inputs.end(), values.begin(), values.end());

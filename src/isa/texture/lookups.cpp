@@ -10,7 +10,6 @@
 namespace heddle::texture {
 namespace {
 
-using Kind = TexelFormat::Kind;
 using Channels = std::array<Words, 4>;
 
 float linear_from_srgb(float value) {
@@ -114,11 +113,12 @@ class Sampling {
   void widen(Words& words, unsigned channel) const {
     const unsigned spare = 32 - (8U * format_.channel_bytes);
     if (spare == 0) return;
-    if (format_.kind == Kind::floating) {
+    if (format_.kind == TexelFormat::Kind::floating) {
       for (unsigned lane = 0; lane < kWarpSize; ++lane) words[lane] = to_bits(Float16::widen(words[lane]));
       return;
     }
-    if (format_.kind == Kind::signed_integer) words = Words(Ints(words << spare) >> static_cast<int32_t>(spare));
+    if (format_.kind == TexelFormat::Kind::signed_integer)
+      words = Words(Ints(words << spare) >> static_cast<int32_t>(spare));
     if (!format_.normalized) return;
     Floats reals = __builtin_convertvector(Ints(words), Floats) / static_cast<float>(largest_channel(format_));
     if (texture_.sampler.srgb && channel < 3) {
@@ -148,7 +148,7 @@ class Sampling {
   /// Narrow formats are filtered at that precision.
   Floats round_to_16_bits(Floats values) const {
     if (format_.normalized) {
-      const float steps = format_.kind == Kind::signed_integer ? 32767 : 65535;
+      const float steps = format_.kind == TexelFormat::Kind::signed_integer ? 32767 : 65535;
       return __builtin_elementwise_floor((values * steps) + 0.5F) / steps;
     }
     if (format_.channel_bytes == 4) return values;

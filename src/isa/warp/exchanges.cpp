@@ -52,8 +52,9 @@ void shuffle(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 }
 
 template <Kind mode>
-constexpr Collective kShuffle = {shuffle<mode>, mode, false,
-                                 &lane::Lanewise<std::remove_const_t<decltype(kSource<mode>)>, Cost::light>::function};
+constexpr Collective kShuffle = {
+    shuffle<mode>, mode, false,
+    &lane::Lanewise<std::remove_const_t<decltype(kSource<mode>)>, LaneCost::light>::function};
 
 /// The destination `d` or `d|p`.
 std::vector<Operand> value_and_predicate(Decoding& decoding) {

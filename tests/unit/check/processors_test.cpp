@@ -6,7 +6,7 @@
 namespace heddle::testing {
 namespace {
 
-constexpr uint32_t kBlocks = 512, kThreads = 64;
+constexpr uint32_t kGridSize = 512, kBlockSize = 64;
 
 /// Each thread leaves %r0 in its word of `in`. Returns those words, which every way of running must agree on.
 std::vector<uint32_t> results_of(const std::string& body) {
@@ -19,8 +19,8 @@ std::vector<uint32_t> results_of(const std::string& body) {
     TestDevice device;
     device.settings.jobs = jobs;
     device.settings.jit = jit;
-    const uint64_t results = device.allocate(uint64_t{4} * kBlocks * kThreads);
-    Launch launch = device.prepare(ptx, {{kBlocks}, {kThreads}}, {device.allocate(1 << 16), results});
+    const uint64_t results = device.allocate(uint64_t{4} * kGridSize * kBlockSize);
+    Launch launch = device.prepare(ptx, {{kGridSize}, {kBlockSize}}, {device.allocate(1 << 16), results});
     EXPECT_GT(schedule_for(launch, device.settings, 0).processors, 1U);
     device.launch(std::move(launch));
     EXPECT_THAT(device.causes(), IsEmpty());
@@ -38,7 +38,7 @@ const std::string kUneven =
 TEST(Processors, HandOutTicketsInOneOrder) {
   const std::vector<uint32_t> tickets = results_of(
       kUneven + "setp.eq.u32 %p0, %r2, 77; @%p0 red.global.add.u32 [%out+4], 1; atom.global.add.u32 %r0, [%out], 1;");
-  EXPECT_EQ(std::set(tickets.begin(), tickets.end()).size(), kBlocks * kThreads);
+  EXPECT_EQ(std::set(tickets.begin(), tickets.end()).size(), kGridSize * kBlockSize);
   EXPECT_FALSE(std::ranges::is_sorted(tickets));
 }
 
@@ -80,7 +80,7 @@ TEST(Processors, LeaveAContendedLockToOneWorker) {
                  "ld.global.u32 %r0, [%out+256]; add.u32 %r0, %r0, 1; st.global.u32 [%out+256], %r0; st.global.u32 "
                  "[%out+260], %r2;"
                  "st.release.gpu.global.u32 [%out], 0;\nDONE:");
-  EXPECT_EQ(std::ranges::max(counts), kBlocks);
+  EXPECT_EQ(std::ranges::max(counts), kGridSize);
 }
 
 }  // namespace

@@ -11,12 +11,12 @@
 namespace heddle::testing {
 namespace {
 
-constexpr uint32_t kThreads = 64;
+constexpr uint32_t kCopyingThreads = 64;
 
 /// Straight-line kernels that move data through `tile` in every way, mostly with the right waits.
-class Generator {
+class PipelineGenerator {
  public:
-  explicit Generator(unsigned seed) : random_(seed) {}
+  explicit PipelineGenerator(unsigned seed) : random_(seed) {}
 
   std::string kernel() {
     std::string body = "setp.eq.u32 %p7, %t, 0; @%p7 mbarrier.init.shared.b64 [bar], 1; bar.sync 0;\n";
@@ -72,9 +72,9 @@ TEST(ShapeScreen, MissesNothingThatTheExactDetectorFinds) {
   constexpr unsigned kKernels = 1500;
   unsigned quiet = 0, doubts = 0;
   for (unsigned seed = 0; seed < kKernels; ++seed) {
-    const std::string ptx = Generator(seed).kernel();
+    const std::string ptx = PipelineGenerator(seed).kernel();
     TestDevice device(Mode::run);
-    const Launch launch = device.prepare(ptx, {{1}, {kThreads}}, {device.allocate(1024), device.allocate(1024)});
+    const Launch launch = device.prepare(ptx, {{1}, {kCopyingThreads}}, {device.allocate(1024), device.allocate(1024)});
     Diagnosis diagnosis;
     for (const Instruction& instruction : launch.kernel->code) diagnosis.used.insert(instruction.pc);
     const Suspects none;

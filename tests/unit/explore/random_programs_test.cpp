@@ -34,7 +34,7 @@ bool compare_with_axioms(const Litmus& litmus, uint32_t seed) {
 template <class Compare>
 void compare_most(uint32_t usual_count, double least_share, Compare compare) {
   const auto compared = std::ranges::count_if(seeds(usual_count), compare);
-  testing::Test::RecordProperty("compared", compared);
+  ::testing::Test::RecordProperty("compared", compared);
   EXPECT_GT(compared, least_share * seeds(usual_count).size());
 }
 

@@ -120,4 +120,7 @@ cublasStatus_t refuse(const Product& product, cublasStatus_t status, Cause cause
 cublasStatus_t enqueue(const Product& product, cudaStream_t stream);
 Routine complex_product(const Product& product);
 
+/// The absolute value that BLAS's asum and amax use, and so the search for a pivot.
+inline double magnitude(Complex value) { return std::abs(value.real()) + std::abs(value.imag()); }
+
 }  // namespace heddle::blas

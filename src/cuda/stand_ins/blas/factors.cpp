@@ -10,8 +10,6 @@ using namespace heddle::blas;
 
 namespace {
 
-double magnitude(Complex value) { return std::abs(value.real()) + std::abs(value.imag()); }
-
 /// Replaces `a` by L and U. Returns the position, from 1, of the first pivot that is 0, or else 0.
 template <class Number>
 double eliminate(int64_t n, std::vector<Number>& a, std::vector<Number>* pivots) {

@@ -13,9 +13,6 @@ using namespace heddle::blas;
 
 namespace {
 
-/// The absolute value that BLAS's asum and amax use.
-double magnitude(Complex value) { return std::abs(value.real()) + std::abs(value.imag()); }
-
 Sharing sharing_of(const Vector& x, const Vector& y) { return x == y ? Sharing::replaced : Sharing::none; }
 
 /// For a routine that gives one number. If that is wanted on the host, it is copied there, and the call waits.
