@@ -295,9 +295,10 @@ Wording word(const Finding& finding) {
     verified = word_fix(fix, shown == nullptr ? "" : shown->file);
     facts["changes"] = verified.changes;
   }
-  const Entries entries{{all["diagnosis"][facts["diagnosis"]], all["verified"][verified.table],
-                         all["obstacle"][facts["obstacle"]], for_triton, all[finding.cause.name()],
-                         all[spelling(finding.kind)], all["any"]}};
+  const Node own = all[finding.cause.name()];
+  const Node obstacle = own["may_lack_wait"].value_or(false) ? Node() : all["obstacle"][facts["obstacle"]];
+  const Entries entries{{all["diagnosis"][facts["diagnosis"]], all["verified"][verified.table], obstacle, for_triton,
+                         own, all[spelling(finding.kind)], all["any"]}};
   Facts with_element = facts;
   if (!facts["element"].empty()) with_element["variable"] = facts["element"];
   Wording wording{

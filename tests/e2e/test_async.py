@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import FOUND_ERRORS, PROGRAMS, nvcc
+from harness import FOUND_ERRORS, PROGRAMS, ROOT, nvcc
 
 HOPPER = ("-std=c++17", "-gencode=arch=compute_90a,code=compute_90a")
 PIPELINES = PROGRAMS / "pipelines.cu"
@@ -64,6 +64,11 @@ def test_mutant(heddle, pipelines, kernel, mutant, verdict):
     assert result.status == FOUND_ERRORS, result.stderr
     expected = {cause for cause, mutants in CAUSES.items() if mutant in mutants}
     assert expected <= {error["cause"] for error in result.errors}, result.stderr
+
+
+def test_a_missing_wait_is_not_blamed_on_a_barrier(heddle):
+    (error,) = heddle.check(ROOT / "examples/async-copy-wait-one-short.cu").errors
+    assert error["help"].startswith("commit the copy, wait")
 
 
 def test_unbalanced_phase_is_told_in_bytes(heddle, pipelines):
