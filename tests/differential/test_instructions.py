@@ -1,4 +1,4 @@
-"""Runs every recorded instruction form through the engine. docs/instructions.md describes the method."""
+"""Runs every recorded instruction form through the engine. docs/internals/instructions.md describes the method."""
 
 import re
 from array import array

@@ -1,1 +1,1 @@
-"""Compares heddle's arithmetic with a GPU's. docs/instructions.md says how."""
+"""Compares heddle's arithmetic with a GPU's. docs/internals/instructions.md says how."""
