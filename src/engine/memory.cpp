@@ -44,7 +44,8 @@ void AddressSpace::remove(Allocation& allocation, HostStack freed_at) {
   allocation.shadow.reset();
   allocation.definedness.reset(0, true);
   const uint64_t address = allocation.address;
-  freed_[address] = std::move(live_.extract(address).mapped());
+  // Addresses only grow, so a short-lived allocation belongs at the end.
+  freed_.insert_or_assign(freed_.end(), address, std::move(live_.extract(address).mapped()));
   freed_order_.push_back(address);
   if (freed_order_.size() > kFreedRemembered) {
     freed_.erase(freed_order_.front());

@@ -79,7 +79,7 @@ bool RaceFindings::look_closer() {
   return true;
 }
 
-RaceFindings::Pair* RaceFindings::sample_of(const Span& span) {
+RaceFindings::Pair* RaceFindings::traced_error_for(const Span& span) {
   const auto [low, high, is_between_blocks] = span;
   Pair* sample = nullptr;
   for (auto& [key, pair] : pairs_) {
@@ -94,7 +94,7 @@ RaceFindings::Pair* RaceFindings::sample_of(const Span& span) {
 bool RaceFindings::trace_more() {
   bool lacks_sample = false;
   for (const auto& [span, unjudged] : unjudged_) {
-    if (sample_of(span) != nullptr) continue;
+    if (traced_error_for(span) != nullptr) continue;
     lacks_sample = true;
     diagnosis_.traced->insert(unjudged.first_block);
   }
@@ -107,7 +107,8 @@ bool RaceFindings::trace_more() {
 bool RaceFindings::needs_another_pass() {
   if (look_closer() || accused_wrongly_ || trace_more() || follow_doubts()) return true;
   // A sample whose value was never used says nothing about the loads of other blocks.
-  if (std::ranges::all_of(unjudged_, [&](const auto& it) { return is_certain(*sample_of(it.first)); })) return false;
+  if (std::ranges::all_of(unjudged_, [&](const auto& it) { return is_certain(*traced_error_for(it.first)); }))
+    return false;
   diagnosis_.trace_all();
   return true;
 }

@@ -434,7 +434,7 @@ void RaceFindings::note_enough(Span span) {
 }
 
 std::vector<Finding> RaceFindings::take() {
-  for (const auto& [span, unjudged] : unjudged_) sample_of(span)->finding.count += unjudged.count;
+  for (const auto& [span, unjudged] : unjudged_) traced_error_for(span)->finding.count += unjudged.count;
   std::vector<Finding> findings;
   for (auto& [key, pair] : pairs_) {
     if (!is_certain(pair)) continue;

@@ -104,7 +104,7 @@ class RaceFindings {
   // In diagnosis.cpp:
   uint32_t doubt(const Race& race);
   /// The error that speaks for unjudged races, if there is one. A certain one is preferred.
-  Pair* sample_of(const Span& span);
+  Pair* traced_error_for(const Span& span);
   bool trace_more();
   bool follow_doubts();
 
