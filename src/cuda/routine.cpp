@@ -164,7 +164,8 @@ class TrackedMemory final : public RoutineMemory {
     size_t key = boost::hash_value(stack_.returns);
     boost::hash_combine(key, buffer.id);
     boost::hash_combine(key, reason);
-    return add_origin(key, {reason, host_site(Role::origin, stack_), name_of(buffer)});
+    return add_origin(key,
+                      {reason, host_site(Role::origin, stack_), name_of(buffer), /*kernel=*/"", buffer.allocated_at});
   }
 
   const char* name_;

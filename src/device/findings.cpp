@@ -4,6 +4,7 @@
 
 #include "device/machine.h"
 #include "engine/fault.h"
+#include "session/wire.h"
 #include "support/demangle.h"
 
 namespace heddle::device {
@@ -64,9 +65,10 @@ void describe_allocation(Finding& finding, const Allocation& allocation, uint64_
   finding.facts["variable"] = name_of(allocation);
   finding.facts["offset"] = std::to_string(static_cast<int64_t>(offset));
   finding.facts["size"] = std::to_string(allocation.size);
-  if (!allocation.allocated_at.returns.empty()) {
+  const auto shown = finding.facts.find(kSourceAllocationFact);
+  const bool is_shown = shown != finding.facts.end() && shown->second == finding.facts["variable"];
+  if (!allocation.allocated_at.returns.empty() && !is_shown)
     finding.sites.push_back(host_site(Role::allocation, allocation.allocated_at));
-  }
   if (!allocation.freed_at.returns.empty()) finding.sites.push_back(host_site(Role::free, allocation.freed_at));
 }
 

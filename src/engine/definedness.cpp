@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "engine/lanes.h"
+#include "session/wire.h"
 
 namespace heddle {
 namespace {
@@ -99,6 +100,9 @@ void describe_origin(Finding& finding, const UndefinedOrigin& origin) {
     case Undefined::failed_cancel: finding.facts["failed"] = origin.variable; break;
   }
   if (origin.branch) finding.sites.push_back(*origin.branch);
+  if (origin.reason != Undefined::unwritten_memory || origin.allocated_at.returns.empty()) return;
+  finding.sites.push_back({.role = Role::allocation, .frames = origin.allocated_at.frames()});
+  finding.facts[kSourceAllocationFact] = origin.variable;
 }
 
 struct Definedness::Origins {

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "session/finding.h"
+#include "session/host_stack.h"
 #include "support/zeroed_memory.h"
 
 namespace heddle {
@@ -30,6 +31,7 @@ struct UndefinedOrigin {
   Site site;
   std::string variable;  // if it is in no memory, the opcode at `site`
   std::string kernel;
+  HostStack allocated_at;      // of the memory, if host code allocated it
   std::optional<Site> branch;  // one that the value decided, and that only chose between other values
 
   bool is_unwritten() const { return reason == Undefined::unwritten_memory || reason == Undefined::unwritten_scratch; }
@@ -47,7 +49,7 @@ struct OriginId {
 std::optional<OriginId> find_origin(uint64_t key);
 OriginId add_origin(uint64_t key, UndefinedOrigin origin);
 const UndefinedOrigin& origin_of(OriginId id);
-/// Adds the origin's facts and any branch to a finding that has its first sites.
+/// Adds the origin's facts, any branch, and where its memory was allocated to a finding that has its first sites.
 void describe_origin(Finding& finding, const UndefinedOrigin& origin);
 
 /// A byte counts as undefined if any of its bits is. Threads may change different bytes at once.

@@ -125,14 +125,16 @@ OriginId origin_at(const Warp& warp, const Instruction& instruction, unsigned la
   size_t key = instruction.pc;
   boost::hash_combine(key, reason);
   boost::hash_combine(key, launch.kernel->serial);
-  if (region != nullptr && region->space == Space::global)
-    boost::hash_combine(key, static_cast<const Allocation*>(region)->id);
+  const bool is_global = region != nullptr && region->space == Space::global;
+  const Allocation* allocation = is_global ? static_cast<const Allocation*>(region) : nullptr;
+  if (is_global) boost::hash_combine(key, allocation->id);
   if (const std::optional<OriginId> known = find_origin(key)) return *known;
   Site site = site_of(warp, instruction.pc, lane_bit(lane), Role::origin);
   site.threads.reset();  // which threads came first depends on the number of workers
   const std::string_view opcode = launch.kernel->sources[instruction.source].instruction->opcode;
   std::string variable = region == nullptr ? std::string(opcode) : place_of(launch, *region, offset).variable;
-  return add_origin(key, {reason, std::move(site), std::move(variable), launch.kernel->name});
+  return add_origin(key, {reason, std::move(site), std::move(variable), launch.kernel->name,
+                          is_global ? allocation->allocated_at : HostStack()});
 }
 
 void report_use(Warp& warp, const Instruction& instruction, unsigned lane, OriginId origin, Cause cause) {
@@ -177,7 +179,7 @@ OriginId chosen_at(const Warp& warp, const Instruction& guarded, OriginId condit
     boost::hash_combine(key, kernel.serial);
     const std::optional<OriginId> known = find_origin(key);
     chosen = known ? *known
-                   : add_origin(key, {source.reason, source.site, source.variable, source.kernel,
+                   : add_origin(key, {source.reason, source.site, source.variable, source.kernel, source.allocated_at,
                                       site_of(kernel, guarded.pc, Role::branch)});
   }
   chosen.computed = true;

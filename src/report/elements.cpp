@@ -11,6 +11,7 @@
 
 #include "report/places.h"
 #include "report/source_text.h"
+#include "session/wire.h"
 #include "syntax/declarations.h"
 
 namespace heddle {
@@ -98,9 +99,10 @@ void spell_values(Facts& facts, const Type& type) {
   }
 }
 
-const Frame* allocating_frame(const Finding& finding) {
-  const auto site = std::ranges::find(finding.sites, Role::allocation, &Site::role);
-  return site == finding.sites.end() ? nullptr : users_frame(site->frames);
+/// Of the first allocation among these sites.
+const Frame* allocating_frame(auto first, auto end) {
+  const auto site = std::ranges::find(first, end, Role::allocation, &Site::role);
+  return site == end ? nullptr : users_frame(site->frames);
 }
 
 /// From `cudaMalloc(&name, ...)`, or from `Vector name(...)` and the like.
@@ -114,6 +116,14 @@ std::string allocation_name(const Frame& frame) {
   const bool returns_status = line.find("cudaMalloc") != line.npos || line.find("Alloc(") != line.npos;
   const syntax::File* file = is_alone && !returns_status ? syntax::parsed(frame.file) : nullptr;
   return file == nullptr ? "" : syntax::variable_set_at(*file, frame.line);
+}
+
+/// If the device knows the memory only by its number, names it after the line that allocates it.
+bool rename_allocation(std::string& name, const Frame* frame) {
+  if (frame == nullptr || !name.starts_with("allocation ")) return false;
+  name = allocation_name(*frame);
+  if (name.empty()) name = "allocation at " + place_name(*frame);
+  return true;
 }
 
 /// Looks for the declaration from each of the frames in turn.
@@ -155,16 +165,16 @@ std::string subscripts(const syntax::Array& array, int64_t offset, uint64_t exte
 }  // namespace
 
 void name_memory(const Finding& finding, Facts& facts) {
+  if (facts.contains(kSourceAllocationFact))
+    rename_allocation(facts["source"], allocating_frame(finding.sites.begin(), finding.sites.end()));
   const auto variable = facts.find("variable");
   if (variable == facts.end() || finding.sites.empty()) return;
   std::vector<Frame> frames = finding.sites[0].frames;
   // Outer frames first: a function's parameter may have the name of its caller's array.
   std::ranges::reverse(frames);
   if (variable->second.starts_with("allocation ")) {
-    const Frame* frame = allocating_frame(finding);
-    if (frame == nullptr) return;
-    const std::string name = allocation_name(*frame);
-    variable->second = name.empty() ? "allocation at " + place_name(*frame) : name;
+    const Frame* frame = allocating_frame(finding.sites.rbegin(), finding.sites.rend());
+    if (!rename_allocation(variable->second, frame)) return;
     frames = {*frame};
   }
   // Only a kernel's own access has an extent, and one offset that is the whole story.

@@ -8,8 +8,8 @@
 
 namespace heddle {
 
-/// Gives `variable` the user's name, adds `element` and `type` unless the device did, and spells the racing values in
-/// that type.
+/// Gives `variable` and `source` the user's names, adds `element` and `type` unless the device did, and spells the
+/// racing values in that type.
 void name_memory(const Finding& finding, std::map<std::string, std::string>& facts);
 
 }  // namespace heddle

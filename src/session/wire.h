@@ -15,6 +15,9 @@
 
 namespace heddle {
 
+/// Set if a finding's first allocation site is that of the memory in its fact `source`. That of `variable` is the last.
+inline constexpr const char* kSourceAllocationFact = "source_allocation";
+
 /// Names the folder. Child processes inherit it.
 constexpr const char* kSessionVariable = "HEDDLE_SESSION";
 constexpr const char* kSettingsFile = "/settings";

@@ -57,3 +57,22 @@ def test_one_warning_says_what_was_never_written(heddle, scenario, phrases):
     [warning] = result.warnings
     assert warning["cause"] == "copy-of-unwritten-memory"
     assert phrases[0] in warning["message"] and phrases[1] in warning["why"], result.stderr
+
+
+@pytest.mark.parametrize("use", ["*out = *in * 2;", "if (*in) *out = 1;", "*in *= 2;"])
+def test_the_advice_names_the_allocation_that_lacks_a_value(heddle, tmp_path, use):
+    source = tmp_path / "forgotten.cu"
+    source.write_text(
+        f"__global__ void kernel(int* in, int* out) {{ {use} }}\n"
+        "int main() {\n"
+        "  int *input, *output, result;\n"
+        "  cudaMalloc(&input, 4);\n"
+        "  cudaMalloc(&output, 4);\n"
+        "  kernel<<<1, 1>>>(input, output);\n"
+        "  for (int* from : {input, output}) cudaMemcpy(&result, from, 4, cudaMemcpyDeviceToHost);\n"
+        "}\n"
+    )
+    result = heddle.check(source)
+    (error,) = result.errors
+    assert error["help"].startswith("give `input` a value first")
+    assert 4 in lines_of(error, source)

@@ -143,7 +143,9 @@ uint64_t find_undefined(Machine& machine, const TensorOperand& operand, Value* v
   const HostStack stack = HostStack::here();
   size_t key = boost::hash_value(stack.returns);
   boost::hash_combine(key, buffer.id);
-  return add_origin(key, {Undefined::unwritten_memory, host_site(Role::origin, stack), name_of(buffer)}).index;
+  return add_origin(key, {Undefined::unwritten_memory, host_site(Role::origin, stack), name_of(buffer), /*kernel=*/"",
+                          buffer.allocated_at})
+      .index;
 }
 
 void report_undefined_answer(Machine& machine, const TensorOperand& operand, uint64_t origin) {
