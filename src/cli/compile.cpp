@@ -4,6 +4,7 @@
 #include "cli/compile.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,6 +35,9 @@ constexpr const char* kDigestFile = "/.heddle-digest";
 constexpr const char* kUnsafeForNvcc = "$`\\\",\n";
 
 bool is_users(const std::string& path) { return !is_library({.file = path}); }
+
+/// Such as stddef.h, which differs between machines.
+bool is_gccs(const std::string& path) { return fnmatch("*/lib*/gcc/*/include*/*", path.c_str(), 0) == 0; }
 
 bool is_file(const std::string& path) {
   std::error_code error;
@@ -144,13 +148,20 @@ class Compilation {
   Target target_in(const std::string& home, const Words& inputs) const {
     Target target{.command = {home + "/" + name()}};
     std::ranges::copy_if(inputs, std::back_inserter(target.sources), is_users);
+    target.digest_with_gcc = digest_of(target.sources);
+    std::erase_if(target.sources, is_gccs);
+    target.digest = digest_of(target.sources);
+    target.toolkit_libraries = toolkit_mirror(nvcc_) + "/lib64";
+    return target;
+  }
+
+  std::string digest_of(const Words& sources) const {
     std::multiset<std::string> contents;
-    for (const std::string& source : target.sources) contents.insert(state_of(source));
+    for (const std::string& source : sources) contents.insert(state_of(source));
     for (const std::string& word : words_) {
       if (word.starts_with('-') && !word.starts_with("-I") && !word.starts_with("-L")) contents.insert(word);
     }
-    target.digest = digest(fmt::to_string(fmt::join(contents, "\n")));
-    return target;
+    return digest(fmt::to_string(fmt::join(contents, "\n")));
   }
 
   /// A source whose path nvcc would mangle, or run, is included from a file with a plain name.
@@ -171,7 +182,10 @@ class Compilation {
 
   void run(Words command, const Words& more, const std::string& output = "") const {
     command.insert(command.end(), more.begin(), more.end());
-    const Ending ending = run_subprocess({.command = command, .output = output, .output_to_stderr = true});
+    const Ending ending = run_subprocess({.command = command,
+                                          .environment = {{"LIBRARY_PATH", linker_path(nvcc_)}},
+                                          .output = output,
+                                          .output_to_stderr = true});
     if (ending.interruption != 0) throw Error("interrupted while compiling");
     if (ending.status != 0) {
       throw Error(fmt::format("nvcc could not compile `{}`; fix the errors above", words_.front()));

@@ -31,13 +31,16 @@ struct Life {
   bool is_idle = false;    // it has only imported a package that uses CUDA
 };
 
-std::map<std::string, std::string> device_environment(const std::string& session) {
-  std::string libraries = library_folder();
-  // The loader splits its lists at these characters, and has no way to quote them.
-  if (libraries.find_first_of(" :;$") != std::string::npos) {
-    std::filesystem::create_directory_symlink(libraries, session + "/lib");
-    libraries = session + "/lib";
-  }
+/// The loader splits its lists at some characters, and has no way to quote them. A folder that has any gets a link.
+std::string for_loader(const std::string& folder, const std::string& link) {
+  if (folder.find_first_of(" :;$") == std::string::npos) return folder;
+  std::filesystem::create_directory_symlink(folder, link);
+  return link;
+}
+
+std::map<std::string, std::string> device_environment(const std::string& session, const Target& target) {
+  const std::string libraries = for_loader(library_folder(), session + "/lib");
+  const std::string toolkit = target.compiled() ? ":" + for_loader(target.toolkit_libraries, session + "/toolkit") : "";
   const auto before = [](const char* variable, const std::string& first) {
     const std::string rest = environment(variable);
     return rest.empty() ? first : first + ":" + rest;
@@ -45,7 +48,7 @@ std::map<std::string, std::string> device_environment(const std::string& session
   // A sanitizer's runtime insists on coming first.
   const std::string preloaded = HEDDLE_SANITIZER_RUNTIME " " + environment("LD_PRELOAD");
   return {{kSessionVariable, session},
-          {"LD_LIBRARY_PATH", before("LD_LIBRARY_PATH", libraries)},
+          {"LD_LIBRARY_PATH", before("LD_LIBRARY_PATH", libraries) + toolkit},
           // A program that was built with AddressSanitizer would refuse to start after a preloaded library.
           {"ASAN_OPTIONS", before("ASAN_OPTIONS", "verify_asan_link_order=0")},
           {"PYTHONPATH", before("PYTHONPATH", libraries + "/python")},
@@ -191,7 +194,7 @@ Report execute(const Target& target, Settings settings, const Streams& streams) 
   const Ending ending = run_subprocess({.command = target.command,
                                         .binary = target.binary,
                                         .folder = target.folder,
-                                        .environment = device_environment(session.path()),
+                                        .environment = device_environment(session.path(), target),
                                         .output = streams.output,
                                         .input = streams.input,
                                         .errors = streams.errors,

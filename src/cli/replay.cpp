@@ -41,6 +41,7 @@ Target named_target(const Witness& witness, const std::string& path, bool truste
 void require_same_program(const Witness& witness, const Target& target) {
   const std::string binary = target.binary.empty() ? find_program(target.command.front()) : target.binary;
   if (witness.digest == (target.compiled() ? target.digest : binary_digest(binary))) return;
+  if (target.compiled() && witness.digest == target.digest_with_gcc) return;
   throw Error(fmt::format("this witness is from another binary: {}. Run `heddle check` again for a new witness",
                           target.compiled() ? "the sources or flags are not the ones that it was made with"
                                             : fmt::format("`{}` is not the one that it was made with", binary)));

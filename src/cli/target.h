@@ -15,8 +15,10 @@ struct Target {
   std::string folder;  // if it is not the working one
 
   // Only of a program that heddle compiled:
-  Words sources;       // the user's own files among those that went into it
-  std::string digest;  // of their contents and the flags; the same in any checkout
+  Words sources;                  // the user's own files among those that went into it
+  std::string digest;             // of their contents and the flags; the same in any checkout
+  std::string digest_with_gcc;    // also covers GCC's own headers, as the digest in older witnesses does
+  std::string toolkit_libraries;  // a folder that the loader may not know of
 
   bool compiled() const { return !digest.empty(); }
 };

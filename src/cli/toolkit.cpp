@@ -129,6 +129,11 @@ Words search_flags(const std::string& nvcc) {
   return flags;
 }
 
+std::string linker_path(const std::string& nvcc) {
+  const std::string users = environment("LIBRARY_PATH");
+  return fmt::format("{}{}{}/lib64:{}", users, users.empty() ? "" : ":", toolkit_mirror(nvcc), library_folder());
+}
+
 int act_as_nvcc(const std::string& nvcc, const Words& arguments) {
   // nvcc would warn of flags that are given twice.
   setenv("NVCC_APPEND_FLAGS", boost::erase_all_copy(environment("NVCC_APPEND_FLAGS"), kAppendedFlags).c_str(), 1);

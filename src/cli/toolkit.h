@@ -19,6 +19,9 @@ std::string toolkit_mirror(const std::string& nvcc);
 /// Where heddle's headers and the mirror's libraries are.
 Words search_flags(const std::string& nvcc);
 
+/// The user's LIBRARY_PATH, the mirror's libraries, and last heddle's libcuda.so, which NVIDIA's Python packages lack.
+std::string linker_path(const std::string& nvcc);
+
 /// The mirror's nvcc is a script that runs `heddle --as-nvcc NVCC ARGUMENTS...`.
 constexpr std::string_view kAsNvcc = "--as-nvcc";
 /// What `heddle build` gives, through NVCC_APPEND_FLAGS, to an nvcc that is called by its full path.

@@ -1,10 +1,12 @@
 """Generated programs agree with what they did on an H100. docs/internals/generated-programs.md has the rules."""
 
 import dataclasses
+import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from harness import BUILD, HEDDLE
+from harness import BUILD, DRIVER_FOR_LINKER, HEDDLE
 
 from tools.whole_programs import recording, verdict
 from tools.whole_programs.program import BATCH, Intent, make_program
@@ -15,7 +17,8 @@ RECORDED = recording.load(Path(__file__).with_name("h100_programs.json.xz"))
 @pytest.fixture(scope="module")
 def binaries():
     batches = [recording.batch_of(seed) for seed in RECORDED if seed % BATCH == 0]
-    built = [(recording.build(batch, BUILD / "whole-programs"), batch) for batch in batches]
+    with mock.patch.dict(os.environ, DRIVER_FOR_LINKER):
+        built = [(recording.build(batch, BUILD / "whole-programs"), batch) for batch in batches]
     return {program.seed: binary for binary, batch in built for program in batch}
 
 

@@ -27,6 +27,11 @@ if SANITIZER:
     # The device handles faults in the thread that made them, so its handler may do what that thread may.
     ENVIRONMENT["TSAN_OPTIONS"] = f"{options}:report_signal_unsafe=0"
 
+# NVIDIA's Python packages have no libcuda.so.
+DRIVER_FOR_LINKER = {"LIBRARY_PATH": str(BUILD / "lib/heddle")}
+# The first release's witnesses have a digest that covers GCC's own headers. The stored ones were made with GCC 12.
+HAS_GCC_OF_STORED_WITNESSES = subprocess.check_output(["g++", "-dumpversion"], text=True).strip() == "12"
+
 TIER = ["--jit", os.environ["HEDDLE_TEST_JIT"]] if "HEDDLE_TEST_JIT" in os.environ else []
 
 FOUND_ERRORS = 66
@@ -162,6 +167,6 @@ def nvcc(source: Path, *flags: Word, plain: bool = False) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not binary.exists():
             wrapper: list[Word] = [] if plain else [HEDDLE, "build", "--"]
-            result = execute(*wrapper, "nvcc", source, *flags, "-o", binary)
+            result = execute(*wrapper, "nvcc", source, *flags, "-o", binary, env=DRIVER_FOR_LINKER if plain else None)
             assert result.status == 0, result.stderr
     return binary

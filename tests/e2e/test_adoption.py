@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, COULD_NOT, FOUND_ERRORS, PROGRAMS, ROOT, execute, marked_lines
+from harness import BUILD, COULD_NOT, FOUND_ERRORS, HAS_GCC_OF_STORED_WITNESSES, PROGRAMS, ROOT, execute, marked_lines
 
 REVERSE = ROOT / "examples/reverse.cu"
 
@@ -65,7 +65,8 @@ def test_a_baseline_lets_new_findings_through(heddle, scenarios, tmp_path):
 def test_files_of_the_first_release_still_open(heddle):
     stored = ROOT / "tests/e2e/stored"
     assert len(heddle.check("--baseline", stored / "version-1.json", "examples/reverse.cu").report["known"]) == 1
-    assert heddle("replay", stored / "version-1.witness", "--", "examples/reverse.cu").status == FOUND_ERRORS
+    if HAS_GCC_OF_STORED_WITNESSES:
+        assert heddle("replay", stored / "version-1.witness", "--", "examples/reverse.cu").status == FOUND_ERRORS
 
 
 def test_sarif_annotates_both_lines(heddle, tmp_path):

@@ -40,7 +40,8 @@ def test_every_cause_leads_to_a_topic(heddle):
             continue
         # The table `triton` holds other words for the same causes.
         for words in entry.values() if name == "triton" else [entry]:
-            assert set(words) <= {"headline", "why", "cycle", "notes", "fix", "code", "topic", "labels"}, name
+            keys = {"headline", "why", "cycle", "notes", "fix", "code", "topic", "labels", "may_lack_wait"}
+            assert set(words) <= keys, name
         if "topic" in entry:
             assert SECTIONS[entry["topic"]].strip() in heddle("explain", name).stdout, name
 

@@ -1,12 +1,12 @@
 """Multicast objects and `multimem`."""
 
 import pytest
-from harness import BUILD, PROGRAMS, nvcc
+from harness import PROGRAMS, nvcc
 
 
 @pytest.fixture(scope="module")
 def program():
-    return nvcc(PROGRAMS / "multicast.cu", "-arch=sm_90", "-L", BUILD / "lib" / "heddle", "-lcuda")
+    return nvcc(PROGRAMS / "multicast.cu", "-arch=sm_90", "-lcuda")
 
 
 @pytest.mark.parametrize("jit", ["never", "always"])

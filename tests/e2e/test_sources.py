@@ -66,6 +66,17 @@ def test_the_cache_follows_headers_and_witnesses_follow_sources(heddle, tmp_path
     assert heddle("replay", witness, "--", "clash.cu", "--", "ok", cwd=copy).status == FOUND_ERRORS
 
 
+def test_a_witness_outlives_a_change_in_the_compilers_own_headers(heddle, tmp_path):
+    header = tmp_path / "lib/gcc/x86_64-linux-gnu/12/include/release.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("// 12.2\n")
+    source = project(tmp_path / "project") / "clash.cu"
+    source.write_text(f'#include "{header}"\n{PROGRAM}')
+    (error,) = heddle.check(source, "--", "ok").errors
+    header.write_text("// 12.3\n")
+    assert heddle("replay", error["witness"], "--", source, "--", "ok").status == FOUND_ERRORS
+
+
 def test_several_sources_and_a_compile_error(heddle, tmp_path):
     folder = project(tmp_path / "project", threads=1)
     (folder / "other.cu").write_text("int other;\n")

@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from harness import FOUND_ERRORS, ROOT
+from harness import FOUND_ERRORS, HAS_GCC_OF_STORED_WITNESSES, ROOT
+
+pytestmark = pytest.mark.skipif(not HAS_GCC_OF_STORED_WITNESSES, reason="they need the headers of GCC 12")
 
 STORED = ROOT / "tests/e2e/stored/format-1/witnesses"
 

@@ -192,7 +192,7 @@ std::vector<unsigned> copy(cudaArray_t array, const Format& format, cudaMemcpyKi
   p.extent.depth = std::max<size_t>(p.extent.depth, 1);
   std::vector<unsigned> words = texels(format, p.extent.width * p.extent.height * p.extent.depth, seed);
   p.kind = kind;
-  (kind == cudaMemcpyHostToDevice ? p.srcPtr : p.dstPtr) = {words.data(), p.extent.width * format.bytes(),
+  (kind == cudaMemcpyHostToDevice ? p.srcPtr : p.dstPtr) = cudaPitchedPtr{words.data(), p.extent.width * format.bytes(),
                                                             p.extent.width, p.extent.height};
   (kind == cudaMemcpyHostToDevice ? p.dstArray : p.srcArray) = array;
   require(cudaMemcpy3D(&p));
