@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ if SANITIZER:
     # The device handles faults in the thread that made them, so its handler may do what that thread may.
     ENVIRONMENT["TSAN_OPTIONS"] = f"{options}:report_signal_unsafe=0"
 
+TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
+HAS_NCCL = (TOOLKIT / "include/nccl.h").exists()
 # NVIDIA's Python packages have no libcuda.so.
 DRIVER_FOR_LINKER = {"LIBRARY_PATH": str(BUILD / "lib/heddle")}
 # The first release's witnesses have a digest that covers GCC's own headers. The stored ones were made with GCC 12.

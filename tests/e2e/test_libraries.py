@@ -1,19 +1,14 @@
 """The stand-ins for closed libraries compute what an H100 does, and their accesses are checked."""
 
 import re
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
-from harness import COULD_NOT, PROGRAMS, lines_of, marked_lines, nvcc
+from harness import COULD_NOT, HAS_NCCL, PROGRAMS, TOOLKIT, lines_of, marked_lines, nvcc
 
-TOOLKIT = Path(shutil.which("nvcc")).resolve().parents[1]
 LIBRARIES = ["-lcublas", "-lcufft", "-lcurand", "-lcusparse", f"-Xlinker=-rpath={TOOLKIT / 'lib64'}"]
 MISTAKES, COLLECTIVES = PROGRAMS / "library_mistakes.cu", PROGRAMS / "collectives.cu"
-needs_nccl = pytest.mark.skipif(
-    not (TOOLKIT / "include/nccl.h").exists(), reason="NCCL is not installed in the toolkit"
-)
+needs_nccl = pytest.mark.skipif(not HAS_NCCL, reason="NCCL is not installed in the toolkit")
 
 
 def agree(ours, recorded):
