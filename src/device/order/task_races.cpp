@@ -166,7 +166,7 @@ std::vector<std::shared_ptr<const Visit>> TaskRaces::add(TaskRecord record, Task
 
   const bool is_strong = has_strong_instructions(step);
   std::vector<Step*> rivals = is_strong && step.launch ? rivals_of(step) : std::vector<Step*>();
-  const bool reorders = effects.ends && is_worth_reordering(rivals, step);
+  const bool reorders = effects.ends && !rivals.empty() && is_worth_reordering(rivals, step);
   const bool follows_rivals =
       reorders || std::ranges::any_of(rivals, [&](const Step* rival) { return needs_ledgers(*rival, step); });
   if (step.launch &&
