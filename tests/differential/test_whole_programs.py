@@ -22,6 +22,7 @@ def binaries():
     return {program.seed: binary for binary, batch in built for program in batch}
 
 
+@pytest.mark.unsanitized  # each program ends itself after 20 seconds
 def test_programs_agree_with_the_gpu(binaries):
     problems = {}
     for seed, recorded in RECORDED.items():
