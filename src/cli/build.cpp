@@ -11,7 +11,7 @@ constexpr const char* kClangEdits = "# +-Qunused-arguments +--cuda-include-ptx=a
 
 int build(const Words& command) {
   if (command.empty()) throw Error("no build command was given; try `heddle build -- make`");
-  const std::string nvcc = find_nvcc(), mirror = toolkit_mirror(nvcc);
+  const std::string mirror = toolkit_mirror(find_nvcc());
   const std::string modules = environment("PYTHONPATH");
   // Without this list, PyTorch's extensions ask a GPU what to compile for, and there may be none.
   const std::string architectures = environment("TORCH_CUDA_ARCH_LIST");
@@ -25,7 +25,7 @@ int build(const Words& command) {
                               {"CUDA_PATH", mirror},
                               {"TORCH_CUDA_ARCH_LIST", architectures.empty() ? "9.0" : architectures},
                               {"PYTHONPATH", library_folder() + "/python" + (modules.empty() ? "" : ":") + modules},
-                              {"LIBRARY_PATH", linker_path(nvcc)},
+                              {"LIBRARY_PATH", linker_path(mirror)},
                               {"NVCC_APPEND_FLAGS", environment("NVCC_APPEND_FLAGS") + std::string(kAppendedFlags)}}})
       .status;
 }

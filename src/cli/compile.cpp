@@ -148,20 +148,17 @@ class Compilation {
   Target target_in(const std::string& home, const Words& inputs) const {
     Target target{.command = {home + "/" + name()}};
     std::ranges::copy_if(inputs, std::back_inserter(target.sources), is_users);
-    target.digest_with_gcc = digest_of(target.sources);
+    std::multiset<std::string> contents, of_gcc;
+    for (const std::string& source : target.sources) (is_gccs(source) ? of_gcc : contents).insert(state_of(source));
     std::erase_if(target.sources, is_gccs);
-    target.digest = digest_of(target.sources);
-    target.toolkit_libraries = toolkit_mirror(nvcc_) + "/lib64";
-    return target;
-  }
-
-  std::string digest_of(const Words& sources) const {
-    std::multiset<std::string> contents;
-    for (const std::string& source : sources) contents.insert(state_of(source));
     for (const std::string& word : words_) {
       if (word.starts_with('-') && !word.starts_with("-I") && !word.starts_with("-L")) contents.insert(word);
     }
-    return digest(fmt::to_string(fmt::join(contents, "\n")));
+    target.digest = digest(fmt::to_string(fmt::join(contents, "\n")));
+    contents.merge(of_gcc);
+    target.digest_with_gcc = digest(fmt::to_string(fmt::join(contents, "\n")));
+    target.toolkit_libraries = toolkit_mirror(nvcc_) + "/lib64";
+    return target;
   }
 
   /// A source whose path nvcc would mangle, or run, is included from a file with a plain name.
@@ -183,7 +180,7 @@ class Compilation {
   void run(Words command, const Words& more, const std::string& output = "") const {
     command.insert(command.end(), more.begin(), more.end());
     const Ending ending = run_subprocess({.command = command,
-                                          .environment = {{"LIBRARY_PATH", linker_path(nvcc_)}},
+                                          .environment = {{"LIBRARY_PATH", linker_path(toolkit_mirror(nvcc_))}},
                                           .output = output,
                                           .output_to_stderr = true});
     if (ending.interruption != 0) throw Error("interrupted while compiling");

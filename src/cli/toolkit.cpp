@@ -129,9 +129,9 @@ Words search_flags(const std::string& nvcc) {
   return flags;
 }
 
-std::string linker_path(const std::string& nvcc) {
+std::string linker_path(const std::string& mirror) {
   const std::string users = environment("LIBRARY_PATH");
-  return fmt::format("{}{}{}/lib64:{}", users, users.empty() ? "" : ":", toolkit_mirror(nvcc), library_folder());
+  return fmt::format("{}{}{}/lib64:{}", users, users.empty() ? "" : ":", mirror, library_folder());
 }
 
 int act_as_nvcc(const std::string& nvcc, const Words& arguments) {

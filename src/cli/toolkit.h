@@ -20,7 +20,7 @@ std::string toolkit_mirror(const std::string& nvcc);
 Words search_flags(const std::string& nvcc);
 
 /// The user's LIBRARY_PATH, the mirror's libraries, and last heddle's libcuda.so, which NVIDIA's Python packages lack.
-std::string linker_path(const std::string& nvcc);
+std::string linker_path(const std::string& mirror);
 
 /// The mirror's nvcc is a script that runs `heddle --as-nvcc NVCC ARGUMENTS...`.
 constexpr std::string_view kAsNvcc = "--as-nvcc";
