@@ -56,12 +56,12 @@ void SharedLifetimes::report_late(const Block& owner, const PastOperation& visit
   if (finding == nullptr) return;
   finding->facts["rank"] = std::to_string(owner.rank);
   if (visit.agent.actor == Actor::bulk_read) {
-    finding->facts["wait"] = "commit the group and add cp.async.bulk.wait_group.read 0";
+    finding->facts["wait"] = "cp.async.bulk.wait_group.read 0";
     if (is_exempt(Exemption::exits_during_bulk_store, *owner.launch->kernel, visit.pc))
       finding->severity = Severity::warning;
   }
-  if (visit.agent.actor == Actor::wgmma) finding->facts["wait"] = "commit the group and add wgmma.wait_group 0";
-  if (visit.agent.actor == Actor::tensor_core) finding->facts["wait"] = "add a tcgen05.commit and wait on its mbarrier";
+  if (visit.agent.actor == Actor::wgmma) finding->facts["wait"] = "wgmma.wait_group 0";
+  if (visit.agent.actor == Actor::tensor_core) finding->facts["commit"] = "tcgen05.commit";
 }
 
 }  // namespace heddle
