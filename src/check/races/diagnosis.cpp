@@ -81,24 +81,24 @@ bool RaceFindings::look_closer() {
 
 RaceFindings::Pair* RaceFindings::traced_error_for(const Span& span) {
   const auto [low, high, is_between_blocks] = span;
-  Pair* sample = nullptr;
+  Pair* error = nullptr;
   for (auto& [key, pair] : pairs_) {
     if (std::get<0>(key) != low || std::get<1>(key) != high || pair.finding.severity != Severity::error) continue;
     if (is_between_blocks && !pair.is_between_blocks) continue;
-    if (sample == nullptr || (!is_certain(*sample) && is_certain(pair))) sample = &pair;
+    if (error == nullptr || (!is_certain(*error) && is_certain(pair))) error = &pair;
   }
-  return sample;
+  return error;
 }
 
-/// Returns whether some unjudged races lack a sample.
+/// Returns whether some unjudged races lack a traced error.
 bool RaceFindings::trace_more() {
-  bool lacks_sample = false;
+  bool lacks_error = false;
   for (const auto& [span, unjudged] : unjudged_) {
     if (traced_error_for(span) != nullptr) continue;
-    lacks_sample = true;
+    lacks_error = true;
     diagnosis_.traced->insert(unjudged.first_block);
   }
-  if (!lacks_sample) return false;
+  if (!lacks_error) return false;
   diagnosis_.doubted.clear();
   if (++diagnosis_.tracings > kMostTracings) diagnosis_.trace_all();
   return true;
@@ -106,7 +106,7 @@ bool RaceFindings::trace_more() {
 
 bool RaceFindings::needs_another_pass() {
   if (look_closer() || accused_wrongly_ || trace_more() || follow_doubts()) return true;
-  // A sample whose value was never used says nothing about the loads of other blocks.
+  // A traced error whose value was never used says nothing about the loads of other blocks.
   if (std::ranges::all_of(unjudged_, [&](const auto& it) { return is_certain(*traced_error_for(it.first)); }))
     return false;
   diagnosis_.trace_all();
